@@ -1,0 +1,9 @@
+"""Replay buffers and n-step returns. Needs only numpy."""
+
+from .ere import RecentReplay
+from .n_step import NStep
+from .per import PrioritizedReplay
+from .sum_tree import SumTree
+from .uniform import Sample, UniformReplay
+
+__all__ = ["NStep", "PrioritizedReplay", "RecentReplay", "Sample", "SumTree", "UniformReplay"]

@@ -1,0 +1,73 @@
+"""A sum tree for numpy: wide and shallow, so a whole batch needs only a few array calls.
+
+Parents are recomputed from their children, never adjusted by differences, so sums cannot drift.
+A second tree keeps the maxima. Needs no sibling file.
+"""
+
+import numpy as np
+
+FANOUT = 16
+LARGEST_TOP = 4096  # the top level is searched directly
+
+
+class SumTree:
+    def __init__(self, capacity: int) -> None:
+        top, depth = capacity, 0
+        while top > LARGEST_TOP:
+            top, depth = -(-top // FANOUT), depth + 1
+        # Leaves first. The children of node i are row i of the level below.
+        self.sums = [np.zeros(top * FANOUT**level) for level in range(depth, -1, -1)]
+        self.leaves = self.sums[0]
+        self.maxima = [self.leaves] + [np.zeros_like(level) for level in self.sums[1:]]
+
+    def total(self) -> float:
+        return float(self.sums[-1].sum())
+
+    def largest(self) -> float:
+        return float(self.maxima[-1].max())
+
+    def set(self, indices: np.ndarray, values: np.ndarray | float) -> None:
+        """Of several values for one index, the last counts."""
+        self.leaves[indices] = values
+        for level in range(1, len(self.sums)):
+            indices = indices // FANOUT
+            children = _children(self.sums[level - 1], indices)
+            self.sums[level][indices] = children.sum(axis=0)
+            if level > 1:
+                children = _children(self.maxima[level - 1], indices)
+            self.maxima[level][indices] = children.max(axis=0)
+
+    def mass_before(self, index: int) -> float:
+        """The sum of the leaves to the left of `index`."""
+        mass = 0.0
+        for level in self.sums[:-1]:
+            mass += level[index - index % FANOUT : index].sum()
+            index //= FANOUT
+        return float(mass + self.sums[-1][:index].sum())
+
+    def find(self, masses: np.ndarray) -> np.ndarray:
+        """The leaf at each of `masses`, with all leaves laid end to end. Never an empty one."""
+        top = self.sums[-1]
+        ends = top.cumsum()
+        masses = _inside(masses, ends[-1])
+        indices = ends.searchsorted(masses, side="right")
+        masses = masses - (ends[indices] - top[indices])
+        columns = np.arange(len(masses))
+        for level in self.sums[-2::-1]:
+            children = _children(level, indices)
+            ends = children.cumsum(axis=0)
+            masses = _inside(masses, ends[-1])
+            chosen = (ends <= masses).sum(axis=0)
+            masses = masses - (ends[chosen, columns] - children[chosen, columns])
+            indices = indices * FANOUT + chosen
+        return indices
+
+
+def _children(level: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """`[FANOUT, parents]`, in the order in which numpy reduces fastest."""
+    return level.reshape(-1, FANOUT).take(parents, axis=0).T.copy()
+
+
+def _inside(masses: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Rounding can carry a mass just outside [0, total), where the empty leaves are."""
+    return np.minimum(np.maximum(masses, 0.0), total * (1 - 1e-15))

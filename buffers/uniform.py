@@ -1,0 +1,70 @@
+"""A ring of transitions, sampled uniformly.
+
+A transition is one float32 row, so a batch is a single gather. Memory is claimed from the system
+as rows are written. Needs no sibling file.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Sample(NamedTuple):
+    observations: np.ndarray  # [batch, observations]
+    actions: np.ndarray  # [batch, actions]
+    rewards: np.ndarray  # [batch, 1]
+    next_observations: np.ndarray
+    discounts: np.ndarray  # [batch, 1]: gamma^steps, or 0 after termination
+    weights: np.ndarray  # [batch, 1]: importance weights
+    indices: np.ndarray  # [batch]: where the rows are, for update_priorities
+
+
+class UniformReplay:
+    def __init__(
+        self, capacity: int, observation_size: int, action_size: int, rng: np.random.Generator
+    ) -> None:
+        self.capacity, self.rng = capacity, rng
+        sizes = [observation_size, action_size, 1, observation_size, 1]
+        ends = np.cumsum(sizes).tolist()
+        self.columns = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+        self.rows = np.zeros((capacity, ends[-1]), np.float32)
+        self.added = 0  # ever; the next row goes to added % capacity
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, *transition: Any) -> None:
+        """Takes observation, action, reward, next observation and discount."""
+        row = self.rows[self.added % self.capacity]
+        for columns, value in zip(self.columns, transition, strict=True):
+            row[columns] = value
+        self.added += 1
+
+    def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
+        """Draws from the newest `window` rows. `progress` is the fraction of the run done."""
+        window = window or len(self)
+        indices = self.rng.integers(self.added - window, self.added, batch_size) % self.capacity
+        return self.gather(indices, np.ones(batch_size, np.float32))
+
+    def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
+        rows = self.rows.take(indices, axis=0)
+        observations, actions, rewards, following, discounts = (rows[:, c] for c in self.columns)
+        return Sample(observations, actions, rewards, following, discounts, weights[:, None], indices)
+
+    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
+        """Uniform replay has none."""
+
+    def state(self) -> dict[str, Any]:
+        """Views of the rows, in pieces of about 16 MB that `load_state` frees one by one."""
+        stored = self.rows[: len(self)]
+        pieces = np.array_split(stored, 1 + stored.nbytes // 2**24)
+        return {"added": self.added, "rows": pieces, "rng": self.rng.bit_generator.state}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Empties `state["rows"]`, so that a large replay is never in memory twice."""
+        self.added, self.rng.bit_generator.state = state["added"], state["rng"]
+        end = len(self)
+        while state["rows"]:
+            piece = state["rows"].pop()
+            self.rows[end - len(piece) : end] = piece
+            end -= len(piece)

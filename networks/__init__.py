@@ -1,0 +1,10 @@
+"""Actors and critics. A network is a trunk (MLP, D2RL) under a head. Needs only torch."""
+
+from .categorical import CategoricalActor
+from .critic import ScalarCritic
+from .d2rl import D2RL
+from .iqn import IQNCritic
+from .mlp import MLP
+from .policy import GaussianActor
+
+__all__ = ["D2RL", "MLP", "CategoricalActor", "GaussianActor", "IQNCritic", "ScalarCritic"]

@@ -1,0 +1,40 @@
+"""The policy for discrete actions (arXiv 1910.07207).
+
+An action is its index, held as a float in a `[batch, 1]` tensor so that replay stores it like any
+other. Copy with dense.py.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from .dense import Dense
+
+
+class Categorical:
+    def __init__(self, logits: Tensor) -> None:
+        self.log_probs = logits.log_softmax(dim=-1)  # [batch, choices]
+
+    def mode(self) -> Tensor:
+        """The action to evaluate with."""
+        return self.log_probs.argmax(dim=-1, keepdim=True).float()
+
+    def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+        uniform = torch.rand(self.log_probs.shape, generator=generator, device=self.log_probs.device)
+        gumbel = -(-uniform.log()).log()  # the largest of log p + Gumbel noise is a draw from p
+        actions = (self.log_probs + gumbel).argmax(dim=-1, keepdim=True).float()
+        return actions, self.log_prob(actions)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, actions.long())
+
+
+class CategoricalActor(nn.Module):
+    def __init__(
+        self, trunk: nn.Module, width: int, choices: int, generator: torch.Generator | None = None
+    ) -> None:
+        super().__init__()
+        self.trunk = trunk
+        self.head = Dense(width, choices, None, generator)
+
+    def forward(self, observations: Tensor) -> Categorical:
+        return Categorical(self.head(self.trunk(observations)))
