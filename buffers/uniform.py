@@ -49,7 +49,9 @@ class UniformReplay:
     def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
         rows = self.rows.take(indices, axis=0)
         observations, actions, rewards, following, discounts = (rows[:, c] for c in self.columns)
-        return Sample(observations, actions, rewards, following, discounts, weights[:, None], indices)
+        return Sample(
+            observations, actions, rewards, following, discounts, weights[:, None], indices
+        )
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         """Uniform replay has none."""

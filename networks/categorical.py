@@ -19,7 +19,9 @@ class Categorical:
         return self.log_probs.argmax(dim=-1, keepdim=True).float()
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        uniform = torch.rand(self.log_probs.shape, generator=generator, device=self.log_probs.device)
+        uniform = torch.rand(
+            self.log_probs.shape, generator=generator, device=self.log_probs.device
+        )
         gumbel = -(-uniform.log()).log()  # the largest of log p + Gumbel noise is a draw from p
         actions = (self.log_probs + gumbel).argmax(dim=-1, keepdim=True).float()
         return actions, self.log_prob(actions)

@@ -1,0 +1,29 @@
+"""What run.py and the scripts use from this folder, under one import. It loads torch."""
+
+# ruff: noqa: F401
+from .collectors.group import Group
+from .collectors.make import make_env
+from .collectors.task import Task
+from .collectors.vector import Collector
+from .discrete_sac import DiscreteSAC
+from .errors import RunError, UserError
+from .munchausen import Munchausen
+from .protocols import Batch
+from .quantile import QuantileReturn
+from .records.policy_file import original_env, read_policy
+from .records.settings import Settings
+from .runners.evaluation import Evaluator
+from .runners.launch import open_evaluation_env, open_training_envs, see_through
+from .runners.machine import check_machine, pick_threads, using_threads
+from .runners.playback import announce_import, load_weights, open_playback, play
+from .runners.rollout import Rollout
+from .runners.stop import Stop
+from .runners.supervisor import Supervisor
+from .runners.sync import SyncLoop
+from .runners.trainer import Replay, Trainer
+from .sac import SAC
+from .seeds import derive_seed
+from .temperature import Temperature
+from .trained import TrainedPolicy
+from .tuned.adam import FusedAdam
+from .tuned.tape import Eager, Tape

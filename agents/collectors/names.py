@@ -1,0 +1,122 @@
+"""Finds today's id for the env that a user names, and imports what registers it."""
+
+import ctypes
+import difflib
+import importlib
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gymnasium.envs.registration import find_highest_version, parse_env_id, registry
+from gymnasium.error import Error as GymError
+
+from ..errors import UserError, import_extra
+
+# The 57 standard games, so that an old Atari id is recognised without the Atari extra.
+ATARI_GAMES = """
+Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone BeamRider Berzerk Bowling
+Boxing Breakout Centipede ChopperCommand CrazyClimber Defender DemonAttack DoubleDunk Enduro
+FishingDerby Freeway Frostbite Gopher Gravitar Hero IceHockey Jamesbond Kangaroo Krull KungFuMaster
+MontezumaRevenge MsPacman NameThisGame Phoenix Pitfall Pong PrivateEye Qbert Riverraid RoadRunner
+Robotank Seaquest Skiing Solaris SpaceInvaders StarGunner Surround Tennis TimePilot Tutankham
+UpNDown Venture VideoPinball WizardOfWor YarsRevenge Zaxxon
+""".split()  # noqa: SIM905
+
+_output_lock = threading.RLock()
+
+
+@contextmanager
+def quiet_c_output() -> Iterator[None]:
+    """Hides what PyBullet prints from C as it starts."""
+    with _output_lock, open(os.devnull, "w") as nowhere:
+        sys.stdout.flush()
+        saved = {stream: os.dup(stream) for stream in (1, 2)}
+        for stream in saved:
+            os.dup2(nowhere.fileno(), stream)
+        try:
+            yield
+        finally:
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)
+            for stream, original in saved.items():
+                os.dup2(original, stream)
+                os.close(original)
+
+
+def ram_command(game: str) -> str:
+    return f"""-env ALE/{game}-v5 --env_kwargs '{{"obs_type": "ram"}}'"""
+
+
+def resolve(name: str) -> str:
+    """An id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
+    module, _, env_id = name.rpartition(":")
+    if module:
+        import_own_module(module)
+    elif env_id.startswith("ALE/"):
+        ale = import_extra("ale_py", name, '"gymnasium[atari]"')
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    elif "Bullet" in env_id:
+        env_id = env_id.replace("PyBulletEnv", "BulletEnv")
+        with quiet_c_output():
+            import_extra("pybullet_envs_gymnasium", name, "pybullet-envs-gymnasium")
+            import_extra("pybullet", name, "pybullet")
+    else:
+        game = re.sub(r"(-ram)?(NoFrameskip|Deterministic)?(-v\d+)?$", "", env_id, count=1)
+        if game in ATARI_GAMES:
+            raise UserError(
+                f"{name} gives images, and sackit has no convolutional encoder. "
+                f"Train from the console's RAM with: {ram_command(game)}"
+            )
+    current = _current_version(env_id)
+    if current is None:
+        raise UserError(f"There is no env {name!r}. {_suggestion(env_id)}")
+    return f"{module}:{current}" if module else current
+
+
+def import_own_module(module: str) -> None:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        raise UserError(
+            f"Cannot import the env module {module!r} ({type(error).__name__}: {error}). "
+            f"In module:Id, the module is a file such as my_envs.py in {Path.cwd()}, "
+            "named without .py, or an installed package."
+        ) from None
+
+
+def _works(env_id: str) -> bool:
+    """Gymnasium keeps the ids of mujoco-py tasks only to raise an error."""
+    entry_point = registry[env_id].entry_point if env_id in registry else None
+    return entry_point is not None and not getattr(entry_point, "__name__", "").startswith("_raise")
+
+
+def _current_version(env_id: str) -> str | None:
+    if _works(env_id):
+        return env_id
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except GymError:
+        return None
+    newest = find_highest_version(namespace, name)
+    if newest is None or (version is not None and version > newest):
+        return None
+    return f"{namespace}/{name}-v{newest}" if namespace else f"{name}-v{newest}"
+
+
+def _suggestion(env_id: str) -> str:
+    with quiet_c_output():
+        try:
+            importlib.import_module("pybullet_envs_gymnasium")
+        except ImportError:
+            pass
+    known = {other.lower(): other for other in registry if _works(other)}
+    nearest = [known[match] for match in difflib.get_close_matches(env_id.lower(), known, 3, 0.5)]
+    hint = "For an env of your own, use -env module:Id."
+    return f"Nearest: {', '.join(nearest)}. {hint}" if nearest else hint

@@ -1,0 +1,71 @@
+"""Decides where the training envs run, and starts them there. The weights never depend on it."""
+
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import numpy as np
+
+from ..errors import RunError, UserError
+from .group import Group, LocalGroup, Start
+from .process import ProcessGroup
+
+# Seconds per vector step above which overlapping it with the update outweighs the messages.
+WORTH_A_PROCESS = 1e-3
+
+
+def split(count: int, parts: int) -> list[int]:
+    """`count` as at most `parts` near-equal, positive shares."""
+    return [len(range(part, count, parts)) for part in range(min(count, parts))]
+
+
+def step_seconds(group: Group) -> float:
+    """The typical time of one step of a group of one env, from a few random actions."""
+    task, rng = group.task, np.random.default_rng(0)
+    times: list[float] = []
+    try:
+        group.begin(0, "probe", [Start(0, 0, task.random_actions(0, rng))])
+        while len(times) < 15 and sum(times) < 0.1:
+            group.send(task.random_actions(1, rng))
+            start = time.perf_counter()
+            group.receive()
+            times.append(time.perf_counter() - start)
+    except RunError:
+        return 0.0  # training will meet the same fault, and report it with its frame
+    return statistics.median(times)
+
+
+def open_groups(
+    stack: ExitStack,
+    probe: Group,
+    count: int,
+    vector: str,
+    cores: int,
+    say: Callable[[str], None],
+) -> list[Group]:
+    """`probe` is a spare env of the same kind. `stack` closes the groups."""
+    name, kwargs = probe.task.name, probe.task.kwargs
+    shares = [1] * count if vector == "process" else []
+    if vector == "auto" and cores > 1 and count * step_seconds(probe) > WORTH_A_PROCESS:
+        shares = split(count, cores)
+    if shares:
+        try:
+            with ExitStack() as attempt:
+                groups = []
+                for share in shares:
+                    groups.append(ProcessGroup(name, kwargs, share))
+                    attempt.callback(groups[-1].close)
+                for group in groups:
+                    group.connect()
+                stack.push(attempt.pop_all())
+                return list(groups)
+        except UserError as error:
+            problem = f"A subprocess cannot make {name}, which this process can."
+            if vector == "process":
+                remedy = "Register it in a module and use -env module:Id, or use --vector sync."
+                raise UserError(f"{problem} {remedy}\n({error})") from None
+            say(f"{problem} Stepping envs in this process.")
+    local = LocalGroup(name, kwargs, count)
+    stack.callback(local.close)
+    return [local]

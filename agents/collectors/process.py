@@ -1,0 +1,27 @@
+"""A group of envs in a subprocess, which steps while the learner updates."""
+
+from typing import Any
+
+from ..child import Child
+from ..errors import RunError
+from ..wire import Channel
+from .group import EnvError, LocalGroup
+from .worker import DistantGroup, serve
+
+
+def work(channel: Channel) -> None:
+    serve(channel, lambda first: LocalGroup(first["env"], first["kwargs"], first["count"]))
+
+
+class ProcessGroup(DistantGroup):
+    kind = "process"
+
+    def __init__(self, name: str, kwargs: dict[str, Any], count: int = 1) -> None:
+        self.child = Child(work)
+        super().__init__(self.child.channel, name, kwargs, count)
+
+    def lost(self, error: OSError) -> RunError:
+        return EnvError(f"the process of {self.label} died ({self.child.ending()})")
+
+    def close(self) -> None:
+        self.child.close()

@@ -1,0 +1,93 @@
+"""The vector collector: steps groups of envs in lockstep, and yields only real transitions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .group import Group, Start
+
+LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run resumes
+
+
+class Transition(NamedTuple):
+    observation: np.ndarray
+    action: np.ndarray
+    reward: float
+    next_observation: np.ndarray
+    terminated: bool
+    truncated: bool
+
+
+class Collector:
+    def __init__(self, groups: list[Group], seed: int, first_env: int = 0) -> None:
+        self.groups, self.seed, self.first_env = groups, seed, first_env
+        self.task = groups[0].task
+        ends = np.cumsum([group.count for group in groups]).tolist()
+        self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
+        self.count: int = ends[-1]
+        self.finished: list[float] = []  # episode returns, until somebody takes them
+        self.restart([0] * self.count)
+
+    def restart(self, episodes: list[int]) -> None:
+        nothing = np.zeros((0, self.task.action_size), np.float32)
+        self.rebuild(episodes, [nothing] * self.count)
+
+    def rebuild(self, episodes: list[int], histories: list[np.ndarray]) -> None:
+        starts = [
+            Start(self.first_env + env, episodes[env], histories[env]) for env in range(self.count)
+        ]
+        places = [
+            place
+            for group, share in zip(self.groups, self.shares, strict=True)
+            for place in group.begin(self.seed, "training", starts[share])
+        ]
+        self.observations = np.array([observation for observation, _ in places])
+        self.returns = [total for _, total in places]
+        self.episodes, self.histories = episodes, [list(history) for history in histories]
+
+    def send(self, actions: np.ndarray) -> None:
+        """Starts a step. Envs in other processes work on it until `receive`."""
+        self.actions = actions.copy()
+        for group, share in zip(self.groups, self.shares, strict=True):
+            group.send(self.actions[share])
+
+    def receive(self) -> list[Transition]:
+        """One transition per env. If it raises, the collector is as it was before `send`."""
+        outcomes = [outcome for group in self.groups for outcome in group.receive()]
+        transitions = []
+        before, self.observations = self.observations, np.empty_like(self.observations)
+        for env, (following, reward, terminated, truncated, first) in enumerate(outcomes):
+            action = self.actions[env]
+            transitions.append(
+                Transition(before[env], action, reward, following, terminated, truncated)
+            )
+            self.returns[env] += reward
+            self.observations[env] = following if first is None else first
+            if first is not None:
+                self.finished.append(self.returns[env])
+                self.returns[env], self.histories[env] = 0.0, []
+                self.episodes[env] += 1
+            elif len(self.histories[env]) <= LONGEST_HISTORY:
+                self.histories[env].append(action)
+        return transitions
+
+    def state(self) -> dict[str, Any]:
+        histories = [
+            np.array(history if len(history) <= LONGEST_HISTORY else [], np.float32)
+            for history in self.histories
+        ]
+        return {
+            "episodes": list(self.episodes),
+            "histories": [history.reshape(-1, self.task.action_size) for history in histories],
+            "observations": self.observations,
+            "returns": list(self.returns),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> bool:
+        """Whether the envs came back exactly. If not, they all start new episodes."""
+        self.rebuild(list(state["episodes"]), state["histories"])
+        exact = np.array_equal(self.observations, state["observations"])
+        if exact and self.returns == state["returns"]:
+            return True
+        self.restart([episode + 1 for episode in state["episodes"]])
+        return False

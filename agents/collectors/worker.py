@@ -1,0 +1,103 @@
+"""Both ends of a group of envs in another process. Pipes and sockets carry the same messages.
+
+    {"env", "kwargs", "count"}     -> the task        (first message)
+    {"seed", "purpose", "starts"}  -> observations and returns
+    {"actions"}                    -> outcomes
+
+A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of the conversation.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from ..errors import RunError, UserError
+from ..wire import BadMessage, Channel
+from .group import EnvError, LocalGroup, Outcome, Start
+from .task import Task
+
+ERRORS = {kind.__name__: kind for kind in (UserError, RunError, EnvError)}
+
+
+def serve(channel: Channel, open_group: Callable[[dict[str, Any]], LocalGroup]) -> None:
+    """Answers requests until the channel closes, which raises `ConnectionError`."""
+    try:
+        with closing(open_group(channel.receive())) as group:
+            channel.send({"result": group.task.to_json()})
+            while True:
+                channel.send({"result": _answer(group, channel.receive())})
+    except (UserError, RunError) as error:
+        channel.send({"error": str(error), "kind": type(error).__name__})
+
+
+def _answer(group: LocalGroup, request: dict[str, Any]) -> Any:
+    if "actions" in request:
+        group.send(_valid_actions(group.task, request["actions"], group.count))
+        return group.receive()
+    starts = [Start(*start) for start in request["starts"]]
+    for start in starts:
+        _valid_actions(group.task, start.actions, len(start.actions))
+    return group.begin(request["seed"], request["purpose"], starts)
+
+
+def _valid_actions(task: Task, actions: np.ndarray, count: int) -> np.ndarray:
+    """A simulator may crash on anything else, and take a shared server with it."""
+    low, high = (0, task.choices - 1) if task.choices else (-1, 1)
+    if (
+        actions.shape != (count, task.action_size)
+        or not ((low <= actions) & (actions <= high)).all()
+    ):
+        raise BadMessage("the actions are not in the env's action space")
+    return actions
+
+
+class DistantGroup:
+    """The trainer's end. A subclass supplies the channel and says what losing it means."""
+
+    task: Task
+
+    def __init__(self, channel: Channel, name: str | None, kwargs: dict[str, Any], count: int):
+        self.channel, self.count = channel, count
+        self.label = "an env"
+        self.request({"env": name, "kwargs": kwargs, "count": count})
+
+    def connect(self) -> None:
+        """Waits for the envs. Separate from `__init__`, so that many groups start at once."""
+        self.task = Task.from_json(self.reply())
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        self.label = f"{purpose} env {', '.join(str(start.env) for start in starts)}"
+        self.request({"seed": seed, "purpose": purpose, "starts": starts})
+        return [(observation, total) for observation, total in self.reply()]
+
+    def send(self, actions: np.ndarray) -> None:
+        self.request({"actions": actions})
+
+    def receive(self) -> list[Outcome]:
+        return [Outcome(*outcome) for outcome in self.reply()]
+
+    def request(self, message: dict[str, Any]) -> None:
+        self.failure: OSError | None = None
+        try:
+            self.channel.send(message)
+        except OSError as error:
+            self.failure = error  # raised by `reply`, so a step fails at one point only
+
+    def reply(self) -> Any:
+        try:
+            if self.failure is not None:
+                raise self.failure
+            message = self.channel.receive()
+        except OSError as error:
+            raise self.lost(error) from None
+        if "error" in message:
+            raise ERRORS.get(message["kind"], RunError)(message["error"])
+        return message["result"]
+
+    def lost(self, error: OSError) -> RunError:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.channel.close()

@@ -1,0 +1,17 @@
+"""Munchausen RL (arXiv 2007.14430): add the policy's own log-probability to the reward.
+
+An n-step row gets the bonus once, for its first action. Copy with protocols.py.
+"""
+
+from torch import Tensor
+
+from .protocols import Policy
+
+
+class Munchausen:
+    def __init__(self, scale: float = 0.9, floor: float = -1.0) -> None:
+        self.scale, self.floor = scale, floor
+
+    def __call__(self, policy: Policy, actions: Tensor, temperature: Tensor) -> Tensor:
+        """`[batch, 1]`. The upper clip matters because a density can exceed 1."""
+        return self.scale * (temperature * policy.log_prob(actions)).clamp(self.floor, 0.0)

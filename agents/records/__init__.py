@@ -1,0 +1,1 @@
+"""Settings, and everything that a run writes or reads back."""

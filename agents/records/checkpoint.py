@@ -1,0 +1,48 @@
+"""A checkpoint file: a zip of `state.json` and one `.npy` per array. Nothing in it is pickled."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import RunError, UserError
+from ..trees import array_hook, split_arrays
+from .atomic import replacing
+from .formats import check_stamp, stamp
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    arrays: list[np.ndarray] = []
+    skeleton = split_arrays(stamp("checkpoint") | state, arrays)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("state.json", json.dumps(skeleton))
+        for index, array in enumerate(arrays):
+            with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+@contextmanager
+def reading_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
+    """A state that does not fit what loads it, inside the block, counts as damage too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+
+            def array_at(index: int) -> np.ndarray:
+                with archive.open(f"{index}.npy") as member:  # checks the CRC as it reads
+                    return np.lib.format.read_array(member, allow_pickle=False)
+
+            text = archive.read("state.json")
+            check_stamp(json.loads(text), "checkpoint", path)
+            state = json.loads(text, object_hook=array_hook(array_at))
+        yield state
+    except (UserError, RunError):
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{path} is damaged, or is not this run's checkpoint ({type(error).__name__}: {error}). "
+            f"Restore it from a copy, or start again with --config {path.parent}."
+        ) from None

@@ -1,0 +1,166 @@
+"""Reads flags from a command line or from a dict, and writes the help."""
+
+import argparse
+import difflib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import Field, fields
+from typing import Any, NoReturn
+
+from ..errors import UserError
+from . import values
+from .settings import Settings
+
+FLAGS: dict[str, Field[Any]] = {flag.name: flag for flag in fields(Settings)}
+SPELLINGS = {
+    spelling: flag.name
+    for flag in FLAGS.values()
+    for spelling in (flag.name, *flag.metadata["aliases"])
+}
+DESCRIPTION = """Soft Actor-Critic and its extensions.
+
+  python run.py -env Pendulum-v0 -per 1 -ere 1
+  tensorboard --logdir=runs
+
+Every flag works with one dash or two. A switch takes 0, 1, true, false, or nothing for on.
+Counts may be written 1e6 or 100_000. The last of a repeated flag wins."""
+
+
+def flag_named(spelling: str) -> str:
+    key = spelling.strip().lstrip("-").replace("-", "_")
+    if key in SPELLINGS:
+        return SPELLINGS[key]
+    nearest = difflib.get_close_matches(key.lower(), SPELLINGS, 1, 0.5)
+    hint = f"Did you mean --{SPELLINGS[nearest[0]]}?" if nearest else "-h lists the flags."
+    raise UserError(f"There is no flag {spelling!r}. {hint}")
+
+
+def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
+    """`value` is text from a command line, or what JSON or a Python caller gave."""
+    flag = FLAGS[name]
+    if flag.default is None and (value is None or str(value) in ("None", "null")):
+        return None
+    text = json.dumps(value) if isinstance(value, dict) else str(value)
+    try:
+        return flag.metadata["parse"]("" if value is None or isinstance(value, list) else text)
+    except ValueError as expected:
+        raise UserError(f"{spelling or '--' + name} must be {expected}, not {text!r}.") from None
+
+
+def parse_mapping(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {flag_named(key): parse_value(flag_named(key), mapping[key], key) for key in mapping}
+
+
+def is_flag(word: str) -> bool:
+    return bool(re.match(r"--?[A-Za-z]", word)) and word.lower() != "-inf"
+
+
+def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Each flag as it was typed, with the words after it.
+
+    Argparse cannot do this part: it reads `-alph` as `-a lph`, and `-1e-3` as a flag.
+    """
+    pairs: list[tuple[str, list[str]]] = []
+    for word in map(str, argv):
+        if is_flag(word):
+            spelling, equals, value = word.partition("=")
+            pairs.append((spelling, [value] if equals else []))
+        elif pairs:
+            pairs[-1][1].append(word)
+        else:
+            raise UserError(f"{word!r} follows no flag. Write, for example: -env {word}")
+    return pairs
+
+
+def parse_command_line(argv: Sequence[str]) -> dict[str, Any]:
+    """The flags that were given, under their full names."""
+    given = {}
+    for spelling, words in split_command_line(argv):
+        name = flag_named(spelling)
+        if not words and FLAGS[name].metadata["parse"] is values.switch:
+            words = ["1"]
+        if len(words) != 1:
+            found = (
+                f"{len(words)}: {' '.join(words)}. Quote a value with spaces" if words else "none"
+            )
+            raise UserError(f"{spelling} takes one value, and got {found}.")
+        given[name] = parse_value(name, words[0], spelling)
+    return given
+
+
+def wants_help(argv: Sequence[str]) -> bool:
+    return any(word in ("-h", "--h", "-help", "--help") for word in argv)
+
+
+def shown(value: Any) -> str:
+    """A value as it is typed."""
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def shown_default(name: str) -> str:
+    default = getattr(Settings(), name)
+    return FLAGS[name].metadata["unset"] if default is None else shown(default)
+
+
+def help_text() -> str:
+    parser = argparse.ArgumentParser(
+        usage="python run.py [flags]   (installed: sackit [flags])",
+        description=DESCRIPTION,
+        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 28),
+        add_help=False,
+    )
+    for name, flag in FLAGS.items():
+        if flag.metadata["heading"]:
+            group = parser.add_argument_group(flag.metadata["heading"])
+        spellings = [f"-{alias}" for alias in flag.metadata["aliases"]] + [f"--{name}"]
+        text = f"{flag.metadata['help']} (default: {shown_default(name)})"
+        group.add_argument(*spellings, action="store_true", help=text.replace("%", "%%"))
+    return parser.format_help()
+
+
+class ScriptParser(argparse.ArgumentParser):
+    """For the scripts' own few flags. It raises instead of exiting, and leaves run.py's alone."""
+
+    def __init__(self, usage: str, description: str | None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(usage=usage, description=description, formatter_class=formatter)
+        self.own = {"h": "-h", "help": "-h"}
+
+    def add(self, *names: str, parse: values.Parser = str, **options: Any) -> None:
+        def convert(text: str) -> Any:
+            try:
+                return parse(text)
+            except ValueError as expected:
+                raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}") from None
+
+        if options.get("default") is not None:
+            options["help"] += " (default: %(default)s)"
+        self.add_argument(*names, type=convert, **options)
+        self.own |= {name.lstrip("-"): name for name in names if name.startswith("-")}
+
+    def split(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+        """This script's flags, and the rest of the command line."""
+        start = next((index for index, word in enumerate(argv) if is_flag(word)), len(argv))
+        own, rest = list(argv[:start]), []
+        for spelling, words in split_command_line(argv[start:]):
+            name = self.own.get(spelling.lstrip("-").replace("-", "_"))
+            if name is None:
+                rest += [spelling, *words]
+            else:
+                own += [f"{name}={words[0]}", *words[1:]] if words else [name]
+        return self.parse_args(own), rest
+
+    def only(self, argv: Sequence[str]) -> argparse.Namespace:
+        """For a script that takes none of run.py's flags."""
+        args, rest = self.split(argv)
+        if rest:
+            self.error(f"There is no flag {rest[0]!r}")
+        return args
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. -h lists the flags.")

@@ -1,0 +1,47 @@
+"""Claims a run's folder: a new name for a new run, and one writer at a time."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..errors import UserError
+
+
+def new_folder(runs_dir: str, name: str) -> Path:
+    """Creates `name`, or `name_2` and so on if it is taken."""
+    root = Path(runs_dir).expanduser()
+    wanted = root / name
+    try:
+        if not wanted.parent.resolve().is_relative_to(root.resolve()):
+            raise UserError(f"-info {name} leaves {root} through a link. Use --runs_dir instead.")
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = wanted if number == 1 else wanted.with_name(f"{wanted.name}_{number}")
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:
+                continue
+    except OSError as error:
+        message = f"Cannot create {wanted}: {error.strerror}. Choose another --runs_dir or -info."
+        raise UserError(message) from None
+    return folder
+
+
+@contextmanager
+def only_writer(folder: Path) -> Iterator[None]:
+    """The system releases the lock however the process ends."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another process is writing {folder}. Stop it, or wait for it.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder}: {error.strerror}. Copy it elsewhere.") from None
+    try:
+        yield
+    finally:
+        lock.release()

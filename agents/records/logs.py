@@ -1,0 +1,75 @@
+"""A run's curves: TensorBoard events and progress.csv.
+
+A checkpoint notes how long the logs were. Resuming cuts them back to that, so that the frames
+which run again are not logged twice.
+"""
+
+import json
+import os
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from .atomic import write_failure, write_text
+
+COLUMNS = ("frame", "updates", "wall_s", "eval_return", "eval_std", "train_s", "eval_episodes")
+
+
+class Logs:
+    def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
+        self.folder = folder
+        self.rows: list[list[float]] = state["rows"] if state else []
+        self.sizes: dict[str, int] = state["sizes"] if state else {}
+        for path in folder.glob("events.out.tfevents.*.sackit"):
+            if path.name in self.sizes:
+                os.truncate(path, min(self.sizes[path.name], path.stat().st_size))
+            else:
+                path.unlink()
+        self.write_rows()
+        # A running TensorBoard does not reread a file that was cut, so each start has its own.
+        self.path = folder / f"events.out.tfevents.{time.time():.6f}.sackit"
+        self.file = self.path.open("wb")
+        self.write_event(0, file_version="brain.Event:2")
+
+    def write_event(self, frame: int, **content: Any) -> None:
+        event = event_pb2.Event(wall_time=time.time(), step=frame, **content)
+        try:
+            RecordWriter(self.file).write(event.SerializeToString())
+            self.file.flush()
+        except OSError as error:
+            raise write_failure(self.path, error) from None
+
+    def scalars(self, frame: int, scalars: dict[str, float]) -> None:
+        values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+        self.write_event(frame, summary=summary_pb2.Summary(value=values))
+
+    def settings(self, frame: int, flags: dict[str, Any]) -> None:
+        # Indented, so that Markdown shows whatever the flags hold as plain text.
+        text = textwrap.indent(json.dumps(flags, indent=2), "    ")
+        value = summary_pb2.Summary.Value(
+            tag="settings",
+            metadata={"plugin_data": {"plugin_name": "text"}},
+            tensor=tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[text.encode()]),
+        )
+        self.write_event(frame, summary=summary_pb2.Summary(value=[value]))
+
+    def evaluation(self, **row: float) -> None:
+        self.scalars(int(row["frame"]), {"Reward": row["eval_return"]})
+        self.rows.append([row[column] for column in COLUMNS])
+        self.write_rows()
+
+    def write_rows(self) -> None:
+        lines = [",".join(map(str, row)) + "\n" for row in [COLUMNS, *self.rows]]
+        write_text(self.folder / "progress.csv", "".join(lines))
+
+    def state(self) -> dict[str, Any]:
+        return {"rows": self.rows, "sizes": self.sizes | {self.path.name: self.file.tell()}}
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk has been reported already
+            self.file.close()

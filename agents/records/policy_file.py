@@ -1,0 +1,106 @@
+"""Policy files: ours, and the bare state dicts that the original wrote."""
+
+import io
+import warnings
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..collectors.task import Task
+from ..errors import UserError
+from .atomic import replacing
+from .config import read_config, stored_flags
+from .flags import parse_mapping
+from .formats import check_stamp, stamp
+from .settings import Settings
+
+# The flags that decide how a policy is rebuilt and evaluated.
+POLICY_FLAGS = ("env", "env_kwargs", "seed", "eval_runs", "eval_max_steps", "layer_size", "d2rl")
+
+
+@dataclass
+class SavedPolicy:
+    path: Path
+    weights: dict[str, Tensor]
+    flags: dict[str, Any]
+    task: Task | None  # the original's files do not describe theirs
+    eval_return: float | None = None
+
+
+def save_policy(
+    path: Path, actor: torch.nn.Module, settings: Settings, task: Task, **facts: float | None
+) -> None:
+    weights = {name: tensor.cpu().clone() for name, tensor in actor.state_dict().items()}
+    data = {"flags": stored_flags(settings), "task": task.to_json(), "weights": weights}
+    content = io.BytesIO()  # torch would hide a full disk behind an error of its own
+    torch.save(stamp("policy") | data | facts, content)
+    with replacing(path) as file:
+        file.write(content.getbuffer())
+
+
+def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
+    path = Path(name).expanduser()
+    if not path.exists() and (Path(runs_dir).expanduser() / name).exists():
+        path = Path(runs_dir).expanduser() / name
+    if path.is_dir():
+        path /= "policy.pt"
+    if not path.is_file():
+        raise UserError(f"There is no policy at {path}. Give a run folder or a policy file.")
+    try:
+        saved = _interpret(path, _load(path))
+        if not all(weights.isfinite().all() for weights in saved.weights.values()):
+            raise ValueError("its weights are not finite")
+    except UserError:
+        raise
+    except Exception as error:
+        # Torch's own text is long, and advises unpickling the file.
+        cause = f" ({error})" if type(error) is ValueError else ""
+        raise UserError(
+            f"{path} is damaged, or is not a policy{cause}. Give a run's policy.pt or best.pt, or "
+            "a .pth of the original's actor. Files that hold pickled objects are never opened."
+        ) from None
+    return saved
+
+
+def _load(path: Path) -> Any:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # torch does not look at checksums
+                raise ValueError("a checksum is wrong")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _interpret(path: Path, data: Any) -> SavedPolicy:
+    if isinstance(data, dict) and "log_std_linear.weight" in data:
+        return _from_original(path, data)
+    check_stamp(data, "policy", path)
+    task = Task.from_json(data["task"])
+    # Only these flags, so that a later version's new training flags do not matter.
+    flags = parse_mapping({key: data["flags"][key] for key in POLICY_FLAGS if key in data["flags"]})
+    return SavedPolicy(path, data["weights"], flags, task, data.get("eval_return"))
+
+
+def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
+    layers = [name for name in ("fc1", "fc2", "fc3", "fc4") if f"{name}.weight" in old]
+    sources = {f"trunk.layers.{index}": [name] for index, name in enumerate(layers)}
+    weights = {}
+    for ours, theirs in (sources | {"head": ["mu", "log_std_linear"]}).items():
+        weights[f"{ours}.weight"] = torch.cat([old[f"{name}.weight"] for name in theirs]).T
+        weights[f"{ours}.bias"] = torch.cat([old[f"{name}.bias"] for name in theirs])[None]
+    flags: dict[str, Any] = {"layer_size": len(old["fc1.bias"]), "d2rl": len(layers) > 2}
+    return SavedPolicy(path, weights, flags, None)
+
+
+def original_env(path: Path) -> str:
+    """The env named in the file of flags that the original wrote beside its weights."""
+    beside = path.with_suffix(".json")
+    env = read_config(beside).get("env") if beside.is_file() else None
+    if env is None:
+        raise UserError(f"{path} does not name its env, and no {beside.name} does. Add -env ID.")
+    return env

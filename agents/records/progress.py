@@ -1,0 +1,50 @@
+"""What the user sees while a run trains: a bar in a terminal, plain lines in a pipe."""
+
+import sys
+import time
+
+from tqdm import tqdm
+
+QUIET_SECONDS = 60  # in a pipe, the longest time without a line
+BAR = "{percentage:3.0f}%|{bar}| {n}/{total} [{rate_noinv_fmt}, {remaining} left{postfix}]"
+
+
+def say(message: str) -> None:
+    """Prints a line without tearing the bar."""
+    tqdm.write(message)
+    sys.stdout.flush()
+
+
+class Progress:
+    def __init__(self, frames: int, total: int) -> None:
+        self.total, self.latest = total, ""
+        self.last_line = (frames, time.perf_counter())
+        self.bar = tqdm(
+            total=total, initial=min(frames, total), unit=" frames", bar_format=BAR, leave=False,
+            file=sys.stdout, disable=not sys.stdout.isatty(), dynamic_ncols=True, smoothing=0.3,
+            miniters=1,
+        )  # fmt: skip
+
+    def advance(self, frames: int) -> None:
+        if not self.bar.disable:
+            self.bar.update(min(frames, self.total) - self.bar.n)
+        elif time.perf_counter() - self.last_line[1] > QUIET_SECONDS:
+            self.line(frames)
+
+    def evaluated(self, frames: int, mean: float, std: float) -> None:
+        self.latest = f"return {mean:.2f} ± {std:.2f}"
+        self.bar.set_postfix_str(f"return {mean:.1f}")
+        self.line(frames)
+
+    def line(self, frames: int) -> None:
+        (before, then), now = self.last_line, time.perf_counter()
+        parts = [f"frame {frames:>{len(str(self.total))}}/{self.total}", self.latest]
+        if frames > before:
+            rate = (frames - before) / (now - then)
+            left = tqdm.format_interval(max(self.total - frames, 0) / rate)
+            parts.append(f"{rate:.0f} frames/s  {left} left")
+        say("  ".join(filter(None, parts)))
+        self.last_line = (frames, now)
+
+    def close(self) -> None:
+        self.bar.close()

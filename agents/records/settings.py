@@ -1,0 +1,131 @@
+"""Every flag, declared once: name, default, range and help."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from .values import (
+    Parser,
+    choice,
+    count,
+    device,
+    json_object,
+    name,
+    number,
+    or_auto,
+    run_name,
+    switch,
+)
+
+
+def flag(
+    default: Any,
+    parse: Parser,
+    help: str,
+    *aliases: str,
+    unset: str = "none",
+    heading: str | None = None,
+    may_change: bool = False,
+) -> Any:
+    """`unset` describes a default of None. `may_change` flags can differ when a run resumes."""
+    declared = {"parse": parse, "help": help, "aliases": aliases, "unset": unset}
+    declared |= {"heading": heading, "may_change": may_change}
+    if default == {}:
+        return field(default_factory=dict, metadata=declared)
+    return field(default=default, metadata=declared)
+
+
+positive, fraction = number(0, above=True), number(0, 1)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    env: str = flag("Pendulum-v0", name, "Gymnasium id, or module:Id for your own", heading="task")
+    env_kwargs: dict[str, Any] = flag({}, json_object, "JSON passed to gymnasium.make")
+    frames: int = flag(100_000, count(0), "env steps to train for, over all envs", may_change=True)
+    seed: int = flag(0, count(0), "the seed of everything random")
+    worker: int = flag(1, count(1, 4096), "envs that step together", "w")
+
+    per: bool = flag(False, switch, "prioritized experience replay", heading="add-ons")
+    ere: bool = flag(False, switch, "emphasize recent experience")
+    munchausen: bool = flag(False, switch, "Munchausen reward")
+    d2rl: bool = flag(False, switch, "deep dense networks")
+    distributional: bool = flag(False, switch, "implicit quantile (IQN) critics", "dist")
+    n_step: int = flag(1, count(1, 1000), "steps summed into each return")
+
+    lr_a: float = flag(3e-4, positive, "learning rate of actor and temperature", heading="learning")
+    lr_c: float = flag(3e-4, positive, "learning rate of the critics")
+    alpha: float | None = flag(None, number(0), "a fixed temperature", "a", unset="learned")
+    gamma: float = flag(0.99, fraction, "discount", "g")
+    tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
+    layer_size: int = flag(256, count(1, 65536), "units per hidden layer")
+    batch_size: int = flag(256, count(1, 1e7), "rows per update", "bs")
+    replay_memory: int = flag(1_000_000, count(1), "rows that replay holds", "repm")
+    learning_starts: int = flag(1000, count(0), "frames of random actions before learning")
+    updates: float = flag(1.0, positive, "updates per step of all envs; fractions allowed")
+    scale_batch: bool = flag(True, switch, "multiply the batch by -w")
+    weight_decay: float = flag(0.0, number(0), "L2 penalty in the critics' Adam")
+    target_entropy: float | None = flag(
+        None, number(-math.inf), "entropy that the temperature holds",
+        unset="-dim(A), or 0.6 log(n) for n discrete actions")
+
+    per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
+    per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
+    ere_eta: float = flag(0.996, number(0, 1, above=True), "ERE's eta at the start; it rises to 1")
+    ere_min: int = flag(2500, count(1), "ERE's smallest window, in rows")
+    ere_cycle: int = flag(1000, count(1), "updates per cycle of ERE's window")
+    munchausen_scale: float = flag(0.9, fraction, "weight of the Munchausen bonus")
+    munchausen_floor: float = flag(-1.0, number(-math.inf, 0), "lower clip of that bonus")
+    quantiles: int = flag(16, count(1, 1024), "taus per IQN pass")
+    kappa: float = flag(1.0, number(0), "width of the quantile loss's Huber part")
+
+    eval_every: int = flag(
+        5000, count(1), "frames between evaluations", heading="evaluation", may_change=True)
+    eval_runs: int = flag(1, count(1), "episodes per evaluation", may_change=True)
+    eval_max_steps: int | None = flag(
+        None, count(1), "steps after which an evaluation episode is cut",
+        unset="the env's limit, or 10000", may_change=True)
+    render_evals: bool = flag(False, switch, "show evaluations in a window", may_change=True)
+
+    info: str | None = flag(
+        None, run_name, "name of the run's folder", unset="from env, add-ons and seed",
+        heading="files")
+    runs_dir: str = flag("runs", name, "where run folders go", may_change=True)
+    log_every: int = flag(200, count(1), "frames between TensorBoard's losses", may_change=True)
+    checkpoint_every: int = flag(50_000, count(1), "frames between checkpoints", may_change=True)
+    resume: str | None = flag(None, name, "continue this run", may_change=True)
+    config: str | None = flag(
+        None, name, "JSON file of flags; the command line wins", may_change=True)
+    saved_model: str | None = flag(
+        None, name, "evaluate this run folder or policy file, and do not train")
+
+    vector: str = flag(
+        "auto", choice("auto", "sync", "process"),
+        "step envs in this process (sync) or in subprocesses (process)", heading="machine",
+        may_change=True)
+    threads: int | str = flag(
+        "auto", or_auto(count(1, 1024)), "CPU threads of the update", may_change=True)
+    device: str = flag("cpu", device, "where the networks are: cpu, cuda, cuda:N or mps")
+    tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", may_change=True)
+    # fmt: on
+
+    @property
+    def batch(self) -> int:
+        return self.batch_size * (self.worker if self.scale_batch else 1)
+
+    @property
+    def taped(self) -> bool:
+        return self.tuned and self.device == "cpu"
+
+    @property
+    def add_ons(self) -> list[str]:
+        switches = ["per", "ere", "munchausen", "d2rl", "distributional"]
+        names = [name.replace("distributional", "iqn") for name in switches if getattr(self, name)]
+        return names + [f"{self.n_step}step"] * (self.n_step > 1)
+
+    @property
+    def default_info(self) -> str:
+        env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2])
+        return "_".join([env, "sac", *self.add_ons, f"seed{self.seed}"])

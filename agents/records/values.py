@@ -1,0 +1,100 @@
+"""Turns the text of a flag into its value. A `ValueError` says what was expected."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from pathlib import PureWindowsPath
+from typing import Any
+
+Parser = Callable[[str], Any]
+
+SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
+SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
+
+
+def switch(text: str) -> bool:
+    word = text.strip().lower().removesuffix(".0")
+    if word not in SWITCH_WORDS:
+        raise ValueError("0, 1, true or false")
+    return SWITCH_WORDS[word]
+
+
+def _float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan  # fails every range check
+
+
+def count(smallest: int, largest: float = 1e15) -> Parser:
+    def parse(text: str) -> int:
+        value = _float(text)
+        if not (smallest <= value <= largest and value.is_integer()):
+            raise ValueError(f"a whole number from {smallest} to {largest:g}")
+        return int(value)
+
+    return parse
+
+
+def number(low: float, high: float = math.inf, *, above: bool = False) -> Parser:
+    """With `above`, `low` itself is refused."""
+
+    def parse(text: str) -> float:
+        value = _float(text)
+        if not (math.isfinite(value) and low <= value <= high) or (above and value == low):
+            start = "" if low == -math.inf else f" above {low:g}" if above else f" from {low:g}"
+            end = "" if high == math.inf else f" up to {high:g}"
+            comma = ", written with a decimal point" if "," in text else ""
+            raise ValueError(f"a number{start}{end}{comma}")
+        return value
+
+    return parse
+
+
+def choice(*words: str) -> Parser:
+    def parse(text: str) -> str:
+        if text.strip().lower() not in words:
+            raise ValueError(" or ".join(words))
+        return text.strip().lower()
+
+    return parse
+
+
+def or_auto(parse_other: Parser) -> Parser:
+    def parse(text: str) -> Any:
+        try:
+            return "auto" if text.strip().lower() == "auto" else parse_other(text)
+        except ValueError as error:
+            raise ValueError(f"auto or {error}") from None
+
+    return parse
+
+
+def name(text: str) -> str:
+    if not text.strip() or not text.strip().isprintable():
+        raise ValueError("a name")
+    return text.strip()
+
+
+def run_name(text: str) -> str:
+    path = PureWindowsPath(name(text))  # knows both separators, and drives
+    if path.anchor or ".." in path.parts or not path.parts:
+        raise ValueError("a name inside the runs folder (to write elsewhere, use --runs_dir)")
+    return name(text)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError("""a JSON object, with double quotes inside: '{"g": 9.81}'""")
+    return value
+
+
+def device(text: str) -> str:
+    if not re.fullmatch(r"cpu|(cuda|mps)(:\d+)?", text.strip().lower()):
+        raise ValueError("cpu, cuda, cuda:N or mps")
+    return text.strip().lower()

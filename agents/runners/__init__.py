@@ -1,0 +1,1 @@
+"""Training loops, and the supervisor that evaluates, logs and checkpoints any of them."""

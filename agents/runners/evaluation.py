@@ -1,0 +1,53 @@
+"""Plays whole episodes with the mean action, on an env of its own and the same seeds each time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..collectors.group import Group, Start
+from ..records.progress import say
+from .trainer import Diverged
+
+FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
+
+
+class Evaluator:
+    def __init__(
+        self,
+        group: Group,
+        act: Callable[[np.ndarray], np.ndarray],
+        seed: int,
+        episodes: int,
+        max_steps: int | None = None,
+    ) -> None:
+        self.group, self.act, self.seed, self.episodes = group, act, seed, episodes
+        self.max_steps = max_steps or group.task.max_steps or FALLBACK_MAX_STEPS
+        self.mention_cut = max_steps is None
+
+    def __call__(self, interrupted: Callable[[], object] = bool) -> list[float] | None:
+        """The episodes' returns, or None once `interrupted`, which is asked before each step."""
+        group, returns = self.group, []
+        no_actions = np.zeros((0, group.task.action_size), np.float32)
+        for episode in range(self.episodes):
+            [(observation, total)] = group.begin(
+                self.seed, "evaluation", [Start(0, episode, no_actions)]
+            )
+            for _ in range(self.max_steps):
+                if interrupted():
+                    return None
+                actions = self.act(observation[None])
+                if np.isnan(actions).any():
+                    raise Diverged("an action")
+                group.send(actions)
+                [(observation, reward, terminated, truncated, _)] = group.receive()
+                total += reward
+                if terminated or truncated:
+                    break
+            else:
+                if self.mention_cut:
+                    say(
+                        f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps)."
+                    )
+                    self.mention_cut = False
+            returns.append(total)
+        return returns

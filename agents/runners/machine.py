@@ -1,0 +1,83 @@
+"""What this machine offers, counting the limits of a container."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..errors import UserError
+from ..records.settings import Settings
+from ..tuned.threads import use_threads
+
+WORK_PER_THREAD = 4_000_000  # multiply-adds of one hidden layer that are worth another thread
+
+
+def _cgroup(*names: str) -> list[float]:
+    """The numbers in these control-group files; none if a file is missing or says "max"."""
+    try:
+        texts = [Path("/sys/fs/cgroup", name).read_text() for name in names]
+        return [float(word) for text in texts for word in text.split()]
+    except (OSError, ValueError):
+        return []
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    allowed = quota[0] / quota[1] if quota and quota[0] > 0 else math.inf
+    return max(1, int(min(cores or 1, allowed)))
+
+
+def usable_memory() -> float:
+    limits = _cgroup("memory.max") + _cgroup("memory/memory.limit_in_bytes")
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return min(limits, default=math.inf)
+
+
+def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:
+    row = 4 * (2 * observation_size + action_size + 2) + 9 * settings.per
+    layers, width = (4 if settings.d2rl else 2), settings.layer_size
+    # Rough and on the low side: weights with gradients and moments, and kept activations.
+    update = 4 * layers * (7 * width**2 + 5 * settings.batch * width)
+    update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
+    needs = {
+        f"A replay of {settings.replay_memory} rows": (settings.replay_memory * row, "-repm"),
+        "One update": (update, "-layer_size, -bs or -w"),
+    }
+    for what, (size, flags) in needs.items():
+        if size > usable_memory():
+            raise UserError(
+                f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
+                f"{usable_memory() / 1e9:,.1f} GB of memory. Lower {flags}."
+            )
+    try:
+        torch.zeros(1, device=settings.device)
+    except Exception as error:
+        cause = str(error).splitlines()[0][:80]
+        message = f"--device {settings.device} is not available ({cause}). Use --device cpu."
+        raise UserError(message) from None
+
+
+def pick_threads(settings: Settings) -> int:
+    if isinstance(settings.threads, int):
+        return settings.threads
+    useful = 1 + settings.batch * settings.layer_size**2 // WORK_PER_THREAD
+    threads = min(useful, usable_cores(), 16)
+    return max(1, threads - threads % 2)  # the twin critics split evenly
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    """Torch gets the threads. Numpy's BLAS keeps to one, since two pools fight over the cores."""
+    before = torch.get_num_threads()
+    with threadpool_limits(1, "blas"):
+        use_threads(threads)
+        try:
+            yield
+        finally:
+            use_threads(before)

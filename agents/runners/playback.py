@@ -1,0 +1,70 @@
+"""--saved_model: checks that a stored policy fits its env, and evaluates it."""
+
+import statistics
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from ..collectors.group import EnvError, Group
+from ..collectors.task import Task
+from ..errors import RunError, UserError
+from ..records.flags import shown
+from ..records.policy_file import SavedPolicy, original_env
+from ..records.progress import say
+from ..records.settings import Settings
+from .evaluation import Evaluator
+from .launch import open_evaluation_env
+
+
+def open_playback(
+    stack: ExitStack, saved: SavedPolicy, given: dict[str, Any]
+) -> tuple[Group, Settings]:
+    """The env and the settings: those stored with the policy, unless flags were `given`."""
+    for name in ("layer_size", "d2rl"):
+        if given.get(name, saved.flags[name]) != saved.flags[name]:
+            raise UserError(
+                f"{saved.path} was trained with --{name} {shown(saved.flags[name])}, not "
+                f"{shown(given[name])}. Leave the flag out: the file knows its network."
+            )
+    settings = Settings(**saved.flags | given)
+    if "env" not in given:
+        if saved.task is None:
+            settings = replace(settings, env=original_env(saved.path))
+        announce_import(settings.env, saved.path)
+    elif "env_kwargs" not in given and given["env"] != saved.flags.get("env"):
+        settings = replace(settings, env_kwargs={})  # they were meant for another env
+    return open_evaluation_env(stack, settings)
+
+
+def announce_import(env: str, source: object) -> None:
+    if ":" in env:
+        say(f"Importing the module {env.rpartition(':')[0]}, as {source} asks.")
+
+
+def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
+    trained_on = (
+        "another env" if saved.task is None else f"{saved.task.name} ({saved.task.sizes()})"
+    )
+    mismatch = UserError(
+        f"{saved.path} does not fit {task.name} ({task.sizes()}): it was trained on {trained_on}. "
+        "Give the env that it was trained on."
+    )
+    if saved.task.sizes() != task.sizes() if saved.task else task.choices:
+        raise mismatch
+    try:
+        actor.load_state_dict(saved.weights)
+    except RuntimeError:
+        damage = UserError(f"{saved.path} is damaged: its weights do not fit the network it names.")
+        raise (damage if saved.task else mismatch) from None
+
+
+def play(evaluator: Evaluator) -> None:
+    try:
+        returns = evaluator()
+    except EnvError as error:
+        raise RunError(f"{evaluator.group.task.name}: {error}.") from error
+    assert returns is not None
+    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+    say(f"return {mean:.2f} ± {std:.2f} over {len(returns)} episodes")

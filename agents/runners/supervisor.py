@@ -1,0 +1,199 @@
+"""Drives a training loop, and does the periodic work: evaluation, logs and checkpoints."""
+
+import math
+import statistics
+import time
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..collectors.group import EnvError
+from ..collectors.remote import ServerLost
+from ..errors import RunError, UserError
+from ..records.checkpoint import reading_checkpoint, save_checkpoint
+from ..records.config import stored_flags
+from ..records.logs import Logs
+from ..records.policy_file import read_policy, save_policy
+from ..records.progress import Progress
+from ..records.request import refuse_changes
+from ..records.settings import Settings
+from ..sac import SAC
+from ..state import learner_tensors, load_arrays, to_arrays
+from .evaluation import Evaluator
+from .schedule import Schedule
+from .stop import Stop
+from .trainer import Diverged
+
+
+class Loop(Protocol):
+    kind: str  # for the user: where the envs run
+    frames: int
+    episodes: list[tuple[int, float]]  # frame and return of training episodes, until taken
+
+    @property
+    def updates(self) -> int: ...
+
+    def advance(self, until: int, limit: int, schedule: Schedule) -> None:
+        """Trains up to frame `until`, or a stop. Other processes may run on as far as `limit`."""
+
+    def scalars(self) -> dict[str, float]: ...
+
+    def state(self) -> dict[str, Any]: ...
+
+    def load_state(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass
+class Ledger:
+    """What has been done so far. It is part of the checkpoint."""
+
+    evaluated: int = -1  # frames
+    logged: int = 0
+    saved: int = -1
+    wall_s: float = 0.0
+    train_s: float = 0.0  # without evaluations, logs and checkpoints
+    episodes: int = 0
+    recent_returns: list[float] = field(default_factory=list)
+
+
+def next_multiple(frames: int, every: int) -> int:
+    return (frames // every + 1) * every
+
+
+class Supervisor:
+    def __init__(
+        self, settings: Settings, loop: Loop, learner: SAC, evaluator: Evaluator, stop: Stop
+    ) -> None:
+        self.settings, self.loop, self.learner = settings, loop, learner
+        self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
+        self.ledger, self.schedule = Ledger(), Schedule(settings.frames)
+        self.log_state: dict[str, Any] | None = None
+        self.best = -math.inf
+
+    def restore(self, folder: Path) -> None:
+        """A run that was killed before its first checkpoint simply starts again."""
+        path, settings = folder / "checkpoint.npz", self.settings
+        if not path.exists():
+            if (folder / "policy.pt").exists():
+                raise UserError(f"{path} is missing. Restore it, or start anew: --config {folder}")
+            return
+        with reading_checkpoint(path) as state:
+            refuse_changes(Settings(**state["flags"]), settings)
+            self.ledger, self.schedule = Ledger(**state["ledger"]), Schedule(**state["schedule"])
+            if settings.frames < min(self.ledger.saved, self.schedule.total):
+                raise UserError(
+                    f"{folder} is at frame {self.ledger.saved}, past -frames {settings.frames}. "
+                    "Give a larger -frames."
+                )
+            self.schedule.retarget(self.ledger.saved, settings.frames)
+            load_arrays(learner_tensors(self.learner), state["learner"])
+            self.loop.load_state(state["loop"])
+            self.log_state = state["logs"]
+        if (folder / "best.pt").exists():  # it may be newer than the checkpoint
+            best = read_policy(folder / "best.pt").eval_return
+            self.best = -math.inf if best is None else best
+
+    def run(self, folder: Path) -> None:
+        self.folder, self.started = folder, time.perf_counter() - self.ledger.wall_s
+        self.speed_mark = (self.loop.frames, self.loop.updates, self.ledger.train_s)
+        with (
+            closing(Logs(folder, self.log_state)) as self.logs,
+            closing(Progress(self.loop.frames, self.settings.frames)) as self.progress,
+        ):
+            self.logs.settings(self.loop.frames, stored_flags(self.settings))
+            try:
+                self.train()
+            except (EnvError, Diverged, ServerLost) as error:
+                if isinstance(error, ServerLost):
+                    self.checkpoint()
+                raise RunError(
+                    f"{self.task.name} at frame {self.loop.frames}: {error}.\n"
+                    f"The checkpoint of frame {self.ledger.saved} is kept: --resume {folder}"
+                ) from error
+
+    def train(self) -> None:
+        loop, ledger, settings = self.loop, self.ledger, self.settings
+        if ledger.saved < 0:
+            self.checkpoint()
+        while not self.stop.signal:
+            evaluation = min(next_multiple(ledger.evaluated, settings.eval_every), settings.frames)
+            checkpoint = next_multiple(ledger.saved, settings.checkpoint_every)
+            if loop.frames >= evaluation and loop.frames > ledger.evaluated:
+                self.evaluate()
+            elif loop.frames >= settings.frames:
+                break
+            elif loop.frames >= checkpoint:
+                self.checkpoint()
+            else:
+                log = next_multiple(ledger.logged, settings.log_every)
+                start = time.perf_counter()
+                loop.advance(min(log, checkpoint, evaluation), evaluation, self.schedule)
+                ledger.train_s += time.perf_counter() - start
+                self.log()
+        self.checkpoint()
+
+    def log(self) -> None:
+        loop, ledger = self.loop, self.ledger
+        averages = {}  # by frame, so that envs which end together give one point
+        for frame, total in loop.episodes:
+            ledger.recent_returns = [*ledger.recent_returns[-99:], total]
+            ledger.episodes += 1
+            averages[frame] = statistics.fmean(ledger.recent_returns)
+        loop.episodes.clear()
+        for frame, average in averages.items():
+            self.logs.scalars(frame, {"Average100": average})
+        if loop.frames >= next_multiple(ledger.logged, self.settings.log_every):
+            frames, updates, seconds = self.speed_mark
+            seconds = max(ledger.train_s - seconds, 1e-9)
+            speeds = {
+                "speed/frames_per_s": (loop.frames - frames) / seconds,
+                "speed/updates_per_s": (loop.updates - updates) / seconds,
+            }
+            self.logs.scalars(loop.frames, loop.scalars() | speeds)
+            ledger.logged = loop.frames
+            self.speed_mark = (loop.frames, loop.updates, ledger.train_s)
+        self.progress.advance(loop.frames)
+
+    def evaluate(self) -> None:
+        frames, updates = self.loop.frames, self.loop.updates
+        returns = self.evaluator(lambda: self.stop.signal)
+        if returns is None:
+            return  # still due when the run resumes
+        mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+        self.logs.evaluation(
+            frame=frames, updates=updates, eval_return=mean, eval_std=std,
+            wall_s=round(time.perf_counter() - self.started, 3),
+            train_s=round(self.ledger.train_s, 3), eval_episodes=len(returns),
+        )  # fmt: skip
+        self.ledger.evaluated = frames
+        self.progress.evaluated(frames, mean, std)
+        self.save_policy("policy.pt")
+        if mean > self.best:
+            self.best = mean
+            self.save_policy("best.pt", eval_return=mean)
+
+    def save_policy(self, name: str, **facts: float) -> None:
+        actor, frame = self.learner.actor, self.loop.frames
+        save_policy(self.folder / name, actor, self.settings, self.task, frame=frame, **facts)
+
+    def state(self) -> dict[str, Any]:
+        loop_state = self.loop.state()  # first: it brings other processes to a halt
+        tensors = learner_tensors(self.learner)
+        if any(tensor.isnan().any() for tensor in tensors.values()):
+            raise Diverged("a weight")
+        return {
+            "flags": stored_flags(self.settings),
+            "schedule": asdict(self.schedule),
+            "learner": to_arrays(tensors),
+            "loop": loop_state,
+        }
+
+    def checkpoint(self) -> None:
+        state = self.state()
+        self.log()
+        now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
+        state |= {"ledger": asdict(self.ledger) | now, "logs": self.logs.state()}
+        save_checkpoint(self.folder / "checkpoint.npz", state)
+        self.ledger.saved = self.loop.frames
+        self.save_policy("policy.pt")

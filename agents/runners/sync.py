@@ -1,0 +1,69 @@
+"""The default loop: act -> send actions -> learn -> receive -> store.
+
+The order is the same wherever the envs run. So stepping overlaps learning, and the weights do not
+depend on the collector.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..records.progress import say
+from .rollout import Rollout
+from .schedule import Schedule
+from .stop import Stop
+from .trainer import Trainer
+
+
+class SyncLoop:
+    def __init__(
+        self, rollout: Rollout, trainer: Trainer, learning_starts: int, stop: Stop | None = None
+    ) -> None:
+        self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
+        self.learning_starts, self.stop = learning_starts, stop or Stop()
+        self.kind = self.collector.groups[0].kind
+        self.frames = 0
+        self.episodes: list[tuple[int, float]] = []
+        self.unanswered: np.ndarray | None = None  # actions of a step that has not come back
+
+    @property
+    def updates(self) -> int:
+        return self.trainer.updates
+
+    def advance(self, until: int, limit: int, schedule: Schedule) -> None:
+        while self.frames < until and not self.stop.signal:
+            self.step(schedule.fraction(self.frames))
+
+    def step(self, progress: float) -> None:
+        collector, trainer = self.collector, self.trainer
+        if self.unanswered is None:
+            warm = self.frames >= self.learning_starts
+            self.unanswered = self.rollout.choose(random_share=0 if warm else 1)
+            trainer.steps += warm and len(trainer.replay) > 0
+        collector.send(self.unanswered)
+        for _ in range(trainer.owed()):
+            trainer.learn(progress)
+        trainer.store(self.rollout.receive())
+        self.unanswered = None
+        self.frames += collector.count
+        while collector.finished:
+            self.episodes.append((self.frames, collector.finished.pop(0)))
+
+    def scalars(self) -> dict[str, float]:
+        return self.trainer.scalars()
+
+    def state(self) -> dict[str, Any]:
+        parts = {"rollout": self.rollout.state(), "trainer": self.trainer.state()}
+        return parts | {"frames": self.frames, "unanswered": self.unanswered}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.frames, self.unanswered = state["frames"], state["unanswered"]
+        self.trainer.load_state(state["trainer"])
+        last_rows = self.rollout.load_state(state["rollout"])
+        if last_rows is not None:
+            say(
+                f"{self.collector.task.name} did not replay to the same state, so it starts new "
+                "episodes. The run goes on, but not exactly as an unbroken one would."
+            )
+            self.trainer.store(last_rows)
+            self.unanswered = None

@@ -1,0 +1,119 @@
+"""Soft Actor-Critic (arXiv 1812.05905): a batch goes in, one gradient step comes out.
+
+Add-ons enter as parts, and each changes one thing:
+
+- `returns` says what a critic predicts: the mean (returns.py) or quantiles (quantile.py);
+- `bonus` adds to the reward (munchausen.py);
+- the batch carries PER's importance weights and the discounts of n-step returns.
+
+Critics return `[critics, batch, quantiles]`, with one quantile for a scalar critic. Rewards,
+discounts, weights and log-probabilities are `[batch, 1]`, so they broadcast over the other axes.
+Copy with protocols.py, returns.py and temperature.py.
+"""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .protocols import Batch, Bonus, MakeOptimizer, Policy, Returns
+from .returns import ExpectedReturn
+from .temperature import Temperature
+
+
+class Update(NamedTuple):
+    """What one update saw. The tensors stay on their device."""
+
+    td_errors: Tensor  # [batch]: the critics' mean absolute error, which PER takes as priority
+    critic_loss: Tensor
+    actor_loss: Tensor
+    temperature: Tensor
+    entropy: Tensor
+    q: Tensor
+
+
+class SAC:
+    def __init__(
+        self,
+        actor: nn.Module,
+        critic: nn.Module,
+        temperature: Temperature,
+        *,
+        returns: Returns | None = None,
+        bonus: Bonus | None = None,
+        actor_lr: float = 3e-4,
+        critic_lr: float = 3e-4,
+        weight_decay: float = 0.0,
+        target_rate: float = 0.005,
+        optimizer: MakeOptimizer = torch.optim.Adam,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        self.actor, self.critic, self.temperature = actor, critic, temperature
+        self.returns, self.bonus = returns or ExpectedReturn(), bonus
+        self.target_rate, self.generator = target_rate, generator
+        self.target_critic = copy.deepcopy(critic).requires_grad_(False)
+        self.actor_optimizer = optimizer(actor.parameters(), lr=actor_lr)
+        self.critic_optimizer = optimizer(
+            critic.parameters(), lr=critic_lr, weight_decay=weight_decay
+        )
+
+    def update(self, batch: Batch) -> Update:
+        temperature = self.temperature.value()
+        policy = self.actor(batch.observations)
+        targets = self.targets(batch, policy, temperature)
+        critic_loss, values = self.update_critic(batch, targets)
+        actor_loss, entropy = self.update_actor(batch.observations, policy, temperature)
+        self.temperature.update(entropy)
+        self.update_target_critic()
+        q = values.mean(dim=-1)
+        td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
+        return Update(td_errors, critic_loss, actor_loss, temperature, entropy, q.mean())
+
+    @torch.no_grad()
+    def targets(self, batch: Batch, policy: Policy, temperature: Tensor) -> Tensor:
+        """`[batch, quantiles]`. The discount is 0 after termination, but not after truncation."""
+        rewards = batch.rewards
+        if self.bonus is not None:
+            rewards = rewards + self.bonus(policy, batch.actions, temperature)
+        return rewards + batch.discounts * self.soft_values(batch.next_observations, temperature)
+
+    def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
+        actions, log_probs = self.actor(observations).sample(self.generator)
+        values = self.target_critic(observations, actions, taus=self.returns.taus(self.generator))
+        return self.returns.pessimistic(values) - temperature * log_probs
+
+    def update_critic(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
+        taus = self.returns.taus(self.generator)
+        values = self.stored_values(batch, taus)
+        loss = (batch.weights * self.returns.losses(values, targets, taus)).mean()
+        self.critic_optimizer.zero_grad()
+        loss.backward()
+        self.critic_optimizer.step()
+        return loss.detach(), values.detach()
+
+    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
+        return self.critic(batch.observations, batch.actions, taus=taus)
+
+    def update_actor(
+        self, observations: Tensor, policy: Policy, temperature: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        values, log_probs = self.policy_values(observations, policy)
+        loss = (temperature * log_probs - values).mean()
+        self.actor_optimizer.zero_grad()
+        # The gradient passes through the critic without being computed for its weights.
+        loss.backward(inputs=[p for p in self.actor.parameters() if p.requires_grad])
+        self.actor_optimizer.step()
+        return loss.detach(), -log_probs.detach().mean()
+
+    def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
+        """The value and the log-probability of the policy's own actions, each `[batch, 1]`."""
+        actions, log_probs = policy.sample(self.generator)
+        values = self.critic(observations, actions, taus=self.returns.taus(self.generator))
+        return self.returns.expected(values).min(dim=0).values, log_probs
+
+    @torch.no_grad()
+    def update_target_critic(self) -> None:
+        pairs = zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
+        for target, online in pairs:
+            target.lerp_(online, self.target_rate)

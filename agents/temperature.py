@@ -1,0 +1,32 @@
+"""The price of entropy, fixed or learned (arXiv 1812.05905, section 5). Copy with protocols.py."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .protocols import MakeOptimizer
+
+
+class Temperature:
+    def __init__(
+        self,
+        initial: float = 1.0,
+        target_entropy: float | None = None,
+        lr: float = 3e-4,
+        optimizer: MakeOptimizer = torch.optim.Adam,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold."""
+        self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
+        self.target_entropy = target_entropy
+        self.optimizer = optimizer([self.log_value], lr=lr)
+
+    def value(self) -> Tensor:
+        return self.log_value.exp()
+
+    def update(self, entropy: Tensor) -> None:
+        if self.target_entropy is not None:
+            # The loss is log_value * (entropy - target), so its gradient is the bracket.
+            self.log_value.grad = entropy - self.target_entropy
+            self.optimizer.step()

@@ -1,0 +1,64 @@
+"""Messages between processes: JSON and raw arrays, never pickle.
+
+A message is two little-endian 32-bit lengths, then that much JSON and that many bytes of arrays.
+The JSON is `[body as JSON text, [[dtype, shape], ...]]`; the body names arrays by position.
+"""
+
+import json
+import math
+import struct
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+
+from .trees import array_hook, split_arrays
+
+LENGTHS = struct.Struct("<II")
+LARGEST_MESSAGE = 64 * 2**20
+DTYPES = ("<f4", "<f8", "<i8")
+
+
+class BadMessage(ConnectionError):
+    """The other side does not speak this protocol."""
+
+
+class Channel:
+    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+        self.reader, self.writer = reader, writer
+
+    def send(self, body: Any) -> None:
+        arrays: list[np.ndarray] = []
+        skeleton = json.dumps(split_arrays(body, arrays))
+        text = json.dumps([skeleton, [(array.dtype.str, array.shape) for array in arrays]]).encode()
+        data = b"".join(array.tobytes() for array in arrays)
+        self.writer.write(LENGTHS.pack(len(text), len(data)) + text + data)
+        self.writer.flush()
+
+    def receive(self, limit: int = LARGEST_MESSAGE) -> Any:
+        text_length, data_length = LENGTHS.unpack(self.read(LENGTHS.size))
+        if text_length + data_length > limit:
+            raise BadMessage(f"a message of {text_length + data_length} bytes is over the limit")
+        text, data = self.read(text_length), self.read(data_length)
+        try:
+            skeleton, layouts = json.loads(text)
+            arrays, offset = [], 0
+            for dtype, shape in layouts:
+                if dtype not in DTYPES:
+                    raise ValueError(f"arrays of {dtype!r} are not allowed")
+                arrays.append(np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape))
+                offset += arrays[-1].nbytes
+            return json.loads(skeleton, object_hook=array_hook(arrays.__getitem__))
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+            raise BadMessage(f"a malformed message arrived ({error})") from None
+
+    def read(self, count: int) -> bytes:
+        data = self.reader.read(count)
+        if len(data) < count:
+            raise ConnectionError("the connection was closed")
+        return data
+
+    def close(self) -> None:
+        for stream in (self.writer, self.reader):
+            with suppress(OSError):
+                stream.close()

@@ -1,0 +1,1 @@
+"""Commands around run.py."""
