@@ -16,5 +16,5 @@ class ExpectedReturn:
     def expected(self, values: Tensor) -> Tensor:
         return values
 
-    def losses(self, values: Tensor, targets: Tensor, taus: None) -> Tensor:
+    def losses(self, values: Tensor, targets: Tensor, taus: Tensor | None) -> Tensor:
         return torch.nn.functional.mse_loss(values, targets.expand_as(values), reduction="none")

@@ -8,7 +8,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gymnasium.envs.registration import find_highest_version, parse_env_id, registry
@@ -111,11 +111,8 @@ def _current_version(env_id: str) -> str | None:
 
 
 def _suggestion(env_id: str) -> str:
-    with quiet_c_output():
-        try:
-            importlib.import_module("pybullet_envs_gymnasium")
-        except ImportError:
-            pass
+    with quiet_c_output(), suppress(ImportError):
+        importlib.import_module("pybullet_envs_gymnasium")
     known = {other.lower(): other for other in registry if _works(other)}
     nearest = [known[match] for match in difflib.get_close_matches(env_id.lower(), known, 3, 0.5)]
     hint = "For an env of your own, use -env module:Id."

@@ -20,7 +20,7 @@ def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
                 "start": space.start.tolist(),
             }
         case spaces.MultiBinary():
-            return {"kind": "MultiBinary", "shape": list(space.shape)}
+            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
         case spaces.Tuple():
             return {"kind": "Tuple", "parts": [space_to_json(part) for part in space]}
         case spaces.Dict():
@@ -38,7 +38,7 @@ def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["n"], start=data["start"])
         case "MultiBinary":
-            return spaces.MultiBinary(data["shape"])
+            return spaces.MultiBinary(data["n"])
         case "Tuple":
             return spaces.Tuple([space_from_json(part) for part in data["parts"]])
         case "Dict":  # from a list of pairs, which keeps its order

@@ -52,7 +52,7 @@ class Task:
         flat = np.asarray(raw, np.float32).reshape(-1)
         if len(flat) != self.observation_size:
             raise ValueError(
-                f"the observation has {len(flat)} numbers, but its space has {self.observation_size}"
+                f"the observation has {len(flat)} numbers, and its space {self.observation_size}"
             )
         return flat * self.observation_scale
 
@@ -121,7 +121,7 @@ def _check_observations(name: str, space: spaces.Space[Any]) -> None:
         if not isinstance(leaf, flat):
             raise UserError(
                 f"{name} observes a {type(leaf).__name__} space, which is not supported. Wrap the "
-                "env to give Box, Discrete, MultiDiscrete or MultiBinary, alone or in Dict or Tuple."
+                "env to give Box, Discrete, MultiDiscrete or MultiBinary, or Dict or Tuple of them."
             )
         if isinstance(leaf, spaces.Box) and _is_image(leaf):
             remedy = "Use a state vector, or wrap the env in gymnasium's FlattenObservation."
@@ -146,6 +146,6 @@ def _check_actions(name: str, space: spaces.Space[Any]) -> None:
             )
         if not (np.abs(np.array([leaf.low, leaf.high], np.float64)) < LARGEST_BOUND).all():
             raise UserError(
-                f"{name} has unbounded actions, {leaf}, and SAC squashes actions into their bounds. "
+                f"{name} has unbounded actions, {leaf}, and SAC squashes actions into the bounds. "
                 "Set the low and high of the env's action_space to the range that it really uses."
             )

@@ -43,6 +43,6 @@ def reading_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
         raise
     except Exception as error:
         raise UserError(
-            f"{path} is damaged, or is not this run's checkpoint ({type(error).__name__}: {error}). "
+            f"{path} is damaged, or is not this run's ({type(error).__name__}: {error}). "
             f"Restore it from a copy, or start again with --config {path.parent}."
         ) from None

@@ -56,7 +56,7 @@ def settings_from(given: dict[str, Any]) -> Settings:
     if settings.resume and not settings.saved_model:
         folder = find_run(settings.resume, settings.runs_dir)
         stored = Settings(**read_config(folder / "config.json"))
-        settings = replace(stored, **given | {"resume": str(folder)})
+        settings = replace(replace(stored, **given), resume=str(folder))
         # The env is compared later, once an old id has been mapped to today's.
         refuse_changes(stored, replace(settings, env=stored.env))
     for first, second in CONFLICTS:
@@ -79,6 +79,6 @@ def refuse_changes(stored: Settings, wanted: Settings) -> None:
         old, new = getattr(stored, name), getattr(wanted, name)
         if old != new and not flag.metadata["may_change"]:
             raise UserError(
-                f"--{name} cannot change when a run resumes: it was {shown(old)}, not {shown(new)}. "
+                f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "
                 "Leave it as it was, or start a new run from the same flags with --config RUN."
             )

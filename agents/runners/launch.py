@@ -68,9 +68,7 @@ def see_through(stack: ExitStack, supervisor: Supervisor) -> Path:
     write_config(folder / "config.json", settings, machine)
     say(banner(settings, supervisor.task.sizes(), machine))
     if settings.frames <= settings.learning_starts:
-        say(
-            f"The run ends within --learning_starts {settings.learning_starts}, so it will not learn."
-        )
+        say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
     supervisor.run(folder)
     if supervisor.stop.signal:
         say(f"Stopped at frame {supervisor.loop.frames}. To continue: --resume {folder}")

@@ -21,8 +21,10 @@ def _array(value: Any) -> Array:
 
 
 def _ufunc(function: np.ufunc) -> Callable[..., Calls]:
-    def kernel(out: Array, *args: Any, **options: Any) -> Calls:
-        return None if options else [partial(function, *map(_array, args), out=out)]
+    def kernel(out: Array, *args: Any) -> Calls:
+        return (
+            None if len(args) != function.nin else [partial(function, *map(_array, args), out=out)]
+        )
 
     return kernel
 
@@ -35,8 +37,8 @@ def _product(out: Array, left: Array, right: Array) -> Calls:
     return [partial(np.matmul, left, right, out)]
 
 
-def _affine(out: Array, bias: Array, left: Array, right: Array, **options: Any) -> Calls:
-    product = None if options else _product(out, left, right)
+def _affine(out: Array, bias: Array, left: Array, right: Array) -> Calls:
+    product = _product(out, left, right)
     return product and [*product, partial(np.add, out, bias, out)]
 
 
@@ -149,7 +151,7 @@ def _reverse_subtract(out: Array, right: Array, left: float) -> Calls:
     return [partial(np.subtract, _array(left), right, out)]
 
 
-def _copy(out: Array, values: Array, **options: Any) -> Calls:
+def _copy(out: Array, values: Array, memory_format: Any = None) -> Calls:
     return [partial(np.copyto, out, values)]
 
 

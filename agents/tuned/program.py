@@ -4,10 +4,12 @@ Each operation goes to numpy or to torch by its shapes and the thread count alon
 timing would round differently from run to run. Copy with the other files of this folder.
 """
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,6 +37,7 @@ class Program:
                 self.in_torch.append(operation)
             self.calls += calls
 
+    @np.errstate(all="ignore")  # like torch, overflow without a warning
     def run(self) -> None:
         for call in self.calls:
             call()
@@ -55,7 +58,8 @@ class Program:
 
 def _suits_numpy(operation: Operation, threads: int) -> bool:
     slots = operation.reads() + operation.writes()
-    if any(slot.dtype not in (torch.float32, torch.bool) for slot in operation.reads()):
+    floats = operation.writes() if operation.name == "where" else operation.reads()
+    if operation.name != "logical_and_" and any(slot.dtype != torch.float32 for slot in floats):
         return False
     largest = max(math.prod(slot.shape) for slot in slots)
     if operation.name in PRODUCTS and threads == 1 and operation.args[-2].shape[-1] > 1:
@@ -65,10 +69,14 @@ def _suits_numpy(operation: Operation, threads: int) -> bool:
 
 def _numpy_calls(operation: Operation, memory: Memory) -> list[Call] | None:
     kernel = KERNELS.get(operation.op.__name__)
-    if kernel is None or operation.kwargs.get("dtype") is not None:
+    if kernel is None:
         return None
     arguments = [*operation.writes(), *operation.args]
     arguments = replace(arguments, Slot, lambda slot: memory.tensor(slot).numpy())
+    try:
+        inspect.signature(kernel).bind(*arguments, **operation.kwargs)
+    except TypeError:
+        return None  # an option that the kernel does not have
     return kernel(*arguments, **operation.kwargs)
 
 

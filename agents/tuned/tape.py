@@ -4,8 +4,8 @@ On networks of SAC's size, most of an update goes to the interpreter, the autogr
 allocation. A `Tape` watches one call, and from then on repeats only the arithmetic.
 
 Python code inside the function therefore runs only now and then. A function that depends on
-running it (it reads a tensor's value, counts its calls, or does not do the same thing each time)
-is called directly instead, with a warning. Copy with the other files of this folder.
+running it (it reads a tensor's value, counts its calls, follows a schedule, or does not do the same
+thing each time) is called directly instead, with a warning. Copy with the other files of this folder.
 """
 
 import warnings
@@ -40,11 +40,14 @@ class Tape:
     """Like `Eager`, but the arrays that it returns are overwritten by the next call."""
 
     def __init__(self, function: Callable[..., Any], owner: object, threads: int = 1) -> None:
-        """`owner` is the object whose attributes the function might change."""
+        """`owner` is the object whose attributes the function might read or change."""
         self.function, self.owner, self.threads = function, owner, threads
         self.calls = 0
         self.eager: Eager | None = None
         self.inputs: list[np.ndarray] = []
+        self.holders: list[Any] = []
+        self.names: list[Any] = []
+        self.numbers: list[Any] = []
 
     def __call__(self, *arrays: np.ndarray) -> Any:
         self.calls += 1
@@ -60,11 +63,13 @@ class Tape:
         return self.eager(*arrays)
 
     def prepare(self, arrays: tuple[np.ndarray, ...]) -> None:
+        checking = self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0
         if [array.shape for array in arrays] != [array.shape for array in self.inputs]:
             self.compile(arrays)
-        elif self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
-            if not self.record().repeats(self.recording):
-                raise NotRecordable("the function does not do the same thing on every call")
+        elif list(map(dict.get, self.holders, self.names)) != self.numbers:
+            raise NotRecordable("a Python attribute that the function may read has changed")
+        elif checking and not self.record().repeats(self.recording):
+            raise NotRecordable("the function does not do the same thing on every call")
         for kept, array in zip(self.inputs, arrays, strict=True):
             kept[...] = array
 
@@ -72,6 +77,8 @@ class Tape:
         self.inputs = [np.array(array, order="C") for array in arrays]
         self.tensors = [torch.from_numpy(array) for array in self.inputs]
         self.recording = self.record()
+        found = list(_numbers(self.owner, set()))
+        self.holders, self.names, self.numbers = ([row[i] for row in found] for i in range(3))
         self.program = Program(self.recording, self.threads)
         self.run: Callable[[], None] = self.program.run
         if self.threads > 1:

@@ -82,9 +82,9 @@ def _out_overload(op: Any) -> Any:
         return None
     for name in op.overloadpacket.overloads():
         other = getattr(op.overloadpacket, name)
-        if any(argument.is_out for argument in other._schema.arguments):
-            if inputs(other) == inputs(op):
-                return other
+        writes = any(argument.is_out for argument in other._schema.arguments)
+        if writes and inputs(other) == inputs(op):
+            return other
     return None
 
 

@@ -1,0 +1,62 @@
+"""Times sackit against its peers, its limit and itself. Run it on an idle Linux machine.
+
+    python scripts/benchmark.py peers add_ons --save new.json --against old.json
+
+Contenders take turns, and each figure is the median of the rounds, with their range.
+"""
+
+import json
+import platform
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from agents.errors import UserError
+from agents.records import flags, request, values
+from agents.records.atomic import write_text
+from agents.records.config import read_json
+from agents.runners.machine import usable_cores
+from scripts.benchmarks.race import Race
+from scripts.benchmarks.suites import SUITES
+
+
+def describe_machine() -> dict[str, Any]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    packages = ("torch", "numpy", "stable-baselines3", "sbx-rl", "jax", "rltools")
+    return {"cpu": names[0] if names else platform.processor(), "cores": usable_cores()} | {
+        name: found.version for name in packages for found in metadata.distributions(name=name)
+    }
+
+
+def benchmark(argv: list[str]) -> None:
+    listing = "\n".join(f"  {name:<12} {suite.__doc__}" for name, suite in SUITES.items())
+    parser = flags.ScriptParser("benchmark.py [SUITE ...] [flags]", f"{__doc__}\n{listing}")
+    parser.add("suites", parse=values.choice(*SUITES), nargs="*", help="all, if none is named")
+    parser.add("--repeats", parse=values.count(1), default=7, help="rounds")
+    parser.add("--seconds", parse=values.number(0, above=True), default=1.0, help="of one lap")
+    parser.add("--save", parse=Path, help="write the figures to this JSON file")
+    parser.add("--against", parse=Path, help="show the change since this saved file")
+    args = parser.only(argv)
+    if args.save and (args.save.exists() or not args.save.parent.is_dir()):
+        raise UserError(
+            f"--save {args.save} exists already, or its folder does not. Choose another."
+        )
+    earlier = read_json(args.against) if args.against else {"results": {}}
+    if not isinstance(earlier, dict) or "results" not in earlier:
+        raise UserError(f"{args.against} holds no results. Give a file that --save wrote.")
+    machine, race = describe_machine(), Race(args.repeats, args.seconds, earlier["results"])
+    print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
+    for name in args.suites or SUITES:
+        SUITES[name](race)
+        if args.save:
+            write_text(
+                args.save, json.dumps({"machine": machine, "results": race.results}, indent=1)
+            )
+
+
+if __name__ == "__main__":
+    sys.exit(request.exit_status(lambda: benchmark(sys.argv[1:])))

@@ -1,0 +1,1 @@
+"""The parts of scripts/benchmark.py. They run from a checkout only."""

@@ -1,0 +1,203 @@
+"""The things that get timed. Each is set up in a process of its own, and then works on request.
+
+A contender is a function that returns `work(amount)`. Work may return facts to report.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from agents.collectors.make import make_env
+from agents.wire import Channel
+
+Work = Callable[[int], dict[str, float] | None]
+WARM_UP = 1000  # frames of random actions, for every contender
+
+
+def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
+    """The loop that run.py builds from `flags`, with `rows` more rows in its replay."""
+    import run
+
+    stack = ExitStack()
+    given = run.flags.parse_command_line(["-frames", "1e7", *flags.split()])
+    supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
+    loop = supervisor.loop
+    loop.advance(WARM_UP, WARM_UP, supervisor.schedule)
+    if rows:
+        fill(loop.trainer.replay, rows)
+    seconds: Counter[str] = Counter()
+    if split:
+        for owner, method, part in [
+            (loop.rollout, "choose", "acting"),
+            (loop.collector, "send", "env"),
+            (loop.rollout, "receive", "env"),
+            (loop.trainer, "store", "sampling"),
+            (loop.trainer.replay, "sample", "sampling"),
+            (loop.trainer.replay, "update_priorities", "sampling"),
+            (loop.trainer, "update", "update"),
+        ]:
+            setattr(owner, method, timed(getattr(owner, method), seconds, part))
+
+    def work(frames: int, stack: ExitStack = stack) -> dict[str, float]:
+        seconds.clear()
+        before, goal = loop.frames, loop.frames + frames
+        loop.advance(goal, goal, supervisor.schedule)
+        facts = {"amount": loop.frames - before}
+        tape = getattr(getattr(loop, "trainer", None), "update", None)
+        if hasattr(tape, "program"):
+            facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
+        return facts | {part: total / frames for part, total in seconds.items()}
+
+    return work
+
+
+def timed(call: Callable[..., Any], seconds: Any, part: str) -> Callable[..., Any]:
+    def timed_call(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = call(*args, **kwargs)
+        seconds[part] += time.perf_counter() - start
+        return result
+
+    return timed_call
+
+
+def fill(replay: Any, rows: int) -> None:
+    """Repeats the stored rows until there are `rows`, with priorities that vary."""
+    ring = getattr(replay, "replay", replay)
+    stored = len(ring)
+    for start in range(stored, rows, stored):
+        ring.rows[start : start + stored] = ring.rows[: min(stored, rows - start)]
+    ring.added = rows
+    for indices in np.array_split(np.arange(rows), 1 + rows // 50_000):
+        ring.update_priorities(indices, ring.rng.exponential(size=len(indices)))
+
+
+def stable_baselines(env: str, width: int, batch: int, jax: bool = False, chunk: int = 1) -> Work:
+    if jax:
+        from sbx import SAC
+    else:
+        from stable_baselines3 import SAC  # type: ignore[no-redef,unused-ignore]
+
+    model = SAC(
+        "MlpPolicy", make_env(env, {})[0], batch_size=batch, learning_starts=WARM_UP,
+        train_freq=chunk, gradient_steps=chunk, policy_kwargs={"net_arch": [width, width]},
+        seed=0, device="cpu",
+    )  # fmt: skip
+    model.learn(WARM_UP)
+
+    def work(frames: int) -> dict[str, float]:
+        before = model.num_timesteps
+        model.learn(frames, reset_num_timesteps=False)
+        return {"amount": model.num_timesteps - before}
+
+    return work
+
+
+def rltools(env: str, width: int, batch: int) -> Work:
+    os.environ["RL_TOOLS_FORCE_MKL"] = "1"
+    from gymnasium.wrappers import RescaleAction
+    from rltools import SAC
+
+    module = SAC(
+        lambda: RescaleAction(make_env(env, {})[0], np.float32(-1), np.float32(1)), enable_evaluation=False,
+        interface_name=f"sackit_{env.split('-')[0]}_{width}_{batch}", STEP_LIMIT=1_000_000,
+        ACTOR_BATCH_SIZE=batch, CRITIC_BATCH_SIZE=batch, ACTOR_HIDDEN_DIM=width,
+        CRITIC_HIDDEN_DIM=width, N_WARMUP_STEPS=WARM_UP, OPTIMIZER_ALPHA=3e-4,
+    )  # fmt: skip
+    state = module.State(0)
+
+    def work(frames: int) -> None:
+        for _ in range(frames):
+            state.step()
+
+    work(WARM_UP)
+    return work
+
+
+def matmul(library: str, size: int) -> Work:
+    """The amount is in GFLOP, so the rate is GFLOP/s."""
+    operands: Any = np.random.default_rng(0).standard_normal((3, 2, size, size), np.float32)
+    multiply: Any = np.matmul
+    if library == "torch":
+        import torch
+
+        operands, multiply = torch.from_numpy(operands), torch.bmm
+    left, right, out = operands
+    each = 4 * size**3 / 1e9
+
+    def work(gflop: int) -> dict[str, float]:
+        count = 1 + int(gflop / each)
+        for _ in range(count):
+            multiply(left, right, out=out)
+        return {"amount": count * each}
+
+    return work
+
+
+def resident_bytes(field: str = "VmRSS") -> int:
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
+
+
+def replay(rows: int) -> Work:
+    """PER alone on a full ring of HalfCheetah's rows: add one, sample 256, set their priorities."""
+    from buffers import PrioritizedReplay
+
+    rng = np.random.default_rng(0)
+    observation, action = np.ones(26, np.float32), np.ones(6, np.float32)
+    errors = rng.exponential(size=256)
+    before = resident_bytes()
+    buffer = PrioritizedReplay(rows, 26, 6, rng)
+    for _ in range(WARM_UP):
+        buffer.add(observation, action, 1.0, observation, 0.99)
+    fill(buffer, rows)
+    tree = sum(level.nbytes for level in buffer.tree.sums + buffer.tree.maxima[1:])
+
+    def work(steps: int) -> dict[str, float]:
+        for _ in range(steps):
+            buffer.add(observation, action, 1.0, observation, 0.99)
+            buffer.update_priorities(buffer.sample(256).indices, errors)
+        return {"memory": (resident_bytes() - before - tree) / (rows * 60 * 4)}
+
+    return work
+
+
+def checkpoints(flags: str, rows: int) -> Work:
+    """The amount is in checkpoints of a run whose replay holds `rows` rows."""
+    import tempfile
+    from pathlib import Path
+
+    import run
+    from agents.records.checkpoint import save_checkpoint
+
+    stack, folder = ExitStack(), tempfile.TemporaryDirectory()
+    given = run.flags.parse_command_line(flags.split())
+    supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
+    supervisor.loop.advance(WARM_UP + 10, 0, supervisor.schedule)
+    fill(supervisor.loop.trainer.replay, rows)
+    before = resident_bytes("VmHWM")
+
+    def work(count: int, stack: ExitStack = stack) -> dict[str, float]:
+        for _ in range(count):
+            save_checkpoint(Path(folder.name, "checkpoint.npz"), supervisor.state())
+        return {"memory": resident_bytes("VmHWM") / before}
+
+    return work
+
+
+def serve(channel: Channel) -> None:
+    order = channel.receive()
+    if order["cores"] and hasattr(os, "sched_setaffinity"):  # JAX has no other limit on threads
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: order["cores"]])
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    work = globals()[order["kind"]](**order["options"])
+    while True:
+        amount = channel.receive()
+        start = time.perf_counter()
+        facts = {"amount": amount} | (work(amount) or {})
+        channel.send(facts | {"rate": facts["amount"] / (time.perf_counter() - start)})

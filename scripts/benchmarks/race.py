@@ -1,0 +1,87 @@
+"""Times contenders in turns, so that the machine's drift hits them all alike."""
+
+import statistics
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from agents.child import Child
+from agents.errors import RunError
+from agents.runners.machine import usable_cores
+
+from .contenders import serve
+
+Laps = list[dict[str, float]]
+
+
+@dataclass
+class Entry:
+    kind: str  # a function of contenders.py
+    options: dict[str, Any]
+    cores: int | None = None  # all
+    copies: int = 1  # that work at the same moment
+    warm_up: int = 320  # work before the timing starts, and what sizes a lap
+
+
+@dataclass
+class Race:
+    repeats: int
+    lap_seconds: float
+    earlier: dict[str, Any]
+    results: dict[str, Any] = field(default_factory=dict)
+
+    def run(self, entries: dict[str, Entry]) -> dict[str, Laps]:
+        laps: dict[str, Laps] = {name: [] for name in entries}
+        with ExitStack() as stack:
+            children: dict[str, list[Child]] = {name: [] for name in entries}
+            amounts = {}
+            for name, entry in entries.items():
+                for _ in range(entry.copies):
+                    child = Child(serve, entry.cores or usable_cores())
+                    stack.callback(child.close)
+                    child.channel.send(vars(entry))
+                    children[name].append(child)
+                lap(name, children[name], entry.warm_up // 2 + 1)  # compiles
+                rate = lap(name, children[name], entry.warm_up // 2 + 1)["rate"]
+                amounts[name] = max(1, round(rate * self.lap_seconds))
+            for _ in range(self.repeats):
+                for name in entries:
+                    time.sleep(0.15)  # the threads of the last one stop spinning
+                    laps[name].append(lap(name, children[name], amounts[name]))
+        return laps
+
+    def report(self, title: str, name: str, values: list[float], unit: str) -> None:
+        """Prints and keeps one figure: the median, the range, and the change since `earlier`."""
+        if title not in self.results:
+            print(f"\n{title}")
+        median = statistics.median(values)
+        self.results.setdefault(title, {})[name] = {
+            "median": median,
+            "values": values,
+            "unit": unit,
+        }
+        line = f"  {name:<52}{median:>9.4g} {unit:<9} ({min(values):.4g} to {max(values):.4g})"
+        if before := self.earlier.get(title, {}).get(name):
+            apart = min(values) > max(before["values"]) or max(values) < min(before["values"])
+            line += f"  {median / before['median'] - 1:+.1%}{' outside the spread' * apart}"
+        print(line, flush=True)
+
+
+def lap(name: str, children: list[Child], amount: int) -> dict[str, float]:
+    """Of several copies, the slowest counts."""
+    try:
+        for child in children:
+            child.channel.send(amount)
+        return min((child.channel.receive() for child in children), key=lambda facts: facts["rate"])
+    except OSError:
+        raise RunError(f"{name} failed; its error is above.") from None
+
+
+def column(laps: Laps, fact: str = "rate") -> list[float]:
+    return [facts[fact] for facts in laps]
+
+
+def ratios(above: Laps, below: Laps) -> list[float]:
+    """Of rates, round by round."""
+    return [a["rate"] / b["rate"] for a, b in zip(above, below, strict=True)]

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs the tests, passing any arguments to pytest. Sets up .venv on first use.
+set -euo pipefail
+source "$(dirname "${BASH_SOURCE[0]}")/venv.sh"
+install requirements.txt
+install tests/requirements.txt
+cd "$root"
+exec "$python" -m pytest "$@"

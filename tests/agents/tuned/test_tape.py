@@ -1,0 +1,172 @@
+import shlex
+
+import numpy as np
+import pytest
+import torch
+from support import EVERYTHING
+from torch import nn
+from toy_envs import SPACES
+
+import run
+from agents import api
+from agents.state import learner_tensors
+from agents.tuned.tape import Eager, Tape
+from networks.policy import SquashedGaussian
+
+
+def batches(size, task, count):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        observations, following = rng.standard_normal((2, size, task.observation_size), np.float32)
+        rewards, discounts, weights = rng.random((3, size, 1), np.float32)
+        yield observations, task.random_actions(size, rng), rewards, following, discounts, weights
+
+
+def assert_same_training(tuned, plain, tape, size, task):
+    eager = Eager(lambda *rows: plain.update(api.Batch(*rows)))
+    for batch in batches(size, task, 4):
+        for ours, theirs in zip(tape(*batch), eager(*batch), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+    expected = learner_tensors(plain)
+    for name, tensor in learner_tensors(tuned).items():
+        # Adam's first moment is the gradient, smoothed. Its steps amplify rounding near zero.
+        tolerance = 1e-3 * float(expected[name].detach().abs().max()) + 1e-8
+        torch.testing.assert_close(tensor, expected[name], rtol=0, atol=tolerance, msg=name)
+
+
+@pytest.mark.parametrize("actions", ["plain", "scalar", "discrete"])
+@pytest.mark.parametrize("add_ons", ["", EVERYTHING, "-a 0.2 --weight_decay 0.1 -dist"])
+@pytest.mark.parametrize(
+    "sizes",
+    ["-layer_size 9 -bs 7", "-layer_size 1 -bs 1", "-layer_size 192 -bs 200 --threads 2"],
+)
+def test_values_gradients_and_steps_match_autograd(actions, add_ons, sizes):
+    task = api.Task("toy", SPACES["nested"], SPACES[actions])
+    flags = f"{add_ons} {sizes} -lr_a 1e-6 -lr_c 1e-6"
+    given = run.flags.parse_command_line(shlex.split(flags))
+    settings = api.Settings(**given)
+    tuned, plain = (run.build_learner(api.Settings(**given, tuned=t), task) for t in (True, False))
+    with api.using_threads(api.pick_threads(settings)):
+        tape = run.build_trainer(settings, task, tuned).update
+        assert isinstance(tape, Tape)
+        assert_same_training(tuned, plain, tape, settings.batch, task)
+
+
+class OwnActor(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = nn.Sequential(nn.Linear(3, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 3))
+        self.log_std = nn.Parameter(torch.zeros(3))
+
+    def forward(self, observations):
+        return SquashedGaussian(self.net(observations), self.log_std)
+
+
+class OwnCritic(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.twins = nn.ModuleList(
+            nn.Sequential(nn.Linear(6, 8), nn.ReLU(inplace=True), nn.Linear(8, 1)) for _ in range(2)
+        )
+
+    def forward(self, observations, actions, taus):
+        return torch.stack([twin(torch.cat([observations, actions], 1)) for twin in self.twins])
+
+
+def test_a_users_own_modules_train_the_same_with_and_without_a_tape():
+    def learner(optimizer):
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            parts = OwnActor(), OwnCritic(), api.Temperature(1.0, -3, optimizer=optimizer)
+        return api.SAC(*parts, optimizer=optimizer, generator=torch.Generator().manual_seed(0))
+
+    tuned, plain = learner(api.FusedAdam), learner(torch.optim.Adam)
+    tape = Tape(lambda *rows: tuned.update(api.Batch(*rows)), tuned)
+    assert_same_training(tuned, plain, tape, 7, api.Task("toy", SPACES["plain"], SPACES["plain"]))
+    assert plain.actor.log_std.abs().min() > 0
+
+
+class Accumulator:
+    def __init__(self):
+        self.total, self.calls, self.scale = torch.zeros(2), 0, 1
+
+    def adding(self, x):
+        return self.total.add_(self.scale * x) + 0
+
+    def counting(self, x):
+        self.calls += 1
+        return self.total.add_(self.calls * x) + 0
+
+    def looking(self, x):
+        self.total.add_(x)
+        return self.total * (10 if self.total.sum() > 4 else 1)
+
+    def masking(self, x):
+        return self.total.add_(x)[self.total > 0]
+
+
+def firsts(tape, count):
+    return [float(tape(np.ones(2, np.float32))[0]) for _ in range(count)]
+
+
+def test_recording_and_checking_have_no_effect_of_their_own():
+    owner = Accumulator()
+    assert firsts(Tape(owner.adding, owner), 20) == list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    ("method", "expected", "reason"),
+    [
+        ("counting", [1, 3, 6], "changes the Python attribute 'calls'"),
+        ("looking", [1, 2, 30], "looks at the values"),
+        ("masking", [1, 2, 3], "looks at the values"),
+    ],
+)
+def test_what_a_tape_would_get_wrong_runs_directly(method, expected, reason):
+    owner = Accumulator()
+    with pytest.warns(UserWarning, match=reason):
+        assert firsts(Tape(getattr(owner, method), owner), 3) == expected
+
+
+def test_a_function_that_changes_between_calls_is_noticed():
+    owner = Accumulator()
+    tape = Tape(owner.adding, owner)
+    assert firsts(tape, 5) == [1, 2, 3, 4, 5]
+    owner.scale = 10
+    with pytest.warns(UserWarning, match="changed"):
+        assert firsts(tape, 2) == [15, 25]
+
+
+def test_a_change_that_the_owner_does_not_show_is_noticed_at_the_next_check():
+    scales = iter([1, 10, 10])
+    with pytest.warns(UserWarning, match="does not do the same thing"):
+        assert firsts(Tape(lambda x: x * next(scales), None), 2) == [1, 10]
+
+
+def test_a_new_shape_is_recorded_anew():
+    tape = Tape(lambda x: x.sum(dim=0), None)
+    assert tape(np.ones((3, 2), np.float32)).tolist() == [3, 3]
+    assert tape(np.ones((1, 2), np.float32)).tolist() == [1, 1]
+
+
+OPERATIONS = {
+    "an argument used twice": lambda x: (y := x.exp()) * y + y.mT.sum(),
+    "a view that outlives its base's other uses": lambda x: (y := x + 1)[0] * (y * 2).neg()[1],
+    "a square matrix and its own transpose": lambda x: (y := x[0, :, :3] + 1) + y.T,
+    "a constant changed in place": lambda x: torch.zeros(4).add_(x[0, 0]),
+    "sums over each axis": lambda x: [x.sum(0), x.sum(1), x.sum((0, 2)), x.mT.mean(1), x.mean()],
+    "minima": lambda x: [x.amin(0), x.amin(1), *x.min(0), *x.min(2), x.amin(0, keepdim=True)],
+    "options": lambda x: [torch.add(x, x, alpha=3), torch.rsub(x, 1, alpha=2), x.clamp(min=0), x**3],
+    "other dtypes": lambda x: [x.double() * 0.1, (x >= 0) * 2, (x >= 0) + (x <= 1), (x >= 0).sum(1)],
+    "products": lambda x: [x[0].T @ x[1], x[0, :, :1] @ x[1, :1], torch.addmm(x[0, :, :3], x[0], x[1].T, beta=2)],
+    "clipping to tensors": lambda x: x.clamp(x[0] - 1, x[1] + 1),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operations_give_what_torch_gives(name):
+    tape, rng = Tape(OPERATIONS[name], None), np.random.default_rng(0)
+    for _ in range(3):
+        x = rng.standard_normal((2, 3, 4), np.float32)
+        for ours, theirs in zip(tape(x), Eager(OPERATIONS[name])(x), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)

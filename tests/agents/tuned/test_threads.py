@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from agents.runners.machine import using_threads
+from agents.tuned.threads import Governor
+
+
+def test_it_leaves_contended_threads_and_comes_back_when_they_are_free():
+    now, seconds = [0.0], {1: 0.008, 2: 0.004}
+
+    def update():
+        now[0] += seconds[torch.get_num_threads()]
+
+    def mean_time(calls):
+        start = now[0]
+        for _ in range(calls):
+            governor.run(update)
+        return (now[0] - start) / calls
+
+    governor = Governor(2, clock=lambda: now[0])
+    with using_threads(2):
+        assert mean_time(1000) == pytest.approx(0.004, rel=0.01)
+        seconds[2] = 0.3
+        assert mean_time(10_000) == pytest.approx(0.008, rel=0.05)
+        seconds[2] = 0.004
+        mean_time(2000)
+        assert mean_time(1000) == pytest.approx(0.004)

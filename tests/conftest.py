@@ -1,0 +1,42 @@
+import shlex
+
+import hypothesis
+import pytest
+from support import TINY
+
+import run
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def sackit(capsys):
+    """Runs a command line in this process, checks its status, and returns what it printed."""
+
+    def command(flags, status=0):
+        capsys.readouterr()
+        actual = run.main(shlex.split(flags))
+        printed = "".join(capsys.readouterr())
+        assert actual == status, printed
+        return printed
+
+    return command
+
+
+@pytest.fixture
+def train(sackit, tmp_path):
+    """Trains a tiny run, and returns its folder."""
+
+    def command(flags=""):
+        printed = sackit(f"{TINY} {flags}")
+        return tmp_path / printed.split("Writing to ")[1].splitlines()[0]
+
+    return command

@@ -1,0 +1,56 @@
+"""Faults while running end with status 1, name env and frame, and leave no process behind."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+from support import TINY, alive, checkpoint, children, eventually, read_until, start
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def faulty(fault, at=90):
+    options = json.dumps({"fault": fault, "at": at})
+    return f"{TINY} -env toy_envs:Faulty-v0 --env_kwargs '{options}' -frames 900 -info faulty"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("fault", "vector", "message"),
+    [
+        (
+            "observation",
+            "sync",
+            "frame 178: training env 0 returned a non-finite observation (nan at position 2)",
+        ),
+        ("reward", "process", "frame 178: training env 0 returned a non-finite reward (inf)"),
+        ("raise", "sync", "frame 178: training env 0 raised ValueError: the robot fell over"),
+        ("raise", "process", "frame 178: training env 0 raised ValueError: the robot fell over"),
+        ("die", "process", "frame 178: the process of training env 0 died (exit status 7)"),
+        ("loss", "sync", "a loss became non-finite"),
+    ],
+)
+def test_a_fault_stops_the_run_and_keeps_the_last_checkpoint(sackit, fault, vector, message):
+    before = children(os.getpid())
+    printed = sackit(f"{faulty(fault)} -w 2 --vector {vector} --checkpoint_every 170", status=1)
+    assert message in printed
+    assert re.search(r"error: toy_envs:Faulty-v0 at frame \d+", printed)
+    assert "The checkpoint of frame 170 is kept: --resume runs/faulty" in printed
+    assert checkpoint("runs/faulty")["loop"]["frames"] == 170
+    assert children(os.getpid()) == before
+
+
+def test_a_fault_in_evaluation_is_named_as_such(sackit):
+    assert "frame 0: evaluation env 0 raised" in sackit(f"{faulty('raise', 3)} --vector sync", 1)
+
+
+@linux_only
+def test_workers_die_with_a_killed_parent_even_inside_an_env_that_hangs():
+    with start(f"{faulty('hang')} -w 2 --vector process") as process:
+        read_until(process, "hanging")
+        workers = children(process.pid)
+        process.kill()
+    assert len(workers) == 2
+    assert eventually(lambda: not any(map(alive, workers)))

@@ -1,0 +1,129 @@
+import errno
+import os
+import random
+import signal
+import time
+
+import pytest
+from support import EVERYTHING, TINY, checkpoint, curves, finish, read_until, rows, start, weights
+
+from agents.runners.schedule import Schedule
+from agents.runners.sync import SyncLoop
+
+OFTEN = "-eval_every 70 --checkpoint_every 110 --log_every 30"
+
+
+def outcome(folder):
+    return weights(folder), rows(folder), curves(folder)
+
+
+@pytest.fixture
+def interrupt(sackit, monkeypatch):
+    """Runs until the step that starts at a frame, and stops there as the second Ctrl-C does."""
+
+    def command(flags, frame):
+        step = SyncLoop.step
+
+        def stopping(loop, progress):
+            if loop.frames >= frame:
+                raise KeyboardInterrupt
+            step(loop, progress)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(SyncLoop, "step", stopping)
+            sackit(flags, status=130)
+
+    return command
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-w 3 -repm 150",
+        "--tuned 0 --updates 0.3",
+        "-env HopperBulletEnv-v0",
+        "-env CartPole-v1 -w 2",
+    ],
+)
+def test_a_broken_run_ends_exactly_like_an_unbroken_one(train, sackit, interrupt, flags):
+    flags = f"{EVERYTHING} {OFTEN} -frames 400 {flags}"
+    interrupt(f"{TINY} {flags} -info broken", 90)
+    interrupt("--resume runs/broken", 300)
+    assert "new episodes" not in sackit("--resume broken")
+    assert outcome("runs/broken") == outcome(train(flags))
+
+
+def test_sigkill_at_random_moments_loses_nothing(train):
+    """SACKIT_KILLS=20 gives the long form."""
+    kills, moments = int(os.environ.get("SACKIT_KILLS", 3)), random.Random(0)
+    flags = f"{EVERYTHING} {OFTEN} -w 3 -frames {900 * kills + 600}"
+    for kill in range(kills):
+        with start("--resume runs/killed" if kill else f"{TINY} {flags} -info killed") as process:
+            read_until(process, "updates per frame")
+            time.sleep(moments.uniform(0, 0.4))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    finish(start("--resume runs/killed"))
+    assert outcome("runs/killed") == outcome(train(flags))
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_saves_the_very_frame_and_a_second_writer_is_refused(train, sackit, stop, status):
+    flags = "-w 2 -per 1 -frames 4000 -eval_every 100"
+    process = start(f"{TINY} {flags} -info stopped --vector process", start_new_session=True)
+    read_until(process, "frame  200/")
+    process.send_signal(signal.SIGSTOP)
+    assert "Another process is writing" in sackit("--resume stopped --vector sync", status=2)
+    os.killpg(process.pid, stop)
+    process.send_signal(signal.SIGCONT)
+    printed = finish(process, status)
+    frames = checkpoint("runs/stopped")["loop"]["frames"]
+    assert 200 <= frames < 4000
+    assert f"Stopped at frame {frames}. To continue: --resume runs/stopped" in printed
+    sackit("--resume stopped --vector sync")
+    assert outcome("runs/stopped") == outcome(train(flags))
+
+
+def test_a_finished_run_extends_to_what_a_longer_one_would_be(train, sackit):
+    folder = train("-frames 100 -eval_every 50")
+    assert "It has finished" in sackit(f"--resume {folder}")
+    sackit(f"--resume {folder} -frames 200")
+    assert outcome(folder) == outcome(train("-frames 200 -eval_every 50"))
+
+
+def test_the_first_command_can_be_typed_again_with_resume(train, sackit):
+    folder = train("-env Pendulum-v0 -info again")
+    sackit(f"{TINY} -env Pendulum-v0 -info again --resume {folder} -frames 70")
+    assert [row["frame"] for row in rows(folder)] == [0, 60, 70]
+
+
+def test_schedules_never_move_backwards_when_a_run_is_extended():
+    schedule = Schedule(100)
+    schedule.retarget(50, 550)
+    assert [schedule.fraction(frame) for frame in (50, 300, 550, 552)] == [0.5, 0.75, 1, 1]
+
+
+def test_an_env_that_is_not_deterministic_starts_new_episodes_and_says_so(train, sackit):
+    folder = train("""-env toy_envs:Unseeded-v0 -n_step 3 --env_kwargs '{"length": 25}'""")
+    assert "starts new episodes" in sackit(f"--resume {folder} -frames 85")
+    # Every step has its row, those of the abandoned episode too, and none spans the break.
+    replay = checkpoint(folder)["loop"]["trainer"]["replay"]
+    assert replay["added"] == 85
+    assert replay["rows"][0][57:61, -1] == pytest.approx([0.99**k for k in (3, 2, 1, 3)])
+
+
+def test_a_full_disk_keeps_the_last_good_checkpoint(train, sackit, monkeypatch):
+    folder = train()
+    before = (folder / "checkpoint.npz").read_bytes()
+
+    def full(file, array, allow_pickle):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("numpy.lib.format.write_array", full)
+        assert "No space left on device" in sackit(f"--resume {folder} -frames 90", status=1)
+    assert (folder / "checkpoint.npz").read_bytes() == before
+    assert not list(folder.glob("*.partial"))
+    sackit(f"--resume {folder}")
+    assert [row["frame"] for row in rows(folder)] == [0, 60, 90]
