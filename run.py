@@ -10,7 +10,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -142,20 +142,36 @@ def build_evaluator(settings: api.Settings, group: api.Group, actor: nn.Module) 
     return api.Evaluator(group, act, settings.seed, settings.eval_runs, settings.eval_max_steps)
 
 
+def build_sync_loop(
+    settings: api.Settings, groups: list[api.Group], learner: api.SAC, index: int = 0
+) -> api.SyncLoop:
+    rollout = build_rollout(settings, groups, learner.actor, index)
+    trainer = build_trainer(settings, groups[0].task, learner, index)
+    return api.SyncLoop(rollout, trainer, settings.learning_starts)
+
+
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
     """A whole run, ready to start. `stack` closes its envs and processes."""
     settings = request.settings_from(request.with_config(given))
     if "env" not in given:
-        api.announce_import(settings.env, settings.config or settings.resume)
+        api.announce_import(settings, settings.config or settings.resume)
     evaluation_env, settings = api.open_evaluation_env(stack, settings)
     task = evaluation_env.task
     api.check_machine(settings, task.observation_size, task.action_size)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
     learner = build_learner(settings, task)
-    groups = api.open_training_envs(stack, settings, evaluation_env)
-    rollout = build_rollout(settings, groups, learner.actor)
-    trainer = build_trainer(settings, task, learner)
-    loop = api.SyncLoop(rollout, trainer, settings.learning_starts, stop)
+    parts = api.importable_name(__name__)  # other processes build theirs with this file too
+    loop: api.Loop
+    if settings.hogwild:
+        loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, parts)))
+    elif settings.actors:
+        ray = stack.enter_context(api.connected(settings.ray_address, parts))
+        settings = api.settle_actors(ray, settings, evaluation_env, parts)
+        trainer = build_trainer(settings, task, learner)
+        loop = stack.enter_context(closing(api.ApexLoop(ray, settings, trainer, parts)))
+    else:
+        groups = api.open_training_envs(stack, settings, evaluation_env)
+        loop = build_sync_loop(settings, groups, learner)
     evaluator = build_evaluator(settings, evaluation_env, learner.actor)
     return api.Supervisor(settings, loop, learner, evaluator, stop)
 

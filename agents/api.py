@@ -1,6 +1,7 @@
 """What run.py and the scripts use from this folder, under one import. It loads torch."""
 
 # ruff: noqa: F401
+from .child import importable_name
 from .collectors.group import Group
 from .collectors.make import make_env
 from .collectors.task import Task
@@ -12,13 +13,18 @@ from .protocols import Batch
 from .quantile import QuantileReturn
 from .records.policy_file import original_env, read_policy
 from .records.settings import Settings
+from .runners.actor_count import settle_actors
+from .runners.apex import ApexLoop
+from .runners.cluster import connected
+from .runners.envs import announce_import, open_evaluation_env, open_training_envs
 from .runners.evaluation import Evaluator
-from .runners.launch import open_evaluation_env, open_training_envs, see_through
+from .runners.hogwild import HogwildLoop
+from .runners.launch import see_through
 from .runners.machine import check_machine, pick_threads, using_threads
-from .runners.playback import announce_import, load_weights, open_playback, play
+from .runners.playback import load_weights, open_playback, play
 from .runners.rollout import Rollout
 from .runners.stop import Stop
-from .runners.supervisor import Supervisor
+from .runners.supervisor import Loop, Supervisor
 from .runners.sync import SyncLoop
 from .runners.trainer import Replay, Trainer
 from .sac import SAC

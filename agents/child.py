@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .wire import Channel
@@ -23,9 +24,9 @@ BOOTSTRAP = (
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def module_name(function: Callable[..., object]) -> str:
-    """The name under which another process can import the module that defines `function`."""
-    module = sys.modules[function.__module__]
+def importable_name(name: str) -> str:
+    """The name by which another process can import a module, even if it is `__main__` here."""
+    module = sys.modules[name]
     return module.__spec__.name if module.__spec__ else Path(str(module.__file__)).stem
 
 
@@ -33,7 +34,7 @@ class Child:
     def __init__(
         self, function: Callable[[Channel], None], threads: int = 1, pass_fds: Sequence[int] = ()
     ) -> None:
-        target = [module_name(function), function.__name__, str(os.getpid())]
+        target = [importable_name(function.__module__), function.__name__, str(os.getpid())]
         self.process = subprocess.Popen(
             [
                 sys.executable,
@@ -58,13 +59,19 @@ class Child:
         status = self.process.returncode
         return f"killed by signal {-status}" if status < 0 else f"exit status {status}"
 
+    def hang_up(self) -> None:
+        """Asks it to end."""
+        with suppress(OSError):
+            self.channel.writer.close()
+
     def close(self) -> None:
-        self.channel.close()
+        self.hang_up()
         try:
             self.process.wait(timeout=2)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
+        self.channel.close()
 
 
 def enter(module: str, function: str, parent: str) -> None:

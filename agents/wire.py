@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from .errors import Diverged, EnvError, RunError, UserError
 from .trees import array_hook, split_arrays
 
 LENGTHS = struct.Struct("<II")
@@ -21,6 +22,16 @@ DTYPES = ("<f4", "<f8", "<i8")
 
 class BadMessage(ConnectionError):
     """The other side does not speak this protocol."""
+
+
+def error_message(error: UserError | RunError) -> dict[str, str]:
+    return {"error": str(error), "kind": type(error).__name__}
+
+
+def raise_if_error(message: dict[str, Any]) -> None:
+    if "error" in message:
+        kinds = {kind.__name__: kind for kind in (UserError, EnvError, Diverged)}
+        raise kinds.get(message["kind"], RunError)(message["error"])
 
 
 class Channel:

@@ -52,8 +52,11 @@ def start(command, script="run.py", **options):
     """Starts one of the project's scripts as a user would, with both streams in one pipe."""
     return subprocess.Popen(
         [sys.executable, str(ROOT / script), *shlex.split(command)],
-        **{"env": ENVIRONMENT} | options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-    )  # fmt: skip
+        **{"env": ENVIRONMENT} | options,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
 
 
 def finish(process, status=0):

@@ -10,14 +10,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..errors import RunError
+from ..errors import EnvError
 from ..seeds import derive_seed
 from .make import describe_error, make_env
 from .task import Task
-
-
-class EnvError(RunError):
-    """An env raised, died, or returned something unusable. The runner adds name and frame."""
 
 
 class Start(NamedTuple):
@@ -54,7 +50,7 @@ class Group(Protocol):
 
 
 class LocalGroup:
-    kind = "sync"
+    kind = "in this process"
 
     def __init__(
         self, name: str, kwargs: dict[str, Any], count: int = 1, render_mode: str | None = None

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,24 @@ from .process import ProcessGroup
 
 # Seconds per vector step above which overlapping it with the update outweighs the messages.
 WORTH_A_PROCESS = 1e-3
+
+
+class Load(NamedTuple):
+    """What the learner asks of the machine."""
+
+    cores: int  # that there are
+    threads: int  # of the update
+    update_seconds: float  # per vector step, roughly
+
+
+def useful_processes(env_seconds: float, load: Load) -> int:
+    """For a vector step that takes `env_seconds` in one process. 0 means staying in this one."""
+    if load.cores == 1 or env_seconds < WORTH_A_PROCESS:
+        return 0
+    if env_seconds > load.update_seconds:
+        return load.cores
+    # A process that takes a core from one of the update's threads stalls all of them.
+    return max(0, load.cores - load.threads)
 
 
 def split(count: int, parts: int) -> list[int]:
@@ -41,14 +60,14 @@ def open_groups(
     probe: Group,
     count: int,
     vector: str,
-    cores: int,
+    load: Load,
     say: Callable[[str], None],
 ) -> list[Group]:
     """`probe` is a spare env of the same kind. `stack` closes the groups."""
     name, kwargs = probe.task.name, probe.task.kwargs
     shares = [1] * count if vector == "process" else []
-    if vector == "auto" and cores > 1 and count * step_seconds(probe) > WORTH_A_PROCESS:
-        shares = split(count, cores)
+    if vector == "auto":
+        shares = split(count, useful_processes(count * step_seconds(probe), load))
     if shares:
         try:
             with ExitStack() as attempt:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..child import Child
-from ..errors import RunError
+from ..errors import EnvError, RunError
 from ..wire import Channel
-from .group import EnvError, LocalGroup
+from .group import LocalGroup
 from .worker import DistantGroup, serve
 
 
@@ -14,7 +14,7 @@ def work(channel: Channel) -> None:
 
 
 class ProcessGroup(DistantGroup):
-    kind = "process"
+    kind = "in subprocesses"
 
     def __init__(self, name: str, kwargs: dict[str, Any], count: int = 1) -> None:
         self.child = Child(work)

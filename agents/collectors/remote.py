@@ -10,17 +10,13 @@ import secrets
 import socket
 from typing import Any
 
-from ..errors import RunError, UserError
+from ..errors import ContactLost, RunError, UserError
 from ..wire import Channel
 from .worker import DistantGroup
 
 PROTOCOL = "sackit-env-1"
 TOKEN_VARIABLE = "SACKIT_TOKEN"
 LARGEST_GREETING = 1024
-
-
-class ServerLost(RunError):
-    """Nothing is wrong with the run itself, so it is worth a checkpoint."""
 
 
 def proof(role: str, challenge: str) -> str:
@@ -39,7 +35,7 @@ def channel_over(connection: socket.socket) -> Channel:
 
 
 class RemoteGroup(DistantGroup):
-    kind = "remote"
+    kind = "on env servers"
 
     def __init__(
         self, address: str, name: str | None, kwargs: dict[str, Any], count: int, timeout: float
@@ -79,4 +75,4 @@ class RemoteGroup(DistantGroup):
         what = f"was lost ({error})"
         if isinstance(error, TimeoutError):
             what = f"was silent for {self.timeout:g} s (--remote_timeout)"
-        return ServerLost(f"the env server at {self.address} {what}")
+        return ContactLost(f"the env server at {self.address} {what}")

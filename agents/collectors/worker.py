@@ -14,11 +14,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunError, UserError
-from ..wire import BadMessage, Channel
-from .group import EnvError, LocalGroup, Outcome, Start
+from ..wire import BadMessage, Channel, error_message, raise_if_error
+from .group import LocalGroup, Outcome, Start
 from .task import Task
-
-ERRORS = {kind.__name__: kind for kind in (UserError, RunError, EnvError)}
 
 
 def serve(channel: Channel, open_group: Callable[[dict[str, Any]], LocalGroup]) -> None:
@@ -29,7 +27,7 @@ def serve(channel: Channel, open_group: Callable[[dict[str, Any]], LocalGroup]) 
             while True:
                 channel.send({"result": _answer(group, channel.receive())})
     except (UserError, RunError) as error:
-        channel.send({"error": str(error), "kind": type(error).__name__})
+        channel.send(error_message(error))
 
 
 def _answer(group: LocalGroup, request: dict[str, Any]) -> Any:
@@ -92,8 +90,7 @@ class DistantGroup:
             message = self.channel.receive()
         except OSError as error:
             raise self.lost(error) from None
-        if "error" in message:
-            raise ERRORS.get(message["kind"], RunError)(message["error"])
+        raise_if_error(message)
         return message["result"]
 
     def lost(self, error: OSError) -> RunError:

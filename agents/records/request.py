@@ -12,7 +12,17 @@ from .config import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
 
-CONFLICTS = [("saved_model", "resume"), ("alpha", "target_entropy")]
+# Flags that cannot both differ from their defaults, and flags that make sense only with another.
+CONFLICTS = [
+    ("saved_model", "resume"),
+    ("alpha", "target_entropy"),
+    ("hogwild", "actors"),
+    ("hogwild", "remote"),
+    ("hogwild", "device"),
+    ("actors", "remote"),
+    ("remote", "render_evals"),
+]
+NEEDS = [("ray_address", "actors"), ("actor_cpus", "actors"), ("hold_ratio", "actors")]
 
 
 def exit_status(command: Callable[[], int | None]) -> int:
@@ -53,16 +63,32 @@ def with_config(given: dict[str, Any]) -> dict[str, Any]:
 
 def settings_from(given: dict[str, Any]) -> Settings:
     settings = Settings(**given)
+    if settings.remote and "env" not in given:
+        settings = replace(settings, env="")  # whatever the servers serve
     if settings.resume and not settings.saved_model:
         folder = find_run(settings.resume, settings.runs_dir)
         stored = Settings(**read_config(folder / "config.json"))
         settings = replace(replace(stored, **given), resume=str(folder))
         # The env is compared later, once an old id has been mapped to today's.
         refuse_changes(stored, replace(settings, env=stored.env))
-    for first, second in CONFLICTS:
-        if getattr(settings, first) is not None and getattr(settings, second) is not None:
-            raise UserError(f"--{first} and --{second} conflict. Leave one of them out.")
+    refuse_conflicts(settings)
     return settings
+
+
+def refuse_conflicts(settings: Settings) -> None:
+    defaults = Settings()
+    used = {name for name in FLAGS if getattr(settings, name) != getattr(defaults, name)}
+    for first, second in CONFLICTS:
+        if {first, second} <= used:
+            raise UserError(f"--{first} and --{second} conflict. Leave one of them out.")
+    for first, second in NEEDS:
+        if first in used and second not in used:
+            raise UserError(f"--{first} has no effect without --{second}. Add it, or drop both.")
+    for mode in used & {"hogwild", "actors", "remote"}:
+        if settings.vector == "process":
+            raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
+    if settings.hogwild and settings.threads not in ("auto", 1):
+        raise UserError("--threads conflicts with --hogwild, whose workers have one thread each.")
 
 
 def find_run(name: str, runs_dir: str) -> Path:
@@ -77,7 +103,8 @@ def find_run(name: str, runs_dir: str) -> Path:
 def refuse_changes(stored: Settings, wanted: Settings) -> None:
     for name, flag in FLAGS.items():
         old, new = getattr(stored, name), getattr(wanted, name)
-        if old != new and not flag.metadata["may_change"]:
+        leaves_mode = name == "actors" and bool(old) != bool(new)
+        if old != new and (leaves_mode or not flag.metadata["may_change"]):
             raise UserError(
                 f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "
                 "Leave it as it was, or start a new run from the same flags with --config RUN."

@@ -7,6 +7,7 @@ from typing import Any
 
 from .values import (
     Parser,
+    addresses,
     choice,
     count,
     device,
@@ -109,6 +110,24 @@ class Settings:
         "auto", or_auto(count(1, 1024)), "CPU threads of the update", may_change=True)
     device: str = flag("cpu", device, "where the networks are: cpu, cuda, cuda:N or mps")
     tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", may_change=True)
+
+    hogwild: int = flag(
+        0, count(0, 1024), "processes that update shared weights without locks",
+        heading="scaling out")
+    actors: int | str = flag(0, or_auto(count(0, 1e5)), "Ape-X actors on Ray", may_change=True)
+    actor_cpus: float = flag(
+        1.0, number(0.001, 1), "CPUs that Ray reserves for each actor", may_change=True)
+    actor_refresh: int = flag(400, count(1), "an actor's frames between fresh weights")
+    hold_ratio: bool = flag(
+        True, switch, "make actors and learner wait for each other; 0 lets both run free",
+        may_change=True)
+    ray_address: str | None = flag(
+        None, name, "a Ray cluster to join", unset="start Ray here", may_change=True)
+    remote: str | None = flag(
+        None, addresses, "env servers, as HOST:PORT[,HOST:PORT...]", may_change=True)
+    remote_timeout: float = flag(
+        60.0, number(0, 1e6, above=True), "seconds to wait for a silent env server",
+        may_change=True)
     # fmt: on
 
     @property

@@ -94,6 +94,14 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
+def addresses(text: str) -> str:
+    parts = [part.strip() for part in text.split(",")]
+    matches = [re.fullmatch(r"(?:[\w.-]+|\[[\w:%.]+\]):(\d{1,5})", part) for part in parts]
+    if not all(match and 0 < int(match[1]) < 2**16 for match in matches):
+        raise ValueError("HOST:PORT, or several with commas between")
+    return ",".join(parts)
+
+
 def device(text: str) -> str:
     if not re.fullmatch(r"cpu|(cuda|mps)(:\d+)?", text.strip().lower()):
         raise ValueError("cpu, cuda, cuda:N or mps")

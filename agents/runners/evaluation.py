@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..collectors.group import Group, Start
+from ..errors import Diverged
 from ..records.progress import say
-from .trainer import Diverged
 
 FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
 
@@ -37,7 +37,7 @@ class Evaluator:
                     return None
                 actions = self.act(observation[None])
                 if np.isnan(actions).any():
-                    raise Diverged("an action")
+                    raise Diverged("an action became non-finite")
                 group.send(actions)
                 [(observation, reward, terminated, truncated, _)] = group.receive()
                 total += reward

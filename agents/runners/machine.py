@@ -9,11 +9,13 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
+from ..collectors.placement import Load
 from ..errors import UserError
 from ..records.settings import Settings
 from ..tuned.threads import use_threads
 
 WORK_PER_THREAD = 4_000_000  # multiply-adds of one hidden layer that are worth another thread
+SECONDS_PER_WORK = 5e-10  # of a whole update on one thread, per such multiply-add
 
 
 def _cgroup(*names: str) -> list[float]:
@@ -64,11 +66,21 @@ def check_machine(settings: Settings, observation_size: int, action_size: int) -
 
 
 def pick_threads(settings: Settings) -> int:
+    if settings.hogwild:
+        return 1
     if isinstance(settings.threads, int):
         return settings.threads
     useful = 1 + settings.batch * settings.layer_size**2 // WORK_PER_THREAD
     threads = min(useful, usable_cores(), 16)
     return max(1, threads - threads % 2)  # the twin critics split evenly
+
+
+def learner_load(settings: Settings) -> Load:
+    threads = pick_threads(settings)
+    work = settings.updates * settings.batch * settings.layer_size**2 * (3 if settings.d2rl else 1)
+    if settings.device != "cpu":
+        return Load(usable_cores(), 1, 0.0)
+    return Load(usable_cores(), threads, work * SECONDS_PER_WORK / threads)
 
 
 @contextmanager

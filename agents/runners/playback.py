@@ -7,15 +7,15 @@ from typing import Any
 
 from torch import nn
 
-from ..collectors.group import EnvError, Group
+from ..collectors.group import Group
 from ..collectors.task import Task
 from ..errors import RunError, UserError
 from ..records.flags import shown
 from ..records.policy_file import SavedPolicy, original_env
 from ..records.progress import say
 from ..records.settings import Settings
+from .envs import announce_import, open_evaluation_env
 from .evaluation import Evaluator
-from .launch import open_evaluation_env
 
 
 def open_playback(
@@ -32,15 +32,10 @@ def open_playback(
     if "env" not in given:
         if saved.task is None:
             settings = replace(settings, env=original_env(saved.path))
-        announce_import(settings.env, saved.path)
+        announce_import(settings, saved.path)
     elif "env_kwargs" not in given and given["env"] != saved.flags.get("env"):
         settings = replace(settings, env_kwargs={})  # they were meant for another env
     return open_evaluation_env(stack, settings)
-
-
-def announce_import(env: str, source: object) -> None:
-    if ":" in env:
-        say(f"Importing the module {env.rpartition(':')[0]}, as {source} asks.")
 
 
 def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
@@ -63,7 +58,7 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
 def play(evaluator: Evaluator) -> None:
     try:
         returns = evaluator()
-    except EnvError as error:
+    except RunError as error:
         raise RunError(f"{evaluator.group.task.name}: {error}.") from error
     assert returns is not None
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)

@@ -8,9 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..collectors.group import EnvError
-from ..collectors.remote import ServerLost
-from ..errors import RunError, UserError
+from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..records.config import stored_flags
 from ..records.logs import Logs
@@ -21,9 +19,9 @@ from ..records.settings import Settings
 from ..sac import SAC
 from ..state import learner_tensors, load_arrays, to_arrays
 from .evaluation import Evaluator
+from .goal import Goal
 from .schedule import Schedule
 from .stop import Stop
-from .trainer import Diverged
 
 
 class Loop(Protocol):
@@ -34,14 +32,14 @@ class Loop(Protocol):
     @property
     def updates(self) -> int: ...
 
-    def advance(self, until: int, limit: int, schedule: Schedule) -> None:
-        """Trains up to frame `until`, or a stop. Other processes may run on as far as `limit`."""
+    def advance(self, goal: Goal) -> None: ...
 
     def scalars(self) -> dict[str, float]: ...
 
-    def state(self) -> dict[str, Any]: ...
+    def state(self, folder: Path) -> dict[str, Any]:
+        """Other processes are brought to a halt, and may write their own files in `folder`."""
 
-    def load_state(self, state: dict[str, Any]) -> None: ...
+    def load_state(self, state: dict[str, Any], folder: Path) -> None: ...
 
 
 @dataclass
@@ -88,7 +86,7 @@ class Supervisor:
                 )
             self.schedule.retarget(self.ledger.saved, settings.frames)
             load_arrays(learner_tensors(self.learner), state["learner"])
-            self.loop.load_state(state["loop"])
+            self.loop.load_state(state["loop"], folder)
             self.log_state = state["logs"]
         if (folder / "best.pt").exists():  # it may be newer than the checkpoint
             best = read_policy(folder / "best.pt").eval_return
@@ -104,11 +102,13 @@ class Supervisor:
             self.logs.settings(self.loop.frames, stored_flags(self.settings))
             try:
                 self.train()
-            except (EnvError, Diverged, ServerLost) as error:
-                if isinstance(error, ServerLost):
+            except (EnvError, Diverged, ContactLost) as error:
+                if isinstance(error, ContactLost):
                     self.checkpoint()
+                hint = " Lower the learning rates, or scale the env's numbers down."
                 raise RunError(
-                    f"{self.task.name} at frame {self.loop.frames}: {error}.\n"
+                    f"{self.task.name} at frame {self.loop.frames}: {error}."
+                    f"{hint if isinstance(error, Diverged) else ''}\n"
                     f"The checkpoint of frame {self.ledger.saved} is kept: --resume {folder}"
                 ) from error
 
@@ -128,7 +128,9 @@ class Supervisor:
             else:
                 log = next_multiple(ledger.logged, settings.log_every)
                 start = time.perf_counter()
-                loop.advance(min(log, checkpoint, evaluation), evaluation, self.schedule)
+                loop.advance(
+                    Goal(min(log, checkpoint, evaluation), evaluation, self.schedule, self.stop)
+                )
                 ledger.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
@@ -177,11 +179,11 @@ class Supervisor:
         actor, frame = self.learner.actor, self.loop.frames
         save_policy(self.folder / name, actor, self.settings, self.task, frame=frame, **facts)
 
-    def state(self) -> dict[str, Any]:
-        loop_state = self.loop.state()  # first: it brings other processes to a halt
+    def state(self, folder: Path) -> dict[str, Any]:
+        loop_state = self.loop.state(folder)  # first, so that the weights hold still
         tensors = learner_tensors(self.learner)
         if any(tensor.isnan().any() for tensor in tensors.values()):
-            raise Diverged("a weight")
+            raise Diverged("a weight became non-finite")
         return {
             "flags": stored_flags(self.settings),
             "schedule": asdict(self.schedule),
@@ -190,7 +192,7 @@ class Supervisor:
         }
 
     def checkpoint(self) -> None:
-        state = self.state()
+        state = self.state(self.folder)
         self.log()
         now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
         state |= {"ledger": asdict(self.ledger) | now, "logs": self.logs.state()}

@@ -4,23 +4,21 @@ The order is the same wherever the envs run. So stepping overlaps learning, and 
 depend on the collector.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..records.progress import say
+from .goal import Goal
 from .rollout import Rollout
-from .schedule import Schedule
-from .stop import Stop
 from .trainer import Trainer
 
 
 class SyncLoop:
-    def __init__(
-        self, rollout: Rollout, trainer: Trainer, learning_starts: int, stop: Stop | None = None
-    ) -> None:
+    def __init__(self, rollout: Rollout, trainer: Trainer, learning_starts: int) -> None:
         self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
-        self.learning_starts, self.stop = learning_starts, stop or Stop()
+        self.learning_starts = learning_starts
         self.kind = self.collector.groups[0].kind
         self.frames = 0
         self.episodes: list[tuple[int, float]] = []
@@ -30,9 +28,9 @@ class SyncLoop:
     def updates(self) -> int:
         return self.trainer.updates
 
-    def advance(self, until: int, limit: int, schedule: Schedule) -> None:
-        while self.frames < until and not self.stop.signal:
-            self.step(schedule.fraction(self.frames))
+    def advance(self, goal: Goal) -> None:
+        while goal.pending(self.frames):
+            self.step(goal.schedule.fraction(self.frames))
 
     def step(self, progress: float) -> None:
         collector, trainer = self.collector, self.trainer
@@ -52,11 +50,11 @@ class SyncLoop:
     def scalars(self) -> dict[str, float]:
         return self.trainer.scalars()
 
-    def state(self) -> dict[str, Any]:
+    def state(self, folder: Path | None = None) -> dict[str, Any]:
         parts = {"rollout": self.rollout.state(), "trainer": self.trainer.state()}
         return parts | {"frames": self.frames, "unanswered": self.unanswered}
 
-    def load_state(self, state: dict[str, Any]) -> None:
+    def load_state(self, state: dict[str, Any], folder: Path | None = None) -> None:
         self.frames, self.unanswered = state["frames"], state["unanswered"]
         self.trainer.load_state(state["trainer"])
         last_rows = self.rollout.load_state(state["rollout"])

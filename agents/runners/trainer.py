@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from ..errors import RunError
+from ..errors import Diverged
 from ..sac import SAC
 
 TAGS = {
@@ -17,15 +17,6 @@ TAGS = {
     "entropy": "policy/entropy",
     "q": "policy/Q",
 }
-
-
-class Diverged(RunError):
-    """The runner adds the env's name and the frame."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(
-            f"{what} became non-finite (lower the learning rates or the rewards' scale)"
-        )
 
 
 class Replay(Protocol):
@@ -65,7 +56,7 @@ class Trainer:
         *batch, indices = self.replay.sample(self.batch_size, progress)
         self.latest = self.update(*batch)
         if not math.isfinite(float(self.latest.critic_loss) + float(self.latest.actor_loss)):
-            raise Diverged("a loss")
+            raise Diverged("a loss became non-finite")
         self.replay.update_priorities(indices, self.latest.td_errors)
         self.updates += 1
 

@@ -5,7 +5,8 @@ allocation. A `Tape` watches one call, and from then on repeats only the arithme
 
 Python code inside the function therefore runs only now and then. A function that depends on
 running it (it reads a tensor's value, counts its calls, follows a schedule, or does not do the same
-thing each time) is called directly instead, with a warning. Copy with the other files of this folder.
+thing each time) is called directly instead, with a warning.
+Copy with the other files of this folder.
 """
 
 import warnings

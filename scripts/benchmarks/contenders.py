@@ -27,7 +27,7 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
     given = run.flags.parse_command_line(["-frames", "1e7", *flags.split()])
     supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
     loop = supervisor.loop
-    loop.advance(WARM_UP, WARM_UP, supervisor.schedule)
+    advance(supervisor, WARM_UP)
     if rows:
         fill(loop.trainer.replay, rows)
     seconds: Counter[str] = Counter()
@@ -45,8 +45,8 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
 
     def work(frames: int, stack: ExitStack = stack) -> dict[str, float]:
         seconds.clear()
-        before, goal = loop.frames, loop.frames + frames
-        loop.advance(goal, goal, supervisor.schedule)
+        before = loop.frames
+        advance(supervisor, frames)
         facts = {"amount": loop.frames - before}
         tape = getattr(getattr(loop, "trainer", None), "update", None)
         if hasattr(tape, "program"):
@@ -54,6 +54,13 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         return facts | {part: total / frames for part, total in seconds.items()}
 
     return work
+
+
+def advance(supervisor: Any, frames: int) -> None:
+    from agents.runners.goal import Goal
+
+    until = supervisor.loop.frames + frames
+    supervisor.loop.advance(Goal(until, until, supervisor.schedule, supervisor.stop))
 
 
 def timed(call: Callable[..., Any], seconds: Any, part: str) -> Callable[..., Any]:
@@ -104,7 +111,8 @@ def rltools(env: str, width: int, batch: int) -> Work:
     from rltools import SAC
 
     module = SAC(
-        lambda: RescaleAction(make_env(env, {})[0], np.float32(-1), np.float32(1)), enable_evaluation=False,
+        lambda: RescaleAction(make_env(env, {})[0], np.float32(-1), np.float32(1)),
+        enable_evaluation=False,
         interface_name=f"sackit_{env.split('-')[0]}_{width}_{batch}", STEP_LIMIT=1_000_000,
         ACTOR_BATCH_SIZE=batch, CRITIC_BATCH_SIZE=batch, ACTOR_HIDDEN_DIM=width,
         CRITIC_HIDDEN_DIM=width, N_WARMUP_STEPS=WARM_UP, OPTIMIZER_ALPHA=3e-4,
@@ -178,13 +186,15 @@ def checkpoints(flags: str, rows: int) -> Work:
     stack, folder = ExitStack(), tempfile.TemporaryDirectory()
     given = run.flags.parse_command_line(flags.split())
     supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
-    supervisor.loop.advance(WARM_UP + 10, 0, supervisor.schedule)
+    advance(supervisor, WARM_UP + 10)
     fill(supervisor.loop.trainer.replay, rows)
     before = resident_bytes("VmHWM")
 
     def work(count: int, stack: ExitStack = stack) -> dict[str, float]:
         for _ in range(count):
-            save_checkpoint(Path(folder.name, "checkpoint.npz"), supervisor.state())
+            save_checkpoint(
+                Path(folder.name, "checkpoint.npz"), supervisor.state(Path(folder.name))
+            )
         return {"memory": resident_bytes("VmHWM") / before}
 
     return work

@@ -13,6 +13,7 @@ from agents.errors import UserError
 from agents.seeds import derive_seed
 
 CLOCK = "toy_envs:Clock-v0"
+SPARE_CORE = placement.Load(cores=2, threads=1, update_seconds=1.0)
 
 
 def action(env, step):
@@ -78,6 +79,18 @@ def test_a_new_env_is_rebuilt_in_the_middle_of_an_episode(name):
         assert rebuilt.load_state(original.state())
 
 
+@pytest.mark.parametrize(
+    ("env_seconds", "cores", "threads", "processes"),
+    [(1e-4, 8, 2, 0), (5e-3, 8, 2, 6), (5e-3, 2, 2, 0), (0.05, 2, 2, 2), (0.05, 1, 1, 0)],
+)
+def test_auto_takes_spare_cores_or_all_when_the_env_dominates(
+    env_seconds, cores, threads, processes
+):
+    assert (
+        placement.useful_processes(env_seconds, placement.Load(cores, threads, 0.01)) == processes
+    )
+
+
 def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch):
     monkeypatch.setitem(
         gym.registry, "Here-v0", gym.envs.registration.EnvSpec("Here-v0", toy_envs.Reach)
@@ -85,7 +98,7 @@ def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch):
     monkeypatch.setattr(placement, "WORTH_A_PROCESS", 0)
     probe, said = LocalGroup("Here-v0", {}), []
     with ExitStack() as stack:
-        [group] = placement.open_groups(stack, probe, 2, "auto", 2, said.append)
-        assert (group.kind, group.count, len(said)) == ("sync", 2, 1)
+        [group] = placement.open_groups(stack, probe, 2, "auto", SPARE_CORE, said.append)
+        assert (group.kind, group.count, len(said)) == ("in this process", 2, 1)
         with pytest.raises(UserError, match="use -env module:Id, or use --vector sync"):
-            placement.open_groups(stack, probe, 1, "process", 2, said.append)
+            placement.open_groups(stack, probe, 1, "process", SPARE_CORE, said.append)

@@ -21,9 +21,9 @@ def parse(line):
 
 def test_the_originals_flags_have_the_originals_defaults():
     line = (
-        "-env Pendulum-v0 -per 0 -ere 0 -munchausen 0 -d2rl 0 -dist 0 -n_step 1 -w 1 -frames 100000 "
-        "-eval_every 5000 --render_evals 0 -eval_runs 1 -seed 0 -lr_a 3e-4 -lr_c 3e-4 -a None "
-        "-layer_size 256 -repm 1e6 -bs 256 -t 0.005 -g 0.99 --saved_model None"
+        "-env Pendulum-v0 -per 0 -ere 0 -munchausen 0 -d2rl 0 -dist 0 -n_step 1 -w 1 "
+        "-frames 100000 -eval_every 5000 --render_evals 0 -eval_runs 1 -seed 0 -lr_a 3e-4 "
+        "-lr_c 3e-4 -a None -layer_size 256 -repm 1e6 -bs 256 -t 0.005 -g 0.99 --saved_model None"
     )
     assert Settings(**parse(line)) == Settings()
 

@@ -156,11 +156,25 @@ OPERATIONS = {
     "a constant changed in place": lambda x: torch.zeros(4).add_(x[0, 0]),
     "sums over each axis": lambda x: [x.sum(0), x.sum(1), x.sum((0, 2)), x.mT.mean(1), x.mean()],
     "minima": lambda x: [x.amin(0), x.amin(1), *x.min(0), *x.min(2), x.amin(0, keepdim=True)],
-    "options": lambda x: [torch.add(x, x, alpha=3), torch.rsub(x, 1, alpha=2), x.clamp(min=0), x**3],
-    "other dtypes": lambda x: [x.double() * 0.1, (x >= 0) * 2, (x >= 0) + (x <= 1), (x >= 0).sum(1)],
-    "products": lambda x: [x[0].T @ x[1], x[0, :, :1] @ x[1, :1], torch.addmm(x[0, :, :3], x[0], x[1].T, beta=2)],
+    "options": lambda x: [
+        torch.add(x, x, alpha=3),
+        torch.rsub(x, 1, alpha=2),
+        x.clamp(min=0),
+        x**3,
+    ],
+    "other dtypes": lambda x: [
+        x.double() * 0.1,
+        (x >= 0) * 2,
+        (x >= 0) + (x <= 1),
+        (x >= 0).sum(1),
+    ],
+    "products": lambda x: [
+        x[0].T @ x[1],
+        x[0, :, :1] @ x[1, :1],
+        torch.addmm(x[0, :, :3], x[0], x[1].T, beta=2),
+    ],
     "clipping to tensors": lambda x: x.clamp(x[0] - 1, x[1] + 1),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

@@ -1,0 +1,85 @@
+"""Serves one kind of env to trainers over TCP: a thread and fresh envs for each connection."""
+
+import ipaddress
+import os
+import secrets
+import socket
+import socketserver
+import sys
+import threading
+from contextlib import closing
+from typing import Any
+
+from ..errors import UserError
+from .group import LocalGroup
+from .names import resolve
+from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, proof, proves
+from .worker import serve
+
+GREETING_SECONDS = 10
+MOST_CONNECTIONS = 64
+
+
+class EnvServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(
+        self, name: str, kwargs: dict[str, Any], host: str, port: int, most_envs: int = 256
+    ) -> None:
+        self.kwargs, self.most_envs = kwargs, most_envs
+        self.seats = threading.Semaphore(MOST_CONNECTIONS)
+        try:
+            self.address_family, _, _, _, address = socket.getaddrinfo(
+                host, port, type=socket.SOCK_STREAM
+            )[0]
+            exposed = not ipaddress.ip_address(address[0]).is_loopback
+            if exposed and not os.environ.get(TOKEN_VARIABLE):
+                raise UserError(
+                    f"Other machines can reach {host}, so it needs a shared token. Set "
+                    f"{TOKEN_VARIABLE} to the same long random text here and on the trainer."
+                )
+            with closing(LocalGroup(name, kwargs)) as trial:  # refuse a bad env before listening
+                self.name = trial.task.name
+            super().__init__(address, socketserver.BaseRequestHandler)  # type: ignore[arg-type]
+        except OSError as error:
+            message = f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
+            raise UserError(message) from None
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        if not self.seats.acquire(blocking=False):
+            return
+        try:
+            with closing(channel_over(request)) as channel:
+                request.settimeout(GREETING_SECONDS)
+                challenge = secrets.token_hex(16)
+                channel.send({"protocol": PROTOCOL, "challenge": challenge})
+                answer = channel.receive(LARGEST_GREETING)
+                if not proves(answer["proof"], "trainer", challenge):
+                    channel.send({"proof": None})
+                    raise PermissionError("wrong token")
+                channel.send({"proof": proof("server", answer["challenge"])})
+                request.settimeout(None)  # an evaluation env may sit idle for hours
+                serve(channel, self.open_group)
+        except Exception as error:
+            print(f"{client_address[0]}:{client_address[1]} left: {error!r}", file=sys.stderr)
+        finally:
+            self.seats.release()
+
+    def open_group(self, request: dict[str, Any]) -> LocalGroup:
+        """The trainer chooses only how many. It cannot make the server import or configure."""
+        if not self.serves(request["env"]) or request["kwargs"] not in ({}, self.kwargs):
+            raise UserError(
+                f"The env server serves {self.name} with the arguments {self.kwargs}. Leave -env "
+                "and --env_kwargs to the server, or start it with the ones that you want."
+            )
+        if not 1 <= request["count"] <= self.most_envs:
+            raise UserError(f"The env server allows {self.most_envs} envs. Raise its --most_envs.")
+        return LocalGroup(self.name, self.kwargs, request["count"])
+
+    def serves(self, name: str | None) -> bool:
+        if name is None or name.rpartition(":")[2] == self.name.rpartition(":")[2]:
+            return True
+        try:
+            return ":" not in name and resolve(name) == self.name  # an old id of the same env
+        except UserError:
+            return False

@@ -1,0 +1,163 @@
+"""Ape-X on Ray (arXiv 1803.00933): many actors collect, and one learner owns the replay.
+
+The learner asks for chunks, and no actor is ever asked for more than two at a time. That bounds
+the queues, and makes the actors wait when the learner is behind.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import ContactLost, EnvError, RunError, UserError
+from ..records.progress import say
+from ..records.settings import Settings
+from ..state import to_arrays
+from .apex_actor import Actor, Chunk, exploration_rate
+from .crew import CrewReturns
+from .goal import Goal
+from .trainer import Trainer
+
+CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
+RESTARTS = 3  # in a row, of an actor that never delivers
+SILENCE_SECONDS = 600
+FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no ratio is held
+
+
+@dataclass
+class Seat:
+    """One rung of the exploration ladder, and the actor that now holds it."""
+
+    index: int
+    handle: Any = None
+    asked: deque[Any] = field(default_factory=deque)  # chunks on their way
+    stale_frames: float = float("inf")  # asked for since it last got weights
+    failures: int = 0
+    lag: int = 0
+
+
+class ApexLoop:
+    def __init__(self, ray: Any, settings: Settings, trainer: Trainer, parts: str) -> None:
+        """`parts` names the module that builds them. Close this, to end the actors."""
+        self.ray, self.settings, self.trainer, self.parts = ray, settings, trainer, parts
+        self.count = int(settings.actors)
+        self.kind = f"in each of {self.count} Ray actors"
+        self.seats = [Seat(index) for index in range(self.count)]
+        self.steps = max(1, min(CHUNK_FRAMES, settings.actor_refresh) // settings.worker)
+        self.frames = self.asked_frames = self.serial = self.turn = 0
+        self.arrived: deque[list[Any]] = deque()  # the rows of each step not yet stored
+        self.weights: tuple[int, Any] = (-1, None)
+        self.episodes: list[tuple[int, float]] = []
+        self.returns = CrewReturns("actor", self.count)
+
+    @property
+    def updates(self) -> int:
+        return self.trainer.updates
+
+    def advance(self, goal: Goal) -> None:
+        settings, trainer = self.settings, self.trainer
+        heard = time.monotonic()
+        while goal.pending(self.frames):
+            warm = self.frames >= settings.learning_starts and len(trainer.replay) > 0
+            if self.arrived:
+                trainer.store(self.arrived.popleft())
+                self.frames += settings.worker
+                if warm and settings.hold_ratio:
+                    trainer.steps += 1 / self.count
+                    for _ in range(trainer.owed()):
+                        trainer.learn(goal.schedule.fraction(self.frames))
+                heard = time.monotonic()
+            elif time.monotonic() - heard > SILENCE_SECONDS:
+                raise ContactLost(
+                    f"no actor has answered for {SILENCE_SECONDS} s (see `ray status`)"
+                )
+            elif warm and not settings.hold_ratio:
+                deadline = time.monotonic() + FREE_SECONDS
+                while time.monotonic() < deadline:
+                    trainer.learn(goal.schedule.fraction(self.frames))
+                trainer.steps = trainer.updates / trainer.rate  # nothing is owed
+                self.gather(self.count, timeout=0)
+            else:
+                self.gather(1, timeout=0.2)
+
+    def gather(self, most: int, timeout: float) -> None:
+        """Takes in up to `most` finished chunks, from the actors in turn."""
+        for seat in self.seats:
+            self.ask(seat)
+        seats = self.seats[self.turn :] + self.seats[: self.turn]
+        oldest = {seat.asked[0]: seat for seat in seats}
+        ready, _ = self.ray.wait(list(oldest), num_returns=most, timeout=timeout)
+        for seat in (oldest[reference] for reference in ready):
+            self.turn = (seat.index + 1) % self.count
+            try:
+                self.take(seat, self.ray.get(seat.asked.popleft()))
+            except self.ray.exceptions.RayTaskError as error:
+                if not isinstance(error.cause, RunError | UserError):
+                    raise
+                raise EnvError(f"in actor {seat.index}, {error.cause}") from None
+            except self.ray.exceptions.RayError as error:
+                self.restart(seat, error)
+            self.ask(seat)
+
+    def ask(self, seat: Seat) -> None:
+        settings = self.settings
+        if seat.handle is None:
+            remote = self.ray.remote(num_cpus=settings.actor_cpus, scheduling_strategy="SPREAD")
+            seat.handle = remote(Actor).remote(
+                self.parts, replace(settings, device="cpu"), self.serial
+            )
+            self.serial += 1
+        while len(seat.asked) < CHUNKS_AHEAD:
+            weights = None
+            if seat.stale_frames >= settings.actor_refresh:
+                weights, seat.stale_frames = self.latest_weights(), 0
+            share = exploration_rate(seat.index, self.count)
+            if self.asked_frames < settings.learning_starts:
+                share = 1
+            seat.asked.append(seat.handle.collect.remote(self.steps, share, weights))
+            seat.stale_frames += self.steps * settings.worker
+            self.asked_frames += self.steps * settings.worker
+
+    def latest_weights(self) -> Any:
+        if self.weights[0] != self.updates:
+            arrays = to_arrays(self.trainer.learner.actor.state_dict())
+            self.weights = (self.updates, self.ray.put((self.updates, arrays)))
+        return self.weights[1]
+
+    def take(self, seat: Seat, chunk: Chunk) -> None:
+        rows = zip(*chunk.columns, strict=True)
+        self.arrived += ([next(rows) for _ in range(count)] for count in chunk.row_counts)
+        self.episodes += [(self.frames, total) for total in chunk.returns]
+        self.returns.recent[seat.index] += chunk.returns
+        seat.failures, seat.lag = 0, self.updates - chunk.version
+
+    def restart(self, seat: Seat, error: Exception) -> None:
+        news = f"Actor {seat.index} was lost ({type(error).__name__})"
+        seat.failures += 1
+        if seat.failures > RESTARTS:
+            raise EnvError(f"{news}, {seat.failures} times in a row.\n{error}")
+        say(f"{news}. Restarting it.")
+        self.ray.kill(seat.handle)
+        seat.handle, seat.stale_frames = None, float("inf")
+        seat.asked.clear()
+
+    def scalars(self) -> dict[str, float]:
+        scalars = self.trainer.scalars() | self.returns.scalars()
+        for seat in self.seats:
+            scalars[f"actor_exploration/{seat.index}"] = exploration_rate(seat.index, self.count)
+            scalars[f"actor_lag_updates/{seat.index}"] = seat.lag
+        return scalars
+
+    def state(self, folder: Path) -> dict[str, Any]:
+        return {"trainer": self.trainer.state(), "frames": self.frames, "serial": self.serial}
+
+    def load_state(self, state: dict[str, Any], folder: Path) -> None:
+        self.trainer.load_state(state["trainer"])
+        self.frames = self.asked_frames = state["frames"]
+        self.serial = state["serial"] + self.count  # past those started after the checkpoint
+
+    def close(self) -> None:
+        for seat in self.seats:
+            if seat.handle is not None:
+                self.ray.kill(seat.handle)

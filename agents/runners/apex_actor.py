@@ -1,0 +1,54 @@
+"""One Ape-X actor: it plays with recent weights, and returns what it saw in chunks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..collectors.group import LocalGroup
+from ..records.settings import Settings
+from ..state import load_arrays
+from .machine import using_threads
+from .parts import load_parts
+
+
+class Chunk(NamedTuple):
+    columns: list[np.ndarray]  # observations, actions, rewards, next observations, discounts
+    row_counts: list[int]  # per step, since n-step rows come late and then several at once
+    returns: list[float]  # of the episodes that ended
+    version: int  # the learner's update count when the weights were taken
+
+
+def exploration_rate(index: int, actors: int) -> float:
+    """Ape-X's ladder (arXiv 1803.00933): the chance of a uniformly random action."""
+    return 0.4 ** (1 + 7 * index / (actors - 1)) if actors > 1 else 0.0
+
+
+class Actor:
+    def __init__(self, parts: str, settings: Settings, serial: int) -> None:
+        """`serial` is new for every actor ever started, so that none repeats an episode."""
+        self.parts, self.settings, self.serial = parts, settings, serial
+        self.version = -1
+
+    def start(self) -> None:
+        """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
+        parts, settings = load_parts(self.parts), self.settings
+        group = LocalGroup(settings.env, settings.env_kwargs, settings.worker)
+        self.network = parts.build_actor(settings, group.task)
+        self.rollout = parts.build_rollout(settings, [group], self.network, self.serial)
+
+    def collect(self, steps: int, random_share: float, weights: tuple[int, Any] | None) -> Chunk:
+        with using_threads(1):
+            if self.version < 0:
+                self.start()
+            if weights is not None:
+                self.version, arrays = weights
+                load_arrays(self.network.state_dict(keep_vars=True), arrays)
+            rollout, rows, counts = self.rollout, [], []
+            for _ in range(steps):
+                rollout.collector.send(rollout.choose(random_share))
+                new = rollout.receive()
+                rows += new
+                counts.append(len(new))
+        returns, rollout.collector.finished = rollout.collector.finished, []
+        columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
+        return Chunk(columns, counts, returns, self.version)

@@ -1,0 +1,130 @@
+"""Starts Ray on loopback, or joins a cluster and sends it the code."""
+
+import logging
+import os
+import secrets
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError, import_extra
+from .machine import usable_cores
+
+PROJECT = Path(__file__).resolve().parents[2]
+NOT_SENT = shutil.ignore_patterns("__pycache__", ".*")
+OPTIONS = {"logging_level": logging.ERROR, "log_to_driver": False}
+OWN_TOKEN = secrets.token_hex(32)  # one per process, since Ray remembers the first that it sees
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+
+
+@contextmanager
+def connected(address: str | None, parts: str) -> Iterator[Any]:
+    """Gives the `ray` module. A connection that the caller has made already is used and kept."""
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sackit-ray-")))
+        # Without this, Ray looks for the machine's outside address and listens there.
+        local = {} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        with variables_set(QUIET | local), signal_handlers_kept():
+            ray = import_extra("ray", "Ray", "ray")
+            if not ray.is_initialized():
+                stack.callback(ray.shutdown)
+                if address:
+                    join(ray, address, pack_code(scratch, parts))
+                else:
+                    start_locally(ray, scratch)
+        yield ray
+
+
+@contextmanager
+def variables_set(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
+def signal_handlers_kept() -> Iterator[None]:
+    """Ray would replace SIGTERM's handler, which has a checkpoint to write."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def start_locally(ray: Any, scratch: Path) -> None:
+    # A Ray head asks the cloud providers' metadata addresses where it runs, even with statistics
+    # off, unless this file is in its home. So it gets a home of its own; actors get ours back.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
+    environment = {"HOME": str(Path.home()), "PYTHONPATH": path}
+    constants = ray._private.ray_constants  # they were read on import, which may have been earlier
+    variables = token() | {"HOME": str(scratch), "PYTHONPATH": path}
+    with variables_set(variables), ExitStack() as stack:
+        stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
+        constants.ENABLE_RAY_CLUSTER = False
+        ray.init(
+            address="local", num_cpus=usable_cores(), num_gpus=0, include_dashboard=False,
+            object_store_memory=2**28, runtime_env={"env_vars": environment}, **OPTIONS,
+        )  # fmt: skip
+
+
+def token() -> dict[str, str]:
+    """Ray would keep its access token in the head's home, where the actors do not look."""
+    if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        return {}
+    stored = Path.home() / ".ray" / "auth_token"
+    return {"RAY_AUTH_TOKEN": stored.read_text().strip() if stored.is_file() else OWN_TOKEN}
+
+
+def join(ray: Any, address: str, code: Path) -> None:
+    remedy = "Start one with `ray start --head`, or leave out --ray_address."
+    try:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            host, _, port = address.removeprefix("ray://").rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, runtime_env={"working_dir": str(code)}, **OPTIONS)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UserError(f"Cannot join a Ray cluster at {address} ({error}). {remedy}") from None
+
+
+def pack_code(scratch: Path, parts: str) -> Path:
+    """A folder with this project, and with what has been imported from the working directory.
+
+    That covers a user's env. A package goes whole, with its data files; a lone module goes alone.
+    """
+    code = scratch / "code"
+    project = code.joinpath(*parts.split(".")[:-1])
+    for folder in ("agents", "buffers", "networks"):
+        shutil.copytree(PROJECT / folder, project / folder, ignore=NOT_SENT)
+    shutil.copy(PROJECT / "run.py", project)
+    if project != code:
+        (project / "__init__.py").touch()  # so that it wins over a sackit installed on a node
+    for name in {name.partition(".")[0] for name in sys.modules}:
+        files = [Path(name), Path(f"{name}.py")]
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        places = [*(spec.submodule_search_locations or []), spec.origin] if spec else []
+        for source in files:
+            if source.resolve() in (Path(p).resolve() for p in places if p):
+                if source.is_file():
+                    shutil.copy(source, code)
+                elif not (code / source).exists():
+                    shutil.copytree(source, code / source, ignore=NOT_SENT)
+    return code

@@ -1,0 +1,21 @@
+"""The returns of each of a run's workers or actors, for TensorBoard."""
+
+import statistics
+from collections import deque
+
+
+class CrewReturns:
+    def __init__(self, role: str, count: int) -> None:
+        self.role = role
+        self.recent: list[deque[float]] = [deque(maxlen=10) for _ in range(count)]
+
+    def scalars(self) -> dict[str, float]:
+        """Each one's mean over its last ten episodes, and the average of those."""
+        means = {
+            f"{self.role}_return/{index}": statistics.fmean(returns)
+            for index, returns in enumerate(self.recent)
+            if returns
+        }
+        if means:
+            means[f"{self.role}_return/average"] = statistics.fmean(means.values())
+        return means

@@ -1,0 +1,157 @@
+"""Hogwild: several processes update one learner in shared memory, without locks.
+
+This process only watches. The workers pause while it evaluates or writes a checkpoint, so that a
+score belongs to its frame. Each worker checkpoints its own replay and envs, in a file of its own.
+"""
+
+import os
+import statistics
+import threading
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from ..child import Child
+from ..errors import EnvError, UserError
+from ..records.progress import say
+from ..records.settings import Settings
+from ..sac import SAC
+from ..wire import raise_if_error
+from .crew import CrewReturns
+from .goal import Goal
+from .hogwild_worker import work
+from .shared import Shared, new_shared_file
+
+REPLACEMENTS = 3  # per worker
+
+
+class Worker:
+    def __init__(self, setup: dict[str, Any], inbox: SimpleQueue[tuple["Worker", Any]]) -> None:
+        self.index = setup["index"]
+        self.child = Child(work, pass_fds=[setup["descriptor"]])
+        self.orders: list[dict[str, Any]] = []  # waiting until it is idle
+        self.current: dict[str, Any] | None = None
+        self.scalars: dict[str, float] = {}
+        self.order(setup)
+        threading.Thread(target=self.listen, args=(inbox,), daemon=True).start()
+
+    def order(self, order: dict[str, Any]) -> None:
+        self.orders.append(order)
+        if self.current is None:
+            self.next_order()
+
+    def next_order(self) -> None:
+        self.current = self.orders.pop(0) if self.orders else None
+        if self.current is not None:
+            with suppress(OSError):  # `listen` reports its death
+                self.child.channel.send(self.current)
+
+    def listen(self, inbox: SimpleQueue[tuple["Worker", Any]]) -> None:
+        with suppress(OSError, ValueError):
+            while True:
+                inbox.put((self, self.child.channel.receive()))
+        inbox.put((self, None))
+
+
+class HogwildLoop:
+    def __init__(self, settings: Settings, learner: SAC, parts: str) -> None:
+        """`parts` names the module that builds them. Close this, to end the workers."""
+        if os.name != "posix":
+            raise UserError("--hogwild needs Linux or macOS. On Windows, use WSL.")
+        self.kind = f"in each of {settings.hogwild} Hogwild workers"
+        self.descriptor = new_shared_file()
+        self.shared = Shared(self.descriptor, learner, settings.hogwild)
+        self.setup = {"flags": asdict(settings), "parts": parts, "descriptor": self.descriptor}
+        self.inbox: SimpleQueue[tuple[Worker, Any]] = SimpleQueue()
+        self.workers = [self.hire(index) for index in range(settings.hogwild)]
+        self.deaths = [0] * settings.hogwild
+        self.saved_in: Path | None = None
+        self.frames = self.updates = 0
+        self.episodes: list[tuple[int, float]] = []
+        self.returns = CrewReturns("worker", settings.hogwild)
+
+    def hire(self, index: int) -> Worker:
+        return Worker(self.setup | {"index": index}, self.inbox)
+
+    def advance(self, goal: Goal) -> None:
+        self.shared.limit[0] = goal.limit
+        while goal.pending(self.frames):
+            for worker in self.workers:
+                if worker.current is None and self.shared.frames.sum() < goal.limit:
+                    worker.order({"train": asdict(goal.schedule)})
+            self.attend()
+        if self.frames >= goal.limit:
+            self.halt()
+
+    def halt(self) -> None:
+        """Returns when every worker is idle."""
+        self.shared.limit[0] = 0
+        while any(worker.current is not None for worker in self.workers):
+            self.attend()
+
+    def attend(self) -> None:
+        try:
+            worker, message = self.inbox.get(timeout=0.5)
+        except Empty:
+            return
+        finally:
+            self.frames = int(self.shared.frames.sum())
+            self.updates = int(self.shared.updates.sum())
+        if message is None:
+            self.replace(worker)
+            return
+        raise_if_error(message)
+        self.episodes += [(self.frames, total) for total in message["returns"]]
+        self.returns.recent[worker.index] += message["returns"]
+        worker.scalars = message["scalars"]
+        if message.get("idle"):
+            worker.next_order()
+
+    def replace(self, worker: Worker) -> None:
+        index = worker.index
+        news = f"Hogwild worker {index} died ({worker.child.ending()})"
+        self.deaths[index] += 1
+        if self.deaths[index] > REPLACEMENTS:
+            raise EnvError(f"{news}, after {REPLACEMENTS} replacements")
+        say(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
+        self.workers[index] = self.hire(index)
+        if self.saved_in is not None:
+            self.workers[index].order({"load": worker_file(self.saved_in, index)})
+        if worker.current is not None and "save" in worker.current:
+            self.workers[index].order(worker.current)
+
+    def scalars(self) -> dict[str, float]:
+        reports = [worker.scalars for worker in self.workers if worker.scalars]
+        tags = reports[0] if reports else {}
+        means = {tag: statistics.fmean(report[tag] for report in reports) for tag in tags}
+        frames = {f"worker_frames/{i}": float(n) for i, n in enumerate(self.shared.frames)}
+        return means | self.returns.scalars() | frames | {"worker_frames/total": self.frames}
+
+    def order_all(self, verb: str, folder: Path) -> None:
+        self.halt()
+        for worker in self.workers:
+            worker.order({verb: worker_file(folder, worker.index)})
+        self.halt()
+        self.saved_in = folder
+
+    def state(self, folder: Path) -> dict[str, Any]:
+        self.order_all("save", folder)
+        return {"frames": self.shared.frames.tolist(), "updates": self.shared.updates.tolist()}
+
+    def load_state(self, state: dict[str, Any], folder: Path) -> None:
+        self.shared.frames[:], self.shared.updates[:] = state["frames"], state["updates"]
+        self.order_all("load", folder)
+
+    def close(self) -> None:
+        self.shared.limit[0] = 0
+        for worker in self.workers:
+            worker.child.hang_up()
+        for worker in self.workers:
+            worker.child.close()
+        os.close(self.descriptor)
+
+
+def worker_file(folder: Path, index: int) -> str:
+    return str(folder.resolve() / f"checkpoint-worker{index}.npz")

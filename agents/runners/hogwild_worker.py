@@ -1,0 +1,72 @@
+"""One Hogwild process: the default loop, with its own envs and replay, on the shared learner.
+
+It obeys one order at a time, and ends each with a message that says `"idle": true`.
+"""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..collectors.group import LocalGroup
+from ..errors import RunError, UserError
+from ..records.checkpoint import reading_checkpoint, save_checkpoint
+from ..records.settings import Settings
+from ..wire import Channel, error_message
+from .parts import load_parts
+from .schedule import Schedule
+from .shared import Shared
+from .sync import SyncLoop
+
+REPORT_SECONDS = 0.25
+
+
+def own_share(settings: Settings) -> Settings:
+    """-repm and --learning_starts are totals over the workers."""
+    return replace(
+        settings,
+        replay_memory=-(-settings.replay_memory // settings.hogwild),
+        learning_starts=-(-settings.learning_starts // settings.hogwild),
+    )
+
+
+def work(channel: Channel) -> None:
+    setup = channel.receive()
+    settings, index = own_share(Settings(**setup["flags"])), setup["index"]
+    parts = load_parts(setup["parts"])
+    try:
+        with closing(LocalGroup(settings.env, settings.env_kwargs, settings.worker)) as group:
+            learner = parts.build_learner(settings, group.task, index)
+            shared = Shared(setup["descriptor"], learner, settings.hogwild)
+            loop = parts.build_sync_loop(settings, [group], learner, index)
+            while True:
+                channel.send(report(loop) | {"idle": True})
+                order = channel.receive()
+                if "train" in order:
+                    train(loop, shared, index, Schedule(**order["train"]), channel)
+                elif "save" in order:
+                    save_checkpoint(Path(order["save"]), {"loop": loop.state()})
+                else:
+                    with reading_checkpoint(Path(order["load"])) as state:
+                        loop.load_state(state["loop"])
+    except (UserError, RunError) as error:
+        channel.send(error_message(error))
+
+
+def train(loop: SyncLoop, shared: Shared, index: int, schedule: Schedule, channel: Channel) -> None:
+    reported = time.monotonic()
+    while (total := int(shared.frames.sum())) < shared.limit[0]:
+        updates = loop.updates
+        loop.step(schedule.fraction(total))
+        shared.frames[index] += loop.collector.count
+        shared.updates[index] += loop.updates - updates
+        if time.monotonic() - reported > REPORT_SECONDS:
+            channel.send(report(loop))
+            reported = time.monotonic()
+
+
+def report(loop: SyncLoop) -> dict[str, Any]:
+    returns = [total for _, total in loop.episodes]
+    loop.episodes.clear()
+    return {"returns": returns, "scalars": loop.scalars()}
