@@ -20,7 +20,13 @@ from agents.records.atomic import write_text
 from agents.records.config import read_json
 from agents.runners.machine import usable_cores
 from scripts.benchmarks.race import Race
-from scripts.benchmarks.suites import SUITES
+from scripts.benchmarks.scaling import actors, hogwild, remote
+from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (peers, add_ons, replay, workers, sharing, checkpoints, hogwild, actors, remote)
+}
 
 
 def describe_machine() -> dict[str, Any]:

@@ -3,6 +3,7 @@
 A contender is a function that returns `work(amount)`. Work may return facts to report.
 """
 
+import atexit
 import os
 import time
 from collections import Counter
@@ -24,6 +25,7 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
     import run
 
     stack = ExitStack()
+    atexit.register(stack.close)
     given = run.flags.parse_command_line(["-frames", "1e7", *flags.split()])
     supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
     loop = supervisor.loop
@@ -43,7 +45,7 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         ]:
             setattr(owner, method, timed(getattr(owner, method), seconds, part))
 
-    def work(frames: int, stack: ExitStack = stack) -> dict[str, float]:
+    def work(frames: int) -> dict[str, float]:
         seconds.clear()
         before = loop.frames
         advance(supervisor, frames)
@@ -52,6 +54,18 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         if hasattr(tape, "program"):
             facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
         return facts | {part: total / frames for part, total in seconds.items()}
+
+    return work
+
+
+def intake(flags: str) -> Work:
+    """Like `sackit`, with the CPU time that this process spends per frame."""
+    train = sackit(flags)
+
+    def work(frames: int) -> dict[str, float]:
+        start = time.process_time()
+        train(frames)
+        return {"cpu_seconds": (time.process_time() - start) / frames}
 
     return work
 

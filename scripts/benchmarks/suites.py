@@ -1,7 +1,6 @@
 """What is compared with what."""
 
 import statistics
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
@@ -128,8 +127,3 @@ def checkpoints(race: Race) -> None:
     shares = [100 * ratio / 50_000 for ratio in ratios(laps["run"], laps["save"])]
     race.report(title, "share of a run, one per 50,000 frames", shares, "%")
     race.report(title, "peak memory over that before", column(laps["save"], "memory"), "x")
-
-
-SUITES: dict[str, Callable[[Race], None]] = {
-    suite.__name__: suite for suite in (peers, add_ons, replay, workers, sharing, checkpoints)
-}
