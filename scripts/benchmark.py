@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py peers add_ons --save new.json --against old.json
 
-Contenders take turns, and each figure is the median of the rounds, with their range.
+Contenders take short turns, and each figure is the median of the rounds, with their quartiles.
 """
 
 import json
@@ -42,8 +42,8 @@ def benchmark(argv: list[str]) -> None:
     listing = "\n".join(f"  {name:<12} {suite.__doc__}" for name, suite in SUITES.items())
     parser = flags.ScriptParser("benchmark.py [SUITE ...] [flags]", f"{__doc__}\n{listing}")
     parser.add("suites", parse=values.choice(*SUITES), nargs="*", help="all, if none is named")
-    parser.add("--repeats", parse=values.count(1), default=7, help="rounds")
-    parser.add("--seconds", parse=values.number(0, above=True), default=1.0, help="of one lap")
+    parser.add("--repeats", parse=values.count(1), default=21, help="rounds")
+    parser.add("--seconds", parse=values.number(0, above=True), default=0.25, help="of one lap")
     parser.add("--save", parse=Path, help="write the figures to this JSON file")
     parser.add("--against", parse=Path, help="show the change since this saved file")
     args = parser.only(argv)

@@ -58,8 +58,8 @@ def train(loop: SyncLoop, shared: Shared, index: int, schedule: Schedule, channe
     reported = time.monotonic()
     while (total := int(shared.frames.sum())) < shared.limit[0]:
         updates = loop.updates
+        shared.frames[index] += loop.collector.count  # first, or two would take the last frame
         loop.step(schedule.fraction(total))
-        shared.frames[index] += loop.collector.count
         shared.updates[index] += loop.updates - updates
         if time.monotonic() - reported > REPORT_SECONDS:
             channel.send(report(loop))

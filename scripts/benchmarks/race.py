@@ -1,10 +1,11 @@
 """Times contenders in turns, so that the machine's drift hits them all alike."""
 
-import statistics
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from agents.child import Child
 from agents.errors import RunError
@@ -31,7 +32,8 @@ class Race:
     earlier: dict[str, Any]
     results: dict[str, Any] = field(default_factory=dict)
 
-    def run(self, entries: dict[str, Entry]) -> dict[str, Laps]:
+    def run(self, entries: dict[str, Entry], stretch: int = 1) -> dict[str, Laps]:
+        """`stretch` makes the laps that much longer, and fewer."""
         laps: dict[str, Laps] = {name: [] for name in entries}
         with ExitStack() as stack:
             children: dict[str, list[Child]] = {name: [] for name in entries}
@@ -44,28 +46,33 @@ class Race:
                     children[name].append(child)
                 lap(name, children[name], entry.warm_up // 2 + 1)  # compiles
                 rate = lap(name, children[name], entry.warm_up // 2 + 1)["rate"]
-                amounts[name] = max(1, round(rate * self.lap_seconds))
-            for _ in range(self.repeats):
+                amounts[name] = max(1, round(rate * self.lap_seconds * stretch))
+            for _ in range(-(-self.repeats // stretch)):
                 for name in entries:
                     time.sleep(0.15)  # the threads of the last one stop spinning
                     laps[name].append(lap(name, children[name], amounts[name]))
         return laps
 
     def report(self, title: str, name: str, values: list[float], unit: str) -> None:
-        """Prints and keeps one figure: the median, the range, and the change since `earlier`."""
+        """Prints and keeps one figure: the median, the quartiles, and the change since `earlier`."""
         if title not in self.results:
             print(f"\n{title}")
-        median = statistics.median(values)
+        low, median, high = quartiles(values)
         self.results.setdefault(title, {})[name] = {
             "median": median,
             "values": values,
             "unit": unit,
         }
-        line = f"  {name:<52}{median:>9.4g} {unit:<9} ({min(values):.4g} to {max(values):.4g})"
+        line = f"  {name:<52}{median:>9.4g} {unit:<9} ({low:.4g} to {high:.4g})"
         if before := self.earlier.get(title, {}).get(name):
-            apart = min(values) > max(before["values"]) or max(values) < min(before["values"])
+            low_before, _, high_before = quartiles(before["values"])
+            apart = low > high_before or high < low_before
             line += f"  {median / before['median'] - 1:+.1%}{' outside the spread' * apart}"
         print(line, flush=True)
+
+
+def quartiles(values: list[float]) -> list[float]:
+    return np.quantile(values, [0.25, 0.5, 0.75]).tolist()
 
 
 def lap(name: str, children: list[Child], amount: int) -> dict[str, float]:

@@ -17,6 +17,7 @@ from .race import Entry, Race, column, ratios
 from .suites import HUMANOID, PENDULUM, sackit
 
 DELAYS_MS = (0, 1, 5, 25)
+LONG = 10  # laps, so that what actors collect between them hardly counts
 
 
 def hogwild(race: Race) -> None:
@@ -39,11 +40,11 @@ def actors(race: Race) -> None:
         for count in (1, 2, 4):
             share = min(1, usable_cores() / count)
             flags = f"-env {env} --actors {count} --actor_cpus {share}"
-            [laps] = race.run({flags: sackit(flags)}).values()  # one Ray at a time
+            [laps] = race.run({flags: sackit(flags)}, LONG).values()  # one Ray at a time
             race.report(f"Ape-X, {env}", f"--actors {count}", column(laps), "frames/s")
         # Never learning leaves what a frame costs the learner: receiving it and storing it.
         flags = f"-env {env} --actors 1 --learning_starts 1e9"
-        [laps] = race.run({flags: Entry("intake", {"flags": flags}, warm_up=2000)}).values()
+        [laps] = race.run({flags: Entry("intake", {"flags": flags}, warm_up=2000)}, LONG).values()
         costs = [1e3 * seconds for seconds in column(laps, "cpu_seconds")]
         race.report(f"Ape-X, {env}", "learner's CPU time per frame taken in", costs, "ms")
         race.report(f"Ape-X, {env}", "one actor, acting at random", column(laps), "frames/s")

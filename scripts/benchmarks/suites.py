@@ -111,7 +111,7 @@ def sharing(race: Race) -> None:
         "one run": sackit(f"-env {PENDULUM}"),
         "one run, --threads 1": sackit(f"-env {PENDULUM} --threads 1"),
         "the slower of two runs at once": Entry("sackit", {"flags": f"-env {PENDULUM}"}, copies=2),
-    })  # fmt: skip
+    }, stretch=8)  # fmt: skip
     for name, results in laps.items():
         race.report("Sharing the machine", name, column(results), "frames/s")
 
@@ -120,7 +120,7 @@ def checkpoints(race: Race) -> None:
     """The cost of a checkpoint with a million rows stored."""
     options = {"flags": f"-env {CHEETAH} -per 1", "rows": 10**6}
     laps = race.run(
-        {"run": Entry("sackit", options), "save": Entry("checkpoints", options, warm_up=0)}
+        {"run": Entry("sackit", options), "save": Entry("checkpoints", options, warm_up=0)}, 4
     )
     title = f"Checkpoints, {CHEETAH} with PER and 1e6 rows"
     race.report(title, "one checkpoint", [1 / rate for rate in column(laps["save"])], "s")
