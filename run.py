@@ -6,7 +6,6 @@ This is the only place where agents/, buffers/ and networks/ meet. To add a buff
 critic, write its file and choose it in the `build_` function below.
 """
 
-import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -71,9 +70,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     if settings.alpha is not None:
         temperature = api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     else:
-        target = settings.target_entropy
-        if target is None:
-            target = 0.6 * math.log(task.choices) if task.choices else -task.action_size
+        target = settings.entropy_target(task.action_size, task.choices)
         temperature = api.Temperature(1.0, target, settings.lr_a, optimizer, settings.device)
     returns = bonus = None
     if settings.distributional:
@@ -153,8 +150,7 @@ def build_sync_loop(
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
     """A whole run, ready to start. `stack` closes its envs and processes."""
     settings = request.settings_from(request.with_config(given))
-    if "env" not in given:
-        api.announce_import(settings, settings.config or settings.resume)
+    request.announce_import(settings, given)
     evaluation_env, settings = api.open_evaluation_env(stack, settings)
     task = evaluation_env.task
     api.check_machine(settings, task.observation_size, task.action_size)
@@ -188,7 +184,7 @@ def _play(given: dict[str, Any]) -> None:
         group, settings = api.open_playback(stack, saved, given)
         actor = build_actor(settings, group.task)
         api.load_weights(actor, saved, group.task)
-        api.play(build_evaluator(settings, group, actor))
+        api.play(settings, build_evaluator(settings, group, actor), actor)
 
 
 def train(**options: Any) -> Path:

@@ -16,7 +16,7 @@ from .records.settings import Settings
 from .runners.actor_count import settle_actors
 from .runners.apex import ApexLoop
 from .runners.cluster import connected
-from .runners.envs import announce_import, open_evaluation_env, open_training_envs
+from .runners.envs import open_evaluation_env, open_training_envs
 from .runners.evaluation import Evaluator
 from .runners.hogwild import HogwildLoop
 from .runners.launch import see_through

@@ -16,9 +16,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents.errors import UserError
 from agents.records import flags, request, values
-from agents.records.atomic import write_text
+from agents.records.atomic import refuse_to_overwrite, write_text
 from agents.records.config import read_json
-from agents.runners.machine import usable_cores
+from agents.runners.limits import usable_cores
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
@@ -47,10 +47,8 @@ def benchmark(argv: list[str]) -> None:
     parser.add("--save", parse=Path, help="write the figures to this JSON file")
     parser.add("--against", parse=Path, help="show the change since this saved file")
     args = parser.only(argv)
-    if args.save and (args.save.exists() or not args.save.parent.is_dir()):
-        raise UserError(
-            f"--save {args.save} exists already, or its folder does not. Choose another."
-        )
+    if args.save:
+        refuse_to_overwrite(args.save)
     earlier = read_json(args.against) if args.against else {"results": {}}
     if not isinstance(earlier, dict) or "results" not in earlier:
         raise UserError(f"{args.against} holds no results. Give a file that --save wrote.")

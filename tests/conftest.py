@@ -32,6 +32,21 @@ def sackit(capsys):
 
 
 @pytest.fixture
+def script(capsys, monkeypatch):
+    """The same for one of the scripts, given as a module."""
+
+    def command(module, flags, status=0):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", [module.__file__, *shlex.split(flags)])
+        actual = module.main()
+        printed = "".join(capsys.readouterr())
+        assert actual == status, printed
+        return printed
+
+    return command
+
+
+@pytest.fixture
 def train(sackit, tmp_path):
     """Trains a tiny run, and returns its folder."""
 

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import os
 import shlex
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from agents.records.checkpoint import reading_checkpoint
@@ -17,6 +19,14 @@ ROOT = Path(__file__).resolve().parents[1]
 TINY = "-env toy_envs:Reach-v0 -layer_size 16 -bs 7 --learning_starts 20 -frames 60 -repm 1000"
 EVERYTHING = "-per 1 -ere 1 -munchausen 1 -d2rl 1 -dist 1 -n_step 3 --ere_min 10 --quantiles 5"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def faulty(fault, at=90):
+    options = json.dumps({"fault": fault, "at": at})
+    return f"{TINY} -env toy_envs:Faulty-v0 --env_kwargs '{options}' -frames 900 -info faulty"
 
 
 def checkpoint(folder):
@@ -86,6 +96,13 @@ def alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+def command_of(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text()
+    except OSError:
+        return ""
 
 
 def eventually(condition, seconds=10):

@@ -1,19 +1,10 @@
 """Faults while running end with status 1, name env and frame, and leave no process behind."""
 
-import json
 import os
 import re
-import sys
 
 import pytest
-from support import TINY, alive, checkpoint, children, eventually, read_until, start
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-
-
-def faulty(fault, at=90):
-    options = json.dumps({"fault": fault, "at": at})
-    return f"{TINY} -env toy_envs:Faulty-v0 --env_kwargs '{options}' -frames 900 -info faulty"
+from support import alive, checkpoint, children, eventually, faulty, linux_only, read_until, start
 
 
 @linux_only

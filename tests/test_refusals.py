@@ -57,6 +57,16 @@ REFUSALS = {
     "-bs 1e7 -w 4096": "Lower -layer_size, -bs or -w",
     "--config missing.json": "Cannot read missing.json",
     "--resume nowhere": "nowhere is not a run",
+    "--hogwild 2 --actors 2": "--hogwild and --actors conflict",
+    "--hogwild 2 --threads 2": "whose workers have one thread each",
+    "--hogwild 2 --vector process": "--vector process conflicts with --hogwild",
+    "--hogwild 2 -ep 5": "--episodes and --hogwild conflict",
+    "--actors many": "must be auto or a whole number",
+    "--ray_address auto": "--ray_address has no effect without --actors",
+    "--remote localhost": "must be HOST:PORT",
+    "--video out.gif": "--video has no effect without --saved_model",
+    "--saved_model x --video out.avi": "a file name that ends in .gif or .mp4",
+    "--saved_model x --export out": "a file name that ends in .onnx",
     "--saved_model nowhere": "There is no policy at nowhere",
 }
 
@@ -102,6 +112,7 @@ def test_a_runs_folder_that_cannot_be_used(sackit, tmp_path):
         ("-env ALE/Alien-v5", "ale_py", 'pip install "gymnasium[atari]"'),
         ("-env LunarLanderContinuous-v2", "gymnasium.envs.box2d", 'pip install "gymnasium[box2d]"'),
         ("-env HalfCheetah-v2", "gymnasium.envs.mujoco", 'pip install "gymnasium[mujoco]"'),
+        ("--actors 2", "ray", "pip install ray"),
         ("--render_evals", "pygame", 'pip install "gymnasium[classic-control]"'),
     ],
 )

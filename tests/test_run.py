@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import os
@@ -65,6 +66,19 @@ def test_a_run_leaves_global_state_alone(train):
     before = state()
     train(EVERYTHING)
     assert state() == before
+
+
+def test_nothing_accumulates_once_replay_has_wrapped(train, monkeypatch):
+    sizes, evaluate = [], supervisor.Supervisor.evaluate
+
+    def measured(self):
+        gc.collect()
+        sizes.append(sys.getallocatedblocks())
+        evaluate(self)
+
+    monkeypatch.setattr(supervisor.Supervisor, "evaluate", measured)
+    train(f"{EVERYTHING} -repm 200 -frames 4000 -eval_every 2000")
+    assert sizes[2] - sizes[1] < 100  # one object per episode would be 200
 
 
 @pytest.mark.parametrize(("rate", "updates"), [(1, 127), (3, 381), (0.1, 12)])

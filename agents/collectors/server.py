@@ -61,7 +61,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
                 request.settimeout(None)  # an evaluation env may sit idle for hours
                 serve(channel, self.open_group)
         except Exception as error:
-            print(f"{client_address[0]}:{client_address[1]} left: {error!r}", file=sys.stderr)
+            if type(error) is not ConnectionError:  # which is how every trainer leaves
+                print(f"Dropped {client_address[0]}: {error!r}", file=sys.stderr)
         finally:
             self.seats.release()
 

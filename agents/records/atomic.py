@@ -6,11 +6,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import RunError
+from ..errors import RunError, UserError
 
 
 def write_failure(path: Path, error: OSError) -> RunError:
     return RunError(f"Cannot write {path}: {error.strerror}. Free some space, or allow writing.")
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    """For a file that the user names. Call it before the work that the file is to hold."""
+    if os.path.lexists(path):
+        raise UserError(f"{path} exists, and is left as it is. Remove it, or choose another name.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UserError(f"Cannot write in {path.parent}. Create that folder, or choose another.")
 
 
 @contextmanager

@@ -47,7 +47,8 @@ def read_config(path: Path) -> dict[str, Any]:
         raise UserError(f"In {path}: {error}") from None
 
 
-def read_json(path: Path) -> Any:
+def read_text(path: Path) -> str:
+    """In whatever encoding and with whatever line ends an editor saved it."""
     try:
         raw = path.read_bytes()
     except OSError as error:
@@ -56,7 +57,11 @@ def read_json(path: Path) -> Any:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")  # what Windows editors call ANSI
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
     for extra in (COMMENT, TRAILING_COMMA):
         text = extra.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
     try:

@@ -56,6 +56,10 @@ def is_flag(word: str) -> bool:
     return bool(re.match(r"--?[A-Za-z]", word)) and word.lower() != "-inf"
 
 
+def is_switch(name: str) -> bool:
+    return FLAGS[name].metadata["parse"] is values.switch
+
+
 def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
     """Each flag as it was typed, with the words after it.
 
@@ -73,20 +77,27 @@ def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
     return pairs
 
 
-def parse_command_line(argv: Sequence[str]) -> dict[str, Any]:
-    """The flags that were given, under their full names."""
+def parse_command_line(
+    argv: Sequence[str], renamed: Mapping[str, list[str]] | None = None
+) -> dict[str, Any]:
+    """The flags that were given, under their full names. `renamed` are a script's own spellings."""
     given = {}
     for spelling, words in split_command_line(argv):
-        name = flag_named(spelling)
-        if not words and FLAGS[name].metadata["parse"] is values.switch:
+        names = (renamed or {}).get(spelling.lstrip("-")) or [flag_named(spelling)]
+        if not words and is_switch(names[0]):
             words = ["1"]
         if len(words) != 1:
             found = (
                 f"{len(words)}: {' '.join(words)}. Quote a value with spaces" if words else "none"
             )
             raise UserError(f"{spelling} takes one value, and got {found}.")
-        given[name] = parse_value(name, words[0], spelling)
+        given |= {name: parse_value(name, words[0], spelling) for name in names}
     return given
+
+
+def command_line(given: Mapping[str, Any]) -> list[str]:
+    """The opposite of `parse_command_line`."""
+    return [f"--{name}={shown(value)}" for name, value in given.items()]
 
 
 def wants_help(argv: Sequence[str]) -> bool:
@@ -153,7 +164,7 @@ class ScriptParser(argparse.ArgumentParser):
                 rest += [spelling, *words]
             else:
                 own += [f"{name}={words[0]}", *words[1:]] if words else [name]
-        return self.parse_args(own), rest
+        return self.parse_intermixed_args(own), rest
 
     def only(self, argv: Sequence[str]) -> argparse.Namespace:
         """For a script that takes none of run.py's flags."""

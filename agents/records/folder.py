@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 from ..errors import UserError
 
 
-def new_folder(runs_dir: str, name: str) -> Path:
-    """Creates `name`, or `name_2` and so on if it is taken."""
+def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
+    """Creates `name`. If that is taken, and not to `reuse`, creates `name_2` and so on."""
     root = Path(runs_dir).expanduser()
     wanted = root / name
     try:
@@ -21,7 +21,7 @@ def new_folder(runs_dir: str, name: str) -> Path:
         for number in itertools.count(1):
             folder = wanted if number == 1 else wanted.with_name(f"{wanted.name}_{number}")
             try:
-                folder.mkdir()
+                folder.mkdir(exist_ok=reuse)
                 break
             except FileExistsError:
                 continue

@@ -25,7 +25,8 @@ class Progress:
             miniters=1,
         )  # fmt: skip
 
-    def advance(self, frames: int) -> None:
+    def advance(self, frames: int, total: int) -> None:
+        self.total = self.bar.total = total
         if not self.bar.disable:
             self.bar.update(min(frames, self.total) - self.bar.n)
         elif time.perf_counter() - self.last_line[1] > QUIET_SECONDS:

@@ -21,8 +21,19 @@ CONFLICTS = [
     ("hogwild", "device"),
     ("actors", "remote"),
     ("remote", "render_evals"),
+    ("remote", "video"),
+    ("video", "render_evals"),
+    ("episodes", "hogwild"),
+    ("episodes", "actors"),
 ]
-NEEDS = [("ray_address", "actors"), ("actor_cpus", "actors"), ("hold_ratio", "actors")]
+NEEDS = [
+    ("ray_address", "actors"),
+    ("actor_cpus", "actors"),
+    ("hold_ratio", "actors"),
+    ("video", "saved_model"),
+    ("export", "saved_model"),
+]
+ENDLESS = 10**15  # frames
 
 
 def exit_status(command: Callable[[], int | None]) -> int:
@@ -62,6 +73,8 @@ def with_config(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings_from(given: dict[str, Any]) -> Settings:
+    if given.get("episodes"):
+        given = {"frames": ENDLESS} | given
     settings = Settings(**given)
     if settings.remote and "env" not in given:
         settings = replace(settings, env="")  # whatever the servers serve
@@ -73,6 +86,14 @@ def settings_from(given: dict[str, Any]) -> Settings:
         refuse_changes(stored, replace(settings, env=stored.env))
     refuse_conflicts(settings)
     return settings
+
+
+def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
+    """A stored `module:Id` runs that module's code, so say so first."""
+    if "env" not in typed and ":" in settings.env and not settings.remote:
+        source = settings.saved_model or settings.config or settings.resume
+        module = settings.env.rpartition(":")[0]
+        print(f"Importing the module {module}, as {source} asks.", flush=True)
 
 
 def refuse_conflicts(settings: Settings) -> None:

@@ -11,6 +11,7 @@ from .values import (
     choice,
     count,
     device,
+    file_ending,
     json_object,
     name,
     number,
@@ -46,6 +47,9 @@ class Settings:
     env: str = flag("Pendulum-v0", name, "Gymnasium id, or module:Id for your own", heading="task")
     env_kwargs: dict[str, Any] = flag({}, json_object, "JSON passed to gymnasium.make")
     frames: int = flag(100_000, count(0), "env steps to train for, over all envs", may_change=True)
+    episodes: int | None = flag(
+        None, count(1), "stop after this many training episodes; -frames then has no default",
+        "ep", may_change=True)
     seed: int = flag(0, count(0), "the seed of everything random")
     worker: int = flag(1, count(1, 4096), "envs that step together", "w")
 
@@ -95,12 +99,19 @@ class Settings:
         heading="files")
     runs_dir: str = flag("runs", name, "where run folders go", may_change=True)
     log_every: int = flag(200, count(1), "frames between TensorBoard's losses", may_change=True)
+    print_every: int | None = flag(
+        None, count(1), "training episodes between lines with their average return",
+        may_change=True)
     checkpoint_every: int = flag(50_000, count(1), "frames between checkpoints", may_change=True)
     resume: str | None = flag(None, name, "continue this run", may_change=True)
     config: str | None = flag(
         None, name, "JSON file of flags; the command line wins", may_change=True)
     saved_model: str | None = flag(
         None, name, "evaluate this run folder or policy file, and do not train")
+    video: str | None = flag(
+        None, file_ending(".gif", ".mp4"), "with --saved_model: record it to this .gif or .mp4")
+    export: str | None = flag(
+        None, file_ending(".onnx"), "with --saved_model: write it to this .onnx")
 
     vector: str = flag(
         "auto", choice("auto", "sync", "process"),
@@ -143,6 +154,11 @@ class Settings:
         switches = ["per", "ere", "munchausen", "d2rl", "distributional"]
         names = [name.replace("distributional", "iqn") for name in switches if getattr(self, name)]
         return names + [f"{self.n_step}step"] * (self.n_step > 1)
+
+    def entropy_target(self, action_size: int, choices: int | None) -> float:
+        if self.target_entropy is not None:
+            return self.target_entropy
+        return 0.6 * math.log(choices) if choices else -action_size
 
     @property
     def default_info(self) -> str:

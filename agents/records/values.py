@@ -84,6 +84,15 @@ def run_name(text: str) -> str:
     return name(text)
 
 
+def file_ending(*endings: str) -> Parser:
+    def parse(text: str) -> str:
+        if not name(text).lower().endswith(endings):
+            raise ValueError(f"a file name that ends in {' or '.join(endings)}")
+        return name(text)
+
+    return parse
+
+
 def json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)

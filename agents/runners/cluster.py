@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, import_extra
-from .machine import usable_cores
+from .limits import usable_cores
 
 PROJECT = Path(__file__).resolve().parents[2]
 NOT_SENT = shutil.ignore_patterns("__pycache__", ".*")
@@ -112,7 +112,7 @@ def pack_code(scratch: Path, parts: str) -> Path:
     """
     code = scratch / "code"
     project = code.joinpath(*parts.split(".")[:-1])
-    for folder in ("agents", "buffers", "networks"):
+    for folder in ("agents", "buffers", "networks", "scripts"):
         shutil.copytree(PROJECT / folder, project / folder, ignore=NOT_SENT)
     shutil.copy(PROJECT / "run.py", project)
     if project != code:

@@ -12,12 +12,6 @@ from ..records.settings import Settings
 from .machine import learner_load
 
 
-def announce_import(settings: Settings, source: object) -> None:
-    """A stored `module:Id` runs that module's code, so say so first."""
-    if ":" in settings.env and not settings.remote:
-        say(f"Importing the module {settings.env.rpartition(':')[0]}, as {source} asks.")
-
-
 def open_evaluation_env(
     stack: ExitStack, settings: Settings, render_mode: str | None = None
 ) -> tuple[Group, Settings]:

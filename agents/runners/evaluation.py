@@ -24,8 +24,8 @@ class Evaluator:
         self.max_steps = max_steps or group.task.max_steps or FALLBACK_MAX_STEPS
         self.mention_cut = max_steps is None
 
-    def __call__(self, interrupted: Callable[[], object] = bool) -> list[float] | None:
-        """The episodes' returns, or None once `interrupted`, which is asked before each step."""
+    def __call__(self, before_step: Callable[[], object] = bool) -> list[float] | None:
+        """The episodes' returns, or None as soon as `before_step` returns something true."""
         group, returns = self.group, []
         no_actions = np.zeros((0, group.task.action_size), np.float32)
         for episode in range(self.episodes):
@@ -33,7 +33,7 @@ class Evaluator:
                 self.seed, "evaluation", [Start(0, episode, no_actions)]
             )
             for _ in range(self.max_steps):
-                if interrupted():
+                if before_step():
                     return None
                 actions = self.act(observation[None])
                 if np.isnan(actions).any():

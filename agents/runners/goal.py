@@ -11,6 +11,7 @@ class Goal(NamedTuple):
     limit: int  # the frame up to which other processes may run on meanwhile
     schedule: Schedule
     stop: Stop
+    one_episode: bool = False  # also hand control back as soon as an episode ends
 
-    def pending(self, frames: int) -> bool:
-        return frames < self.until and not self.stop.signal
+    def pending(self, frames: int, episodes: int = 0) -> bool:
+        return frames < self.until and not self.stop.signal and not (self.one_episode and episodes)

@@ -31,8 +31,9 @@ def see_through(stack: ExitStack, supervisor: Supervisor) -> Path:
         stack.enter_context(only_writer(folder))
         supervisor.restore(folder)
         say(f"Resuming {folder} at frame {supervisor.loop.frames}.")
-        if supervisor.ledger.evaluated >= settings.frames:
-            say("It has finished. To extend it, give a larger -frames.")
+        if supervisor.ledger.finished(settings):
+            limit = "-frames" if supervisor.loop.frames >= settings.frames else "-ep"
+            say(f"It has finished. To extend it, give a larger {limit}.")
     else:
         name = settings.info or settings.default_info
         folder = new_folder(settings.runs_dir, name)

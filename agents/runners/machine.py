@@ -1,10 +1,7 @@
-"""What this machine offers, counting the limits of a container."""
+"""Whether a run fits this machine, and how many threads its update gets."""
 
-import math
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -13,32 +10,10 @@ from ..collectors.placement import Load
 from ..errors import UserError
 from ..records.settings import Settings
 from ..tuned.threads import use_threads
+from .limits import usable_cores, usable_memory
 
 WORK_PER_THREAD = 4_000_000  # multiply-adds of one hidden layer that are worth another thread
 SECONDS_PER_WORK = 5e-10  # of a whole update on one thread, per such multiply-add
-
-
-def _cgroup(*names: str) -> list[float]:
-    """The numbers in these control-group files; none if a file is missing or says "max"."""
-    try:
-        texts = [Path("/sys/fs/cgroup", name).read_text() for name in names]
-        return [float(word) for text in texts for word in text.split()]
-    except (OSError, ValueError):
-        return []
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    allowed = quota[0] / quota[1] if quota and quota[0] > 0 else math.inf
-    return max(1, int(min(cores or 1, allowed)))
-
-
-def usable_memory() -> float:
-    limits = _cgroup("memory.max") + _cgroup("memory/memory.limit_in_bytes")
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    return min(limits, default=math.inf)
 
 
 def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:

@@ -1,20 +1,25 @@
-"""--saved_model: checks that a stored policy fits its env, and evaluates it."""
+"""--saved_model: checks that a stored policy fits its env, and evaluates, films or exports it."""
 
 import statistics
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ..collectors.group import Group
+from ..collectors.group import Group, LocalGroup
 from ..collectors.task import Task
-from ..errors import RunError, UserError
+from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
+from ..records.atomic import refuse_to_overwrite
+from ..records.export import export_onnx
 from ..records.flags import shown
 from ..records.policy_file import SavedPolicy, original_env
 from ..records.progress import say
+from ..records.request import announce_import
 from ..records.settings import Settings
-from .envs import announce_import, open_evaluation_env
+from ..records.video import filming
+from .envs import open_evaluation_env
 from .evaluation import Evaluator
 
 
@@ -32,10 +37,14 @@ def open_playback(
     if "env" not in given:
         if saved.task is None:
             settings = replace(settings, env=original_env(saved.path))
-        announce_import(settings, saved.path)
+        announce_import(settings, given)
     elif "env_kwargs" not in given and given["env"] != saved.flags.get("env"):
         settings = replace(settings, env_kwargs={})  # they were meant for another env
-    return open_evaluation_env(stack, settings)
+    if settings.video and "eval_runs" not in given:
+        settings = replace(settings, eval_runs=1)
+    for name in filter(None, (settings.video, settings.export)):
+        refuse_to_overwrite(Path(name).expanduser())
+    return open_evaluation_env(stack, settings, "rgb_array" if settings.video else None)
 
 
 def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
@@ -55,11 +64,22 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
         raise (damage if saved.task else mismatch) from None
 
 
-def play(evaluator: Evaluator) -> None:
-    try:
-        returns = evaluator()
-    except RunError as error:
-        raise RunError(f"{evaluator.group.task.name}: {error}.") from error
+def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> None:
+    group = evaluator.group
+    with ExitStack() as stack:
+        film = None
+        if settings.video:
+            assert isinstance(group, LocalGroup)
+            film = stack.enter_context(filming(group.envs[0], Path(settings.video).expanduser()))
+        if settings.export:
+            export_onnx(actor, group.task, Path(settings.export).expanduser())
+            say(f"Wrote {settings.export}")
+        try:
+            returns = evaluator(film or bool)
+        except (EnvError, Diverged, ContactLost) as error:
+            raise RunError(f"{group.task.name}: {error}.") from error
+    if settings.video:
+        say(f"Wrote {settings.video}")
     assert returns is not None
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)
     say(f"return {mean:.2f} ± {std:.2f} over {len(returns)} episodes")

@@ -4,16 +4,17 @@ import math
 import statistics
 import time
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..records.config import stored_flags
+from ..records.ledger import Ledger
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
-from ..records.progress import Progress
+from ..records.progress import Progress, say
 from ..records.request import refuse_changes
 from ..records.settings import Settings
 from ..sac import SAC
@@ -40,19 +41,6 @@ class Loop(Protocol):
         """Other processes are brought to a halt, and may write their own files in `folder`."""
 
     def load_state(self, state: dict[str, Any], folder: Path) -> None: ...
-
-
-@dataclass
-class Ledger:
-    """What has been done so far. It is part of the checkpoint."""
-
-    evaluated: int = -1  # frames
-    logged: int = 0
-    saved: int = -1
-    wall_s: float = 0.0
-    train_s: float = 0.0  # without evaluations, logs and checkpoints
-    episodes: int = 0
-    recent_returns: list[float] = field(default_factory=list)
 
 
 def next_multiple(frames: int, every: int) -> int:
@@ -97,7 +85,7 @@ class Supervisor:
         self.speed_mark = (self.loop.frames, self.loop.updates, self.ledger.train_s)
         with (
             closing(Logs(folder, self.log_state)) as self.logs,
-            closing(Progress(self.loop.frames, self.settings.frames)) as self.progress,
+            closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
         ):
             self.logs.settings(self.loop.frames, stored_flags(self.settings))
             try:
@@ -117,35 +105,39 @@ class Supervisor:
         if ledger.saved < 0:
             self.checkpoint()
         while not self.stop.signal:
-            evaluation = min(next_multiple(ledger.evaluated, settings.eval_every), settings.frames)
+            end = ledger.last_frame(settings, loop.frames)
+            evaluation = min(next_multiple(ledger.evaluated, settings.eval_every), end)
             checkpoint = next_multiple(ledger.saved, settings.checkpoint_every)
             if loop.frames >= evaluation and loop.frames > ledger.evaluated:
                 self.evaluate()
-            elif loop.frames >= settings.frames:
+            elif loop.frames >= end:
                 break
             elif loop.frames >= checkpoint:
                 self.checkpoint()
             else:
                 log = next_multiple(ledger.logged, settings.log_every)
-                start = time.perf_counter()
+                start, until = time.perf_counter(), min(log, checkpoint, evaluation)
                 loop.advance(
-                    Goal(min(log, checkpoint, evaluation), evaluation, self.schedule, self.stop)
+                    Goal(until, evaluation, self.schedule, self.stop, bool(settings.episodes))
                 )
                 ledger.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
 
     def log(self) -> None:
-        loop, ledger = self.loop, self.ledger
+        loop, ledger, settings = self.loop, self.ledger, self.settings
         averages = {}  # by frame, so that envs which end together give one point
         for frame, total in loop.episodes:
-            ledger.recent_returns = [*ledger.recent_returns[-99:], total]
-            ledger.episodes += 1
-            averages[frame] = statistics.fmean(ledger.recent_returns)
+            averages[frame] = ledger.add_episode(total)
+            if settings.print_every and ledger.episodes % settings.print_every == 0:
+                say(f"episode {ledger.episodes}  average of the last 100: {averages[frame]:.2f}")
         loop.episodes.clear()
+        if settings.episodes:
+            done = min(1.0, ledger.episodes / settings.episodes)
+            self.schedule.by_episodes = max(self.schedule.by_episodes, done)
         for frame, average in averages.items():
             self.logs.scalars(frame, {"Average100": average})
-        if loop.frames >= next_multiple(ledger.logged, self.settings.log_every):
+        if loop.frames >= next_multiple(ledger.logged, settings.log_every):
             frames, updates, seconds = self.speed_mark
             seconds = max(ledger.train_s - seconds, 1e-9)
             speeds = {
@@ -155,7 +147,15 @@ class Supervisor:
             self.logs.scalars(loop.frames, loop.scalars() | speeds)
             ledger.logged = loop.frames
             self.speed_mark = (loop.frames, loop.updates, ledger.train_s)
-        self.progress.advance(loop.frames)
+        self.progress.advance(loop.frames, self.expected_frames())
+
+    def expected_frames(self) -> int:
+        """For the progress bar. With -ep, it assumes that episodes stay as long as they were."""
+        episodes, done = self.settings.episodes, self.ledger.episodes
+        if episodes is None:
+            return self.settings.frames
+        length = self.loop.frames / done if done else self.task.max_steps or 1000
+        return min(self.settings.frames, max(self.loop.frames, int(episodes * length)))
 
     def evaluate(self) -> None:
         frames, updates = self.loop.frames, self.loop.updates

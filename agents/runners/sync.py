@@ -29,7 +29,7 @@ class SyncLoop:
         return self.trainer.updates
 
     def advance(self, goal: Goal) -> None:
-        while goal.pending(self.frames):
+        while goal.pending(self.frames, len(self.episodes)):
             self.step(goal.schedule.fraction(self.frames))
 
     def step(self, progress: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from agents.child import Child
 from agents.errors import RunError
-from agents.runners.machine import usable_cores
+from agents.runners.limits import usable_cores
 
 from .contenders import serve
 
@@ -54,7 +54,7 @@ class Race:
         return laps
 
     def report(self, title: str, name: str, values: list[float], unit: str) -> None:
-        """Prints and keeps one figure: the median, the quartiles, and the change since `earlier`."""
+        """Prints and keeps one figure: median, quartiles, and the change since `earlier`."""
         if title not in self.results:
             print(f"\n{title}")
         low, median, high = quartiles(values)

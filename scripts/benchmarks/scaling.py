@@ -9,7 +9,7 @@ from agents.child import Child
 from agents.collectors.placement import step_seconds
 from agents.collectors.remote import RemoteGroup
 from agents.collectors.server import EnvServer
-from agents.runners.machine import usable_cores
+from agents.runners.limits import usable_cores
 from agents.wire import Channel
 
 from .delay_proxy import DelayProxy

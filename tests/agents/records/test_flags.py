@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from agents.errors import UserError
-from agents.records.flags import FLAGS, SPELLINGS, help_text, parse_command_line, shown
+from agents.records.flags import SPELLINGS, help_text, parse_command_line, shown
 from agents.records.settings import Settings
 
 
@@ -72,11 +72,6 @@ def test_help_shows_each_flag_with_its_true_default():
     for name, default in asdict(Settings()).items():
         stated = re.search(rf"--{name} [^-].*?\(default: (\S*?)\)? ", text + " ")[1]
         assert default is None or parse_command_line([f"--{name}", stated]) == {name: default}
-
-
-def test_the_docs_list_every_flag():
-    page = (ROOT / "docs/flags.md").read_text()
-    assert [name for name in FLAGS if not re.search(rf"`--?{name}\b", page)] == []
 
 
 @pytest.mark.parametrize(("words", "status"), [(["-h"], 0), (["-frames", "many"], 2)])

@@ -1,0 +1,43 @@
+"""What a run has done so far. It is part of the checkpoint."""
+
+import statistics
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import UserError
+from .checkpoint import reading_checkpoint
+from .settings import Settings
+
+
+@dataclass
+class Ledger:
+    evaluated: int = -1  # frames
+    logged: int = 0
+    saved: int = -1
+    wall_s: float = 0.0
+    train_s: float = 0.0  # without evaluations, logs and checkpoints
+    episodes: int = 0
+    recent_returns: list[float] = field(default_factory=list)
+
+    def add_episode(self, total: float) -> float:
+        """Returns the average of the last 100."""
+        self.recent_returns = [*self.recent_returns[-99:], total]
+        self.episodes += 1
+        return statistics.fmean(self.recent_returns)
+
+    def last_frame(self, settings: Settings, frames: int) -> int:
+        """Where the run ends, as far as is known at `frames`."""
+        enough = settings.episodes is not None and self.episodes >= settings.episodes
+        return frames if enough else settings.frames
+
+    def finished(self, settings: Settings) -> bool:
+        return self.evaluated >= self.last_frame(settings, self.saved)
+
+
+def has_finished(folder: Path, settings: Settings) -> bool:
+    """By the run's checkpoint. A missing or damaged one means no."""
+    try:
+        with reading_checkpoint(folder / "checkpoint.npz", arrays=False) as state:
+            return Ledger(**state["ledger"]).finished(settings)
+    except UserError:
+        return False

@@ -1,0 +1,27 @@
+"""SAC with prioritized replay that emphasizes recent experience.
+
+  python scripts/SAC_ERE_PER.py -env Pendulum-v0 -frames 20000 -info sac_per_ere
+
+-frames        env steps to train for (default: 20000)
+-lr            learning rate of actor, critics and temperature (default: 5e-4)
+-t             rate at which the targets follow (default: 0.01)
+--print_every  episodes between lines with their average return (default: 100)
+-bs            rows that replay holds (default: 1e6); not the batch, as it is in run.py
+-bsize         rows per update (default: 256)
+-ls            units per hidden layer (default: 256)
+-wd            L2 penalty on the critics (default: 0)
+-device        cpu, cuda or cuda:N (default: cpu)
+"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING or not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+    from scripts import classic
+else:
+    from . import classic
+
+if __name__ == "__main__":
+    sys.exit(classic.main(__doc__, {"per": 1, "ere": 1, "frames": 20_000}, classic.PER_NAMES))

@@ -1,0 +1,43 @@
+"""What SAC.py, SAC_PER.py and SAC_ERE_PER.py share: other names and defaults for run.py's flags."""
+
+import sys
+from collections.abc import Mapping
+
+from .project import flags, load_run, request
+
+DEFAULTS = {"lr_a": 5e-4, "lr_c": 5e-4, "tau": 0.01, "print_every": 100}
+NAMES = {"lr": ["lr_a", "lr_c"]}
+PER_NAMES = NAMES | {
+    "bs": ["replay_memory"],
+    "buffer_size": ["replay_memory"],
+    "bsize": ["batch_size"],
+    "ls": ["layer_size"],
+    "wd": ["weight_decay"],
+}
+
+
+def translate(
+    argv: list[str], preset: Mapping[str, object], names: Mapping[str, list[str]]
+) -> list[str]:
+    """The command line for run.py."""
+    given = flags.parse_command_line(argv, names)
+    if not {"resume", "saved_model"} & given.keys():  # those bring their own flags
+        given = request.with_config(given)
+        lengths = {"frames", "episodes"}
+        if lengths & given.keys():
+            preset = {name: value for name, value in preset.items() if name not in lengths}
+        given = DEFAULTS | dict(preset) | given
+    return flags.command_line(given)
+
+
+def main(doc: str, preset: Mapping[str, object], names: Mapping[str, list[str]]) -> int:
+    if flags.wants_help(sys.argv[1:]):
+        print(f"{doc}\nAll other flags are those of run.py: see python run.py -h")
+        return 0
+
+    def command() -> int:
+        argv = translate(sys.argv[1:], preset, names)
+        request.answer_early(argv)
+        return load_run().main(argv)
+
+    return request.exit_status(command)

@@ -1,0 +1,45 @@
+"""What the scripts use from agents/, under the name that it has here. None of it loads torch.
+
+In a checkout the folders are top-level packages; installed, they are inside `sackit`.
+"""
+
+# ruff: noqa: F401
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING or __package__ == "scripts":
+    from agents.child import Child
+    from agents.collectors.make import make_env
+    from agents.collectors.task import Task
+    from agents.errors import RunError, UserError, import_extra
+    from agents.records import atomic, config, flags, folder, request, values
+    from agents.records.ledger import has_finished
+    from agents.records.progress import say
+    from agents.records.settings import Settings
+    from agents.runners.cluster import connected
+    from agents.runners.limits import usable_cores
+    from agents.runners.stop import Stop
+    from agents.wire import Channel
+else:
+    from ..agents.child import Child
+    from ..agents.collectors.make import make_env
+    from ..agents.collectors.task import Task
+    from ..agents.errors import RunError, UserError, import_extra
+    from ..agents.records import atomic, config, flags, folder, request, values
+    from ..agents.records.ledger import has_finished
+    from ..agents.records.progress import say
+    from ..agents.records.settings import Settings
+    from ..agents.runners.cluster import connected
+    from ..agents.runners.limits import usable_cores
+    from ..agents.runners.stop import Stop
+    from ..agents.wire import Channel
+
+ROOT = Path(__file__).resolve().parents[1]
+RUN_MODULE = __name__.removesuffix("scripts.project") + "run"
+
+
+def load_run() -> ModuleType:
+    """run.py, which does load torch."""
+    return importlib.import_module(RUN_MODULE)

@@ -1,0 +1,72 @@
+"""Compares runs: learning curves with intervals over seeds, and a table.
+
+    python scripts/report.py runs/replay --score -200
+
+Runs are grouped by the flags that differ. The output is curves.png, curves.svg, table.md,
+table.csv, and runs.csv with a row per seed. It needs matplotlib.
+"""
+
+import math
+import sys
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING or not __package__:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+    from scripts.project import UserError, atomic, flags, folder, import_extra, request, values
+    from scripts.reporting import figure, runs, summary, tables
+else:
+    from .project import UserError, atomic, flags, folder, import_extra, request, values
+    from .reporting import figure, runs, summary, tables
+
+
+def env_and_score(text: str) -> tuple[str, float]:
+    env, _, score = text.rpartition("=")
+    return env, values.number(-math.inf)(score)
+
+
+def report(argv: list[str]) -> None:
+    parser = flags.ScriptParser("report.py RUNS... [flags]", __doc__)
+    parser.add("runs", parse=values.name, nargs="+", help="runs, or folders that hold them")
+    parser.add("--out", parse=values.name, default="report", help="a new folder for the output")
+    parser.add(
+        "--score", parse=env_and_score, action="append", metavar="[ENV=]SCORE",
+        help="report the frames and seconds to this return; repeat it for several envs",
+    )  # fmt: skip
+    parser.add(
+        "--clock", parse=values.choice("wall", "train"), default="wall",
+        help="wall, or train for the time without evaluations and checkpoints",
+    )  # fmt: skip
+    args = parser.only(argv)
+    import_extra("matplotlib", "The report", "matplotlib")
+    left_out: list[str] = []
+    places = [Path(place).expanduser() for place in args.runs]
+    variants = runs.group(runs.find_runs(places, f"{args.clock}_s", left_out), left_out)
+    tasks = {v.task: [other for other in variants if other.task == v.task] for v in variants}
+    envs, wanted = {v.task: v.runs[0].settings.env for v in variants}, dict(args.score or [])
+    for env in wanted.keys() - {"", *envs.values()}:
+        raise UserError(f"--score names {env}. The runs are on: {', '.join(set(envs.values()))}.")
+    scores = {task: wanted.get(envs[task], wanted.get("")) for task in tasks}
+
+    rows = {task: [summary.variant_row(v, scores[task]) for v in tasks[task]] for task in tasks}
+    sections = [tables.markdown(task, rows[task], summary.cautions(tasks[task])) for task in tasks]
+    page = "\n\n".join([*sections, *map(tables.escaped, left_out)]) + "\n"
+    seeds = [summary.run_row(v, run, scores[v.task]) for v in variants for run in v.runs]
+
+    out = Path(args.out).expanduser().resolve()
+    if not out.is_dir() or any(out.iterdir()):
+        out = folder.new_folder(str(out.parent), out.name)
+    atomic.write_text(out / "table.md", page)
+    atomic.write_text(out / "table.csv", tables.comma_separated([*chain(*rows.values())]))
+    atomic.write_text(out / "runs.csv", tables.comma_separated(seeds))
+    figure.draw(tasks, scores, args.clock, out)
+    print(f"{page}\nWrote curves.png, curves.svg, table.md, table.csv and runs.csv to {out}")
+
+
+def main() -> int:
+    return request.exit_status(lambda: report(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

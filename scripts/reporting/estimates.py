@@ -1,0 +1,48 @@
+"""Statistics over seeds. Each seed is one sample, however many episodes it was evaluated on."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+RESAMPLES = 2000
+CONFIDENCE = 0.95
+
+Statistic = Callable[[np.ndarray], np.ndarray]  # over the last axis
+
+
+def mean(samples: np.ndarray) -> np.ndarray:
+    return samples.mean(axis=-1)
+
+
+def interquartile_mean(samples: np.ndarray) -> np.ndarray:
+    """The mean of the middle half (arXiv 2108.13264). One astride a quartile counts in part."""
+    edges = np.linspace(0, 1, samples.shape[-1] + 1).clip(0.25, 0.75)
+    return np.sort(samples, axis=-1) @ (2 * np.diff(edges))
+
+
+def interval(samples: np.ndarray, statistic: Statistic = mean) -> tuple[np.ndarray, np.ndarray]:
+    """The percentile bootstrap, over the last axis. It is NaN for a single seed."""
+    seeds = samples.shape[-1]
+    draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
+    tail = (1 - CONFIDENCE) / 2
+    low, high = np.quantile(statistic(samples[..., draws]), [tail, 1 - tail], axis=-1)
+    return (low, high) if seeds > 1 else (low * np.nan, high * np.nan)
+
+
+def smallest_p(first: int, second: int) -> float:
+    """The best that `permutation_p` can give with so many seeds on each side."""
+    return (2 if first == second else 1) / math.comb(first + second, first)
+
+
+def permutation_p(first: np.ndarray, second: np.ndarray) -> float:
+    """How often dealing the seeds out at random gives means as far apart, in either direction."""
+    pool, count = np.concatenate([first, second]), len(first)
+    if math.comb(len(pool), count) <= 20_000:
+        hands = np.array(list(itertools.combinations(range(len(pool)), count)))
+    else:
+        hands = np.random.default_rng(0).random((20_000, len(pool))).argsort()[:, :count]
+        hands[0] = range(count)
+    gaps = np.abs(pool[hands].mean(axis=-1) - pool.mean())  # the first hand is the real one
+    return float(np.mean(gaps >= gaps[0] * (1 - 1e-9)))

@@ -1,0 +1,130 @@
+"""Finds runs on disk, and groups them by the flags that differ."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..project import Settings, UserError, config, flags, has_finished
+
+# These do not change what is learned by a frame, or how fast, so they make no variant.
+BOOKKEEPING = {"seed", "info", "runs_dir", "frames", "episodes", "render_evals", "ray_address"}
+BOOKKEEPING |= {"eval_every", "eval_runs", "log_every", "print_every", "checkpoint_every"}
+BOOKKEEPING |= {"resume", "config", "remote", "remote_timeout", "env", "env_kwargs"}
+ADD_ONS = dict(per="PER", ere="ERE", munchausen="Munchausen", d2rl="D2RL", distributional="IQN")
+
+
+@dataclass
+class Run:
+    folder: Path
+    settings: Settings
+    frames: np.ndarray  # of each evaluation
+    seconds: np.ndarray
+    returns: np.ndarray
+    finished: bool
+
+
+@dataclass
+class Variant:
+    """One run per seed."""
+
+    task: str
+    label: str
+    runs: list[Run] = field(default_factory=list)
+
+
+def read_curve(path: Path) -> dict[str, np.ndarray]:
+    """The columns of a progress.csv, also after a spreadsheet has saved it."""
+    lines = [line for line in config.read_text(path).splitlines() if line.strip(" ,;\t")]
+    delimiter = max(",;\t", key=lines[0].count) if lines else ","
+    try:
+        header, *rows = csv.reader(lines, delimiter=delimiter)
+        if delimiter != ",":
+            rows = [[cell.replace(",", ".") for cell in row] for row in rows]
+        wanted = {"frame", "wall_s", "eval_return"} | ({"train_s"} & set(header))
+        curve = {
+            name: np.array([float(row[header.index(name)]) for row in rows]) for name in wanted
+        }
+        if not all(np.isfinite(column).all() for column in curve.values()):
+            raise ValueError("a number is not finite")
+    except (ValueError, IndexError, csv.Error) as error:
+        raise UserError(f"{path} is not a run's table of evaluations ({error}).") from None
+    return {name: column[curve["frame"].argsort()] for name, column in curve.items()}
+
+
+def find_runs(places: Iterable[Path], clock: str, notes: list[str]) -> list[Run]:
+    """In the given folders, at any depth. `clock` is the column of seconds."""
+    folders: dict[Path, Path] = {}
+    for place in places:
+        if not place.exists():
+            raise UserError(f"There is no {place}. Give run folders, or a folder that holds them.")
+        for path in sorted(place.rglob("progress.csv")) if place.is_dir() else [place]:
+            if path.name in ("progress.csv", "config.json"):  # runs/* also matches the logs
+                folders.setdefault(path.parent.resolve(), path.parent)
+    runs = []
+    for folder in folders.values():
+        try:
+            settings = Settings(**config.read_config(folder / "config.json"))
+            curve = read_curve(folder / "progress.csv")
+            if len(curve["frame"]) == 0:
+                raise UserError("It has no evaluation yet.")
+        except UserError as error:
+            notes.append(f"{folder} is left out. {error}")
+            continue
+        frames, seconds = curve["frame"], curve.get(clock, curve["wall_s"])
+        finished = frames[-1] >= settings.frames or has_finished(folder, settings)
+        runs.append(Run(folder, settings, frames, seconds, curve["eval_return"], finished))
+    if not runs:
+        found = " ".join(notes) or "A run is a folder with config.json and progress.csv."
+        raise UserError(f"There are no runs to report. {found}")
+    return runs
+
+
+def task_of(settings: Settings) -> str:
+    options = json.dumps(settings.env_kwargs, sort_keys=True, ensure_ascii=False)
+    return f"{settings.env} {options}" if settings.env_kwargs else settings.env
+
+
+def label_of(row: dict[str, Any], differing: list[str]) -> str:
+    """Names the add-ons that are on, and whatever else sets the run apart."""
+    parts = [name for flag, name in ADD_ONS.items() if row[flag]]
+    parts += [f"{row['n_step']}-step"] * (row["n_step"] > 1)
+    others = [name for name in differing if name not in (*ADD_ONS, "n_step")]
+    shown = {name: flags.shown(row[name]) for name in others}
+    shown |= {name: flags.shown_default(name) for name in others if row[name] is None}
+    return ", ".join([" + ".join(["SAC", *parts]), *(f"{k} {v}" for k, v in shown.items())])
+
+
+def order(run: Run) -> Any:
+    """Simple variants first; and of one seed's runs the longest, which is the one that counts."""
+    row = asdict(run.settings)
+    rest = [value for name, value in row.items() if name not in BOOKKEEPING]
+    numbers = [value if isinstance(value, int | float) else -math.inf for value in rest]
+    switches = [not row[flag] for flag in ADD_ONS]
+    return len(run.settings.add_ons), switches, numbers, row["seed"], -run.frames[-1]
+
+
+def group(runs: list[Run], notes: list[str]) -> list[Variant]:
+    variants: dict[tuple[str, str], Variant] = {}
+    for task in sorted({task_of(run.settings) for run in runs}):
+        here = sorted((run for run in runs if task_of(run.settings) == task), key=order)
+        rows = [asdict(run.settings) for run in here]
+        differing = [
+            name
+            for name in flags.FLAGS
+            if name not in BOOKKEEPING and any(row[name] != rows[0][name] for row in rows)
+        ]
+        for run, row in zip(here, rows, strict=True):
+            label = label_of(row, differing)
+            variant = variants.setdefault((task, label), Variant(task, label))
+            twins = [other for other in variant.runs if other.settings.seed == row["seed"]]
+            if twins:
+                notes.append(f"{run.folder} is left out: it repeats the seed of {twins[0].folder}.")
+            else:
+                variant.runs.append(run)
+    return list(variants.values())

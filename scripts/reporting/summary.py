@@ -1,0 +1,96 @@
+"""The numbers of a report: per variant, per run, and what the seeds allow one to conclude."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import estimates
+from .runs import Run, Variant
+
+Row = dict[str, Any]
+
+
+def final_returns(variant: Variant) -> tuple[int, np.ndarray]:
+    """At the last frame that all finished runs got to; or all runs, if none has finished."""
+    runs = [run for run in variant.runs if run.finished] or variant.runs
+    if all(run.finished and run.settings.episodes for run in runs):  # each ends at its own frame
+        return int(np.median([r.frames[-1] for r in runs])), np.array([r.returns[-1] for r in runs])
+    frame = min(min(run.frames[-1], run.settings.frames) for run in runs)
+    # A run of several envs evaluates up to a step after the frame at which it was due.
+    due = [run.frames < frame + run.settings.worker * (1 + run.settings.hogwild) for run in runs]
+    returns = [run.returns[max(0, ok.sum() - 1)] for run, ok in zip(runs, due, strict=True)]
+    return int(frame), np.array(returns)
+
+
+def reaching(run: Run, score: float) -> tuple[float, float]:
+    """The frame and the second of the first evaluation at `score` or above."""
+    reached = np.flatnonzero(run.returns >= score)
+    return (run.frames[reached[0]], run.seconds[reached[0]]) if len(reached) else (math.inf,) * 2
+
+
+def variant_row(variant: Variant, score: float | None) -> Row:
+    frame, returns = final_returns(variant)
+    row: Row = {
+        "env": variant.task,
+        "variant": variant.label,
+        "seeds": len(returns),
+        "frame": frame,
+    }
+    for name, statistic in [("mean", estimates.mean), ("iqm", estimates.interquartile_mean)]:
+        low, high = estimates.interval(returns, statistic)
+        row |= {name: float(statistic(returns)), f"{name}_low": low, f"{name}_high": high}
+    if score is not None:
+        times = np.array([reaching(run, score) for run in variant.runs])
+        frames, seconds = np.median(times, axis=0)  # a seed that never got there counts as endless
+        row |= {"score": score, "reached": int(np.isfinite(times[:, 0]).sum()), "of": len(times)}
+        row |= {"frames_to_score": frames, "seconds_to_score": seconds}
+    return row
+
+
+def run_row(variant: Variant, run: Run, score: float | None) -> Row:
+    row: Row = {"env": variant.task, "variant": variant.label, "seed": run.settings.seed}
+    row |= {"finished": int(run.finished), "frame": run.frames[-1], "seconds": run.seconds[-1]}
+    row |= {"return": run.returns[-1], "best_return": run.returns.max()}
+    if score is not None:
+        frames, seconds = reaching(run, score)
+        row |= {"score": score, "frames_to_score": frames, "seconds_to_score": seconds}
+    return row
+
+
+def cautions(variants: list[Variant]) -> list[str]:
+    """About the variants of one task."""
+    runs, notes = [run for variant in variants for run in variant.runs], []
+    if unfinished := sum(not run.finished for run in runs):
+        notes.append(
+            f"{unfinished} of {len(runs)} runs are unfinished. They count in a final return only "
+            "where no run of the variant has finished."
+        )
+    if len({run.settings.eval_every for run in runs}) > 1:
+        notes.append("Evaluation intervals differ: a run that evaluates less often scores later.")
+    if len({final_returns(variant)[0] for variant in variants}) > 1:
+        notes.append("The final returns are from different frames, so they compare poorly.")
+    if len(variants) > 1:
+        notes.append(verdict({variant.label: final_returns(variant)[1] for variant in variants}))
+    return notes
+
+
+def verdict(finals: dict[str, np.ndarray]) -> str:
+    best = max(finals, key=lambda label: finals[label].mean())
+    others, level = [label for label in finals if label != best], 1 - estimates.CONFIDENCE
+    sizes = {label: (len(finals[best]), len(finals[label])) for label in others}
+    too_few = [label for label in others if estimates.smallest_p(*sizes[label]) >= level - 1e-9]
+    if too_few == others:
+        first, second = max(sizes.values())
+        return (
+            f"The seeds are too few to tell variants apart: with {first} against {second}, even a "
+            f"clean split comes by chance {estimates.smallest_p(first, second):.0%} of the time, "
+            "and the intervals are too narrow. Run at least 5 seeds."
+        )
+    worse = [x for x in others if estimates.permutation_p(finals[best], finals[x]) < level - 1e-9]
+    unclear = [label for label in others if label not in worse]
+    return " ".join(
+        [f"{best} has the highest final mean."]
+        + [f"It beats {'; '.join(worse)} (permutation test, p < 0.05 each)."] * bool(worse)
+        + [f"The seeds are too few to tell it from {'; '.join(unclear)}."] * bool(unclear)
+    )

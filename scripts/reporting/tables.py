@@ -1,0 +1,56 @@
+"""Writes rows as Markdown and CSV. Names come from users, so they must not act as markup."""
+
+import csv
+import io
+import math
+import re
+from typing import Any
+
+from .summary import Row
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_interval(row: Row, name: str) -> str:
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    return number(row[name]) + ("" if math.isnan(low) else f" ({number(low)} to {number(high)})")
+
+
+def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
+    """The section of one task."""
+    header = ["Variant", "Seeds", "Frame", "Mean return (95% interval)", "Interquartile mean"]
+    if "score" in rows[0]:
+        header += [f"Reached {rows[0]['score']:g}", "Median frames to it", "Median seconds to it"]
+    table = [header, ["---"] + ["---:"] * (len(header) - 1)]
+    for row in rows:
+        cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
+        cells += [with_interval(row, "mean"), with_interval(row, "iqm")]
+        if "score" in row:
+            times = row["frames_to_score"], row["seconds_to_score"]
+            cells.append(f"{row['reached']} of {row['of']}")
+            cells += [number(time) if math.isfinite(time) else "not reached" for time in times]
+        table.append(cells)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]
+    return "\n\n".join([f"## {escaped(task)}", "\n".join(lines), *map(escaped, notes)])
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, str):  # a spreadsheet would run these as a formula
+        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return f"{round(float(value), 3):.15g}" if math.isfinite(value) else ""
+
+
+def comma_separated(rows: list[Row]) -> str:
+    text = io.StringIO()
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
+    return text.getvalue()

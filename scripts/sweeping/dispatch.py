@@ -1,0 +1,76 @@
+"""Works through a sweep's runs, a few at a time, and shows how far it is."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from tqdm import tqdm
+
+from ..project import Stop, UserError, say
+from ..reporting.runs import read_curve
+from .grid import Run
+
+BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} runs [{elapsed}, {remaining} left]"
+
+
+class Job(Protocol):
+    def status(self) -> int | None: ...
+
+    def stop(self) -> None: ...
+
+
+def log_of(run: Run) -> Path:
+    return run.folder.with_name(f"{run.folder.name}.log")
+
+
+def latest(run: Run) -> tuple[float, float]:
+    """The frame and the return of the last evaluation."""
+    try:
+        curve = read_curve(run.folder / "progress.csv")
+        return curve["frame"][-1], curve["eval_return"][-1]
+    except (UserError, IndexError):
+        return 0, float("nan")
+
+
+def why_it_failed(run: Run, status: int) -> str:
+    log = log_of(run)
+    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    errors = [line for line in lines[-5:] if line.startswith("error: ")]
+    ending = f"killed by signal {-status}" if status < 0 else f"status {status}"
+    return f"{errors[-1] if errors and status > 0 else ending} (see {log})"
+
+
+def work_through(runs: list[Run], start: Callable[[Run], Job], at_once: int, stop: Stop) -> int:
+    """Returns how many failed."""
+    waiting, running = list(runs), list[tuple[Run, Job]]()
+    ended = failed = 0
+    quiet = not sys.stdout.isatty()
+    with tqdm(total=len(runs), bar_format=BAR, file=sys.stdout, disable=quiet, leave=False) as bar:
+        while running or (waiting and not stop.signal):
+            while waiting and len(running) < at_once and not stop.signal:
+                run = waiting.pop(0)
+                say(f"{'resuming' if run.started() else 'starting'} {run.folder.name}")
+                running.append((run, start(run)))
+            time.sleep(0.25)
+            for run, job in list(running):
+                if stop.signal:
+                    job.stop()
+                if (status := job.status()) is None:
+                    continue
+                running.remove((run, job))
+                ended += 1
+                if status == 0:
+                    news = f"finished {run.folder.name}: return {latest(run)[1]:.2f}"
+                elif stop.signal:
+                    news = f"stopped {run.folder.name}"
+                else:
+                    news = f"FAILED {run.folder.name}: {why_it_failed(run, status)}"
+                    failed += 1
+                say(f"[{ended}/{len(runs)}] {news}")
+            if not quiet:
+                parts = (latest(run)[0] / max(run.settings.frames, 1) for run, _ in running)
+                bar.n = ended + sum(min(1, part) for part in parts)
+                bar.refresh()
+    return failed

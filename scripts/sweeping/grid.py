@@ -1,0 +1,107 @@
+"""Turns flags with several values into runs, and finds those that exist already."""
+
+import itertools
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..project import Settings, UserError, config, flags, make_env, request
+
+Given = dict[str, Any]
+NOT_SWEPT = ("resume", "saved_model", "render_evals", "remote")
+IN_EVERY_NAME = ("env", "seed", "per", "ere", "munchausen", "d2rl", "distributional", "n_step")
+# One core each. Since threads change the rounding, this also keeps results apart from --jobs.
+ONE_CORE = {"threads": 1, "vector": "sync"}
+
+
+@dataclass
+class Run:
+    given: Given
+    settings: Settings
+    folder: Path
+
+    @property
+    def cores(self) -> int:
+        settings = self.settings
+        threads = settings.threads if isinstance(settings.threads, int) else 1
+        return max(settings.hogwild, threads + bool(settings.actors))
+
+    def started(self) -> bool:
+        return (self.folder / "config.json").is_file()
+
+    def command(self) -> list[str]:
+        """For run.py."""
+        new: Given = {"runs_dir": self.folder.parent, "info": self.folder.name}
+        return flags.command_line(self.given | ({"resume": self.folder} if self.started() else new))
+
+
+def axes(argv: list[str]) -> list[list[Given]]:
+    """For each flag, its alternatives."""
+    found = {}
+    for spelling, words in flags.split_command_line(argv):
+        if spelling.lstrip("-") == "variants":
+            found["variants"] = [variant(word) for word in words or ["plain"]]
+        else:
+            lines = [[f"{spelling}={word}"] for word in words] or [[spelling]]
+            try:
+                found[flags.flag_named(spelling)] = list(map(flags.parse_command_line, lines))
+            except UserError as error:
+                hint = " Put spaces between values." * any("," in word for word in words)
+                raise UserError(f"{error}{hint}") from None
+    last = found.pop("variants", [{}])  # so that a variant wins over the common flags
+    return [*found.values(), last]
+
+
+def variant(word: str) -> Given:
+    """From `plain`, `per,ere` or `dist,kappa=0.1`."""
+    parts = [] if word in ("plain", "") else word.split(",")
+    return flags.parse_command_line([f"--{part.strip().lstrip('-')}" for part in parts])
+
+
+def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
+    """Every combination, with all that can be refused checked before the first run starts."""
+    cells: list[tuple[Given, Settings]] = []
+    todays_ids: dict[str, str] = {}
+    for choice in itertools.product(*axes(argv)):
+        typed = {name: value for part in choice for name, value in part.items()}
+        given = request.with_config(typed)
+        for name in NOT_SWEPT:
+            if given.get(name):
+                raise UserError(f"A sweep cannot use --{name}. Leave the flag out.")
+        given = {k: v for k, v in given.items() if k not in ("config", "info", "runs_dir")}
+        given = given | {k: v for k, v in ONE_CORE.items() if given.get(k, "auto") == "auto"}
+        settings = request.settings_from(given)
+        key = repr((settings.env, settings.env_kwargs))
+        if key not in todays_ids:
+            request.announce_import(replace(settings, config=typed.get("config")), typed)
+            env, task = make_env(settings.env, settings.env_kwargs)
+            env.close()
+            todays_ids[key] = task.name
+        settings = replace(settings, env=todays_ids[key])
+        if all(settings != other for _, other in cells):
+            cells.append((given | {"env": settings.env}, settings))
+    return sorted(cells, key=lambda cell: cell[1].seed)  # a first picture comes early
+
+
+def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
+    """A run is known by its config, not its name, so a grid can grow without running it again."""
+    rows = [asdict(settings) for _, settings in cells]
+    varying = [name for name in flags.FLAGS if any(row[name] != rows[0][name] for row in rows)]
+    fixed = [name for name, flag in flags.FLAGS.items() if not flag.metadata["may_change"]]
+    identity = {*fixed, *varying} - {"info"}
+    existing = {
+        path.parent: asdict(Settings(**config.read_config(path)))
+        for path in sorted(folder.glob("*/config.json"))
+    }
+    runs: list[Run] = []
+    for (given, settings), row in zip(cells, rows, strict=True):
+        same = (path for path, old in existing.items() if all(old[k] == row[k] for k in identity))
+        extras = [
+            f"{name}={flags.shown(row[name])}" for name in varying if name not in IN_EVERY_NAME
+        ]
+        name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
+        names = (folder / (f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
+        free = (p for p in names if not p.exists() and all(p != run.folder for run in runs))
+        runs.append(Run(given, settings, next(same, None) or next(free)))
+    return runs

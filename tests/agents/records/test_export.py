@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium import spaces
+from support import EVERYTHING
+
+import run
+
+
+def between(observations, actions):
+    options = json.dumps({"observations": observations, "actions": actions})
+    return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}' --eval_max_steps 3"
+
+
+def as_onnx_has_it(space, value):
+    plain = isinstance(space, spaces.Box)
+    return np.array(value if plain else spaces.flatten(space, value), np.float32)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        f"""{EVERYTHING} --env_kwargs '{{"centre": 3.0}}'""",
+        between("bytes", "float64"),
+        between("integer", "integer"),
+        between("nested", "nested"),
+        between("scalar", "discrete"),
+    ],
+)
+def test_onnx_runtime_gives_the_policys_own_actions(train, sackit, flags):
+    folder = train(f"{flags} -lr_a 0.01")
+    assert sackit(f"--saved_model {folder} --export out.onnx").splitlines()[-1].startswith("return")
+    policy = run.load_policy(folder)
+    observed, acted = policy.task.observation_space, policy.task.action_space
+    observed.seed(0)
+    observations = [observed.sample() for _ in range(7)]
+    expected = [policy.act(observation) for observation in observations]
+    if not isinstance(acted, spaces.Discrete):
+        expected = [as_onnx_has_it(acted, action) for action in expected]
+    batch = np.array([as_onnx_has_it(observed, observation) for observation in observations])
+    [actions] = onnxruntime.InferenceSession("out.onnx").run(["action"], {"observation": batch})
+    np.testing.assert_allclose(actions, np.array(expected), atol=1e-5, rtol=0, strict=True)
+
+
+def test_an_existing_file_is_kept(train, sackit):
+    Path("out.onnx").write_text("mine")
+    assert "exists" in sackit(f"--saved_model {train()} --export out.onnx", status=2)
+    assert Path("out.onnx").read_text() == "mine"

@@ -1,0 +1,105 @@
+import ast
+import itertools
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from support import EVERYTHING, ROOT, TINY, rows
+
+from scripts import eject
+
+FIFTY_UPDATES = "-frames 70 --ere_min 5 --ere_cycle 9 -lr_a 3e-3 -lr_c 3e-3 -eval_runs 2"
+SWITCHES = "-per {} -ere {} -munchausen {} -d2rl {} -dist {} -n_step {}"
+ALL_64 = [SWITCHES.format(*choice) for choice in itertools.product(*[(0, 1)] * 5, (1, 3))]
+
+
+def spaces(observations, actions):
+    options = json.dumps({"observations": observations, "actions": actions})
+    return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}' --eval_max_steps 9"
+
+
+OTHERS = [
+    f"-env toy_envs:Pick-v0 {EVERYTHING}",
+    "-env CartPole-v1 -a 0.2",
+    "-env toy_envs:Nested-v0 -w 3 --updates 0.7 --weight_decay 0.1 -eval_every 20",
+    "-env HopperPyBulletEnv-v0 --learning_starts 0",
+    spaces("bytes", "nested"),
+    spaces("discrete", "scalar"),
+]
+# In one interpreter, for speed. It is isolated, so that only this folder is on its path.
+RUN_ALL = """
+import glob, runpy, sys
+sys.path.append(".")
+for name in glob.glob("variant_*.py"):
+    print("script", name)
+    runpy.run_path(name, run_name="__main__")
+assert not {"sackit", "run", "agents", "buffers", "networks"} & sys.modules.keys()
+"""
+
+
+def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, train):
+    variants = [f"{FIFTY_UPDATES} {flags}" for flags in ALL_64 + OTHERS]
+    for index, flags in enumerate(variants):
+        script(eject, f"variant_{index}.py {TINY} {flags} --runs_dir ejected -info {index}")
+    for check in (["check"], ["format", "--check"]):
+        subprocess.run(
+            [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
+        )
+    shutil.copy(ROOT / "tests/toy_envs.py", ".")
+    command = [sys.executable, "-I", "-c", RUN_ALL]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    for index, flags in enumerate(variants):
+        folder = train(f"{flags} --tuned 0")
+        [saved] = Path("ejected").glob(f"{index}_*/actor.pt")
+        expected = torch.load(folder / "policy.pt")["weights"]
+        torch.testing.assert_close(dict(torch.load(saved)), expected, atol=1e-6, rtol=0, msg=flags)
+        assert list(saved.parent.glob("events.out.tfevents.*"))
+        lines = printed.split(f"script variant_{index}.py")[1].split("script")[0].splitlines()
+        returns = [float(line.split()[-1]) for line in lines if line.startswith("frame")]
+        assert returns == pytest.approx([row["eval_return"] for row in rows(folder)], abs=0.02)
+
+
+def test_a_script_holds_only_what_it_uses_with_its_comments(script):
+    script(eject, "plain.py")
+    script(eject, f"full.py {EVERYTHING}")
+    plain, full = Path("plain.py").read_text(), Path("full.py").read_text()
+    for part in ("class SumTree", "class NStep", "class D2RL", "class IQNCritic", "def log_prob("):
+        assert part in full
+        assert part not in plain
+    for part in ("class MLP", "class ScalarCritic", "class ExpectedReturn"):
+        assert part in plain
+        assert part not in full
+    assert "load_state" not in full
+    assert "# log(1 - tanh(u)^2), in a form that stays finite" in plain
+    assert len(plain.splitlines()) < 480
+    assert len(full.splitlines()) < 800
+
+
+def test_a_users_text_stays_text(script):
+    name = '''a"""; import os; os.abort() # '\\n{x}'''
+    script(eject, f"out.py -info {shlex.quote(name)}")
+    body = ast.parse(Path("out.py").read_text()).body
+    [info] = [n for n in body if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == "INFO"]
+    assert info.value.value == name
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("mine.py", "mine.py exists, and is left as it is"),
+        ("missing/out.py", "Cannot write in missing"),
+        ("out.txt", "ends in .py"),
+        ("-per 1", "required: OUT.py"),
+        ("out.py --hogwild 2", "has no --hogwild"),
+        ("out.py -env Pendulom", "Nearest: Pendulum-v1"),
+    ],
+)
+def test_refusals(script, flags, message):
+    Path("mine.py").write_text("mine")
+    assert message in script(eject, flags, status=2)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"mine.py": "mine"}

@@ -1,0 +1,137 @@
+import csv
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from scripts import report
+from scripts.reporting import estimates, figure, runs, summary
+
+
+def fake(name, returns, every=100, **flags):
+    """A run of 300 frames that takes a second per ten frames."""
+    folder = Path("runs", name)
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"env": "Toy-v0", "frames": 300} | flags))
+    lines = [f"{i * every},0,{i * every / 10},{value},0" for i, value in enumerate(returns)]
+    header = "frame,updates,wall_s,eval_return,eval_std"
+    (folder / "progress.csv").write_text("\n".join([header, *lines]))
+    return folder
+
+
+def table(name="report/table.csv"):
+    with open(name) as file:
+        return {row["variant"]: row for row in csv.DictReader(file)}
+
+
+def test_the_interquartile_mean_and_the_interval():
+    assert estimates.interquartile_mean(np.array([100.0, 1, 3, -50])) == 2
+    assert estimates.interquartile_mean(np.array([0.0, 6, 18])) == pytest.approx(0 + 4 + 3)
+    samples = np.random.default_rng(1).normal(size=400)
+    low, high = estimates.interval(samples)
+    assert (high - low) / 2 == pytest.approx(1.96 * samples.std() / 20, rel=0.1)
+    assert np.isnan(estimates.interval(np.array([1.0]))).all()
+
+
+def test_the_permutation_test():
+    assert estimates.permutation_p(np.arange(3.0), np.arange(3.0) + 9) == pytest.approx(2 / 20)
+    assert estimates.permutation_p(np.array([1.0, 4]), np.array([2.0, 3])) == 1
+    assert estimates.permutation_p(np.arange(12.0), np.arange(12.0) + 30) < 0.001
+
+
+def test_verdicts():
+    three, five = np.arange(3.0), np.arange(5.0)
+    assert "too few to tell variants apart" in summary.verdict({"a": three, "b": three + 99})
+    verdict = summary.verdict({"a": five + 9, "b": five, "c": five + 8.5})
+    assert "It beats b (" in verdict
+    assert "too few to tell it from c." in verdict
+
+
+def test_groups_figures_and_tables(script):
+    for seed in range(3):
+        fake(f"a{seed}", [0, 1, 2 + seed, 3 + 3 * seed], seed=seed, info=f"a{seed}")
+        fake(f"b{seed}", [0, 9, 9], every=150, seed=seed, per=1, eval_every=150)
+    fake("b3", [0, 1], every=150, seed=3, per=1)  # unfinished
+    fake("c", [0, 2], gamma=0.5)  # unfinished, and alone
+    fake("repeat", [0, 50], seed=1)
+    fake("just started", [])
+    fake("elsewhere", [5, 5, 5, 5], env="Other-v0", gamma=0.1)
+    printed = script(report, "runs runs/a0 --score 4 --score Other-v0=-1e2")
+    rows = table()
+    plain, per, alone = (
+        rows[x] for x in ("SAC, gamma 0.99", "SAC + PER, gamma 0.99", "SAC, gamma 0.5")
+    )
+    assert [plain[k] for k in ("seeds", "frame", "mean", "iqm")] == ["3", "300", "6", "6"]
+    assert [plain[k] for k in ("reached", "frames_to_score", "seconds_to_score")] == [
+        "2",
+        "300",
+        "30",
+    ]
+    assert [per[k] for k in ("seeds", "mean", "reached", "of")] == ["3", "9", "3", "4"]
+    assert [alone[k] for k in ("frame", "mean", "mean_low", "frames_to_score")] == [
+        "100",
+        "2",
+        "",
+        "",
+    ]
+    assert (rows["SAC"]["env"], rows["SAC"]["frames_to_score"]) == ("Other-v0", "0")
+    for note in ("2 of 8 runs are unfinished", "intervals differ", "too few", "repeats the seed"):
+        assert note in printed
+    assert "just started is left out" in printed
+    assert printed.startswith(Path("report/table.md").read_text())
+    assert len(Path("report/runs.csv").read_text().splitlines()) == 1 + 9
+    assert Image.open("report/curves.png").width > 1000
+    assert "SAC + PER, gamma 0.99 (4 seeds)" in Path("report/curves.svg").read_text()
+    assert "report_2" in script(report, "runs/a0")
+
+
+def test_curves_are_interpolated_and_end_where_a_run_does():
+    fake("a", [0, 10, 20, 30])
+    fake("b", [0, 3], every=150, seed=1)
+    [variant] = runs.group(runs.find_runs([Path("runs")], "wall_s", []), [])
+    points, returns = figure.aligned(variant, by_time=False)
+    assert points.tolist() == [0, 100, 150, 200, 300]
+    np.testing.assert_equal(returns.T, [[0, 10, 15, 20, 30], [0, 2, 3, np.nan, np.nan]])
+
+
+def test_a_table_that_a_spreadsheet_saved_reads_the_same():
+    path = fake("a", [0.5, -1.25]) / "progress.csv"
+    expected = runs.read_curve(path)
+    text = path.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n") + "\r\n;;;;"
+    path.write_bytes(text.encode("utf-8-sig"))
+    np.testing.assert_equal(runs.read_curve(path), expected)
+
+
+def test_a_users_text_stays_text(script):
+    env = r"=cmd|<script>$\frac$"
+    fake("a", [1, 2], env=env)
+    script(report, "runs")
+    assert table()["SAC"]["env"] == f"'{env}"
+    assert r"## =cmd\|\<script\>\$\\frac\$" in Path("report/table.md").read_text()
+    assert env in "".join(ElementTree.parse("report/curves.svg").getroot().itertext())
+
+
+def test_real_runs_by_frames_and_by_episodes(script, train):
+    train("-w 7")
+    train("-ep 3 -frames 999 -per 1")
+    assert "unfinished" not in script(report, "runs --clock train")
+    assert table().keys() == {"SAC, worker 7", "SAC + PER, worker 1"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("nowhere", "There is no nowhere"),
+        ("empty", "There are no runs to report"),
+        ("runs --score high", "must be a number"),
+        ("runs --score Tyo-v0=1", "The runs are on: Toy-v0"),
+    ],
+)
+def test_refusals(script, flags, message):
+    fake("a", [1])
+    Path("empty").mkdir()
+    assert message in script(report, flags, status=2)
+    assert not Path("report").exists()

@@ -1,0 +1,39 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, rows
+
+from agents.records.flags import FLAGS, shown_default
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_python_examples_run_and_learn(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    Path("examples.py").write_text("\n".join(blocks))
+    Path("sackit").symlink_to(ROOT)
+    environment = os.environ | {"PYTHONWARNINGS": "error:Using plain autograd"}
+    subprocess.run([sys.executable, "examples.py"], check=True, env=environment)
+    first, *_, last = rows("runs/three_critics")
+    assert last["eval_return"] > first["eval_return"] / 2
+
+
+def test_the_page_of_flags_says_what_the_code_declares():
+    page = (ROOT / "docs/flags.md").read_text()
+    for name, flag in FLAGS.items():
+        cells = [f"`--{name}`", shown_default(name), flag.metadata["help"]]
+        assert " | ".join([*cells, "✓" * flag.metadata["may_change"]]) + " |" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
