@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -42,7 +43,7 @@ def connected(address: str | None, parts: str) -> Iterator[Any]:
                 if address:
                     join(ray, address, pack_code(scratch, parts))
                 else:
-                    start_locally(ray, scratch)
+                    stack.enter_context(dying_with_us(start_locally(ray, scratch)))
         yield ray
 
 
@@ -69,7 +70,29 @@ def signal_handlers_kept() -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
-def start_locally(ray: Any, scratch: Path) -> None:
+@contextmanager
+def dying_with_us(pids: set[int]) -> Iterator[None]:
+    """When this process is killed, Ray's agents linger. A shell stands by to end them."""
+    if os.name != "posix":
+        yield
+        return
+    command = ["sh", "-c", 'read all_is_well || kill -9 "$@" 2>/dev/null', "sh", *map(str, pids)]
+    shell = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    try:
+        yield
+    finally:
+        shell.communicate(b"\n")
+
+
+def descendants() -> set[int]:
+    import psutil  # Ray brings it along
+
+    return {child.pid for child in psutil.Process().children(recursive=True)}
+
+
+def start_locally(ray: Any, scratch: Path) -> set[int]:
+    """Returns the processes that this starts."""
+    before = descendants()
     # A Ray head asks the cloud providers' metadata addresses where it runs, even with statistics
     # off, unless this file is in its home. So it gets a home of its own; actors get ours back.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -84,6 +107,7 @@ def start_locally(ray: Any, scratch: Path) -> None:
             address="local", num_cpus=usable_cores(), num_gpus=0, include_dashboard=False,
             object_store_memory=2**28, runtime_env={"env_vars": environment}, **OPTIONS,
         )  # fmt: skip
+    return descendants() - before
 
 
 def token() -> dict[str, str]:

@@ -128,7 +128,7 @@ def test_refusals(serve, sackit, script, monkeypatch):
     server, port = serve()
     remote = f"{TINY} --remote 127.0.0.1:{port}"
     assert "serves toy_envs:Reach-v0" in sackit(f"{remote} -env os:Anything-v0", status=2)
-    other = serve("-env toy_envs:Pick-v0")[1]
+    other = serve("""-env toy_envs:Reach-v0 --env_kwargs '{"scale": 2}'""")[1]
     both = f"{NO_ENV} -w 2 --remote 127.0.0.1:{port},127.0.0.1:{other}"
     assert "serve different envs" in sackit(both, status=2)
     assert "Cannot listen" in script(env_server, f"-env Pendulum-v1 --port {port}", status=2)
