@@ -60,8 +60,10 @@ def _check_rendering(name: str, entry_point: str, render_mode: str) -> None:
     if entry_point.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")):
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
-    screens = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
-    headless = sys.platform == "linux" and not any(os.environ.get(screen) for screen in screens)
+    screens = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")]
+    headless = sys.platform == "linux" and not set(screens) - {None, "", "dummy"}
+    if render_mode == "rgb_array" and headless:
+        os.environ["SDL_VIDEODRIVER"] = "dummy"  # or pygame prints errors as it looks for a screen
     if render_mode == "human" and headless and entry_point.startswith(("gymnasium", "pybullet")):
         raise UserError(
             "--render_evals needs a display, and there is none. Leave it out, or record the "

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from .values import count
 
 FORMAT_VERSION = 1
 
@@ -19,9 +20,12 @@ def check_stamp(data: Any, kind: str, path: Path) -> None:
         raise UserError(
             f"{path} is a {what}, not a sackit {kind}. Give a {kind} from a run folder."
         )
-    version = data.get("format_version")
-    if not isinstance(version, int) or version < 1:
-        raise UserError(f"{path} is damaged: its format version is {version!r}. Use another copy.")
+    written = data.get("format_version")
+    try:
+        version = count(1)(str(written))  # a tool may have turned 1 into "1" or 1.0
+    except ValueError:
+        message = f"{path} is damaged: its format version is {written!r}. Use another copy."
+        raise UserError(message) from None
     if version > FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {version}, which is newer than this sackit's "

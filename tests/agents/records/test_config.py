@@ -73,3 +73,9 @@ def test_any_file_gives_a_clear_error_or_flags_that_read_back(tmp_path_factory, 
         flags = read_config(path)
     path.write_text(json.dumps(flags))
     assert json.dumps(read_config(path)) == json.dumps(flags)
+
+
+@pytest.mark.parametrize("version", ["1", "1.0", '"1"'])
+def test_the_format_version_is_read_like_any_number(tmp_path, version):
+    (tmp_path / "flags.json").write_text(f'{{"format_version": {version}, "per": 1}}')
+    assert read_config(tmp_path / "flags.json") == {"per": True}
