@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,9 +52,11 @@ def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     weights, width = generator(settings, "weights", 0), settings.layer_size
     trunk_class = networks.D2RL if settings.d2rl else networks.MLP
     trunk = trunk_class(task.observation_size, width, None, weights)
-    if task.choices:
-        return networks.CategoricalActor(trunk, width, task.choices, weights)
-    return networks.GaussianActor(trunk, width, task.action_size, weights)
+    actor_class = networks.CategoricalActor if task.choices else networks.GaussianActor
+    actor = actor_class(trunk, width, task.choices or task.action_size, weights)
+    if settings.normalize:
+        return networks.Normalized(networks.Normalizer(task.observation_size), actor)
+    return actor
 
 
 def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
@@ -61,7 +64,19 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
     inputs = task.observation_size + (0 if task.choices else task.action_size)
     trunk_class = networks.D2RL if settings.d2rl else networks.MLP
     critic_class = networks.IQNCritic if settings.distributional else networks.ScalarCritic
-    return critic_class(trunk_class(inputs, width, 2, weights), width, task.choices, weights)
+    activation = networks.normalized_relu if settings.layer_norm else torch.relu
+    trunk = trunk_class(inputs, width, 2, weights, activation)
+    return critic_class(trunk, width, task.choices, weights)
+
+
+def build_returns(settings: api.Settings) -> api.Returns:
+    if not settings.distributional:
+        return api.ExpectedReturn()
+    options = settings.quantiles, settings.kappa, settings.device
+    returns = api.QuantileReturn(*options)
+    if settings.truncate is not None:
+        returns = api.TruncatedReturn(settings.truncate, *options)
+    return api.RiskAverse(returns, settings.cvar) if settings.cvar < 1 else returns
 
 
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
@@ -71,19 +86,25 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         temperature = api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     else:
         target = settings.entropy_target(task.action_size, task.choices)
-        temperature = api.Temperature(1.0, target, settings.lr_a, optimizer, settings.device)
-    returns = bonus = None
-    if settings.distributional:
-        returns = api.QuantileReturn(settings.quantiles, settings.kappa, settings.device)
+        initial = settings.initial_alpha
+        temperature = api.Temperature(initial, target, settings.lr_a, optimizer, settings.device)
+    actor, critic, bonus = build_actor(settings, task), build_critic(settings, task), None
+    preparations: list[Callable[[api.Batch], api.Batch]] = []
+    if isinstance(actor, networks.Normalized):
+        critic = networks.Normalized(actor.normalizer, critic)
+        preparations.append(actor.normalizer.observe)
+    if settings.reward_scale:
+        preparations.append(api.RewardScale(settings.reward_scale).to(settings.device))
     if settings.munchausen:
         bonus = api.Munchausen(settings.munchausen_scale, settings.munchausen_floor)
     learner_class = api.DiscreteSAC if task.choices else api.SAC
     return learner_class(
-        build_actor(settings, task).to(settings.device),
-        build_critic(settings, task).to(settings.device),
+        actor.to(settings.device),
+        critic.to(settings.device),
         temperature,
-        returns=returns,
+        returns=build_returns(settings),
         bonus=bonus,
+        preparations=preparations,
         actor_lr=settings.lr_a,
         critic_lr=settings.lr_c,
         weight_decay=settings.weight_decay,
@@ -118,10 +139,16 @@ def on_arrays(
 def build_trainer(
     settings: api.Settings, task: api.Task, learner: api.SAC, index: int = 0
 ) -> api.Trainer:
-    threads = api.pick_threads(settings)
-    update = on_arrays(settings, lambda *rows: learner.update(api.Batch(*rows)), learner, threads)
+    def update(with_actor: bool, *rows: torch.Tensor) -> object:
+        return learner.update(api.Batch(*rows), with_actor)
+
+    whole, critics_only = (
+        on_arrays(settings, partial(update, with_actor), learner, api.pick_threads(settings))
+        for with_actor in (True, False)
+    )
+    cycle = [whole] + [critics_only] * (settings.actor_every - 1)
     replay = build_replay(settings, task, index)
-    return api.Trainer(learner, update, replay, settings.batch, settings.updates)
+    return api.Trainer(learner, cycle, replay, settings.batch, settings.updates)
 
 
 def build_rollout(
@@ -131,7 +158,8 @@ def build_rollout(
     windows = [buffers.NStep(settings.n_step, settings.gamma) for _ in range(collector.count)]
     noise = generator(settings, "acting", index)
     act = on_arrays(settings, torch.no_grad()(lambda seen: actor(seen).sample(noise)[0]), actor)
-    return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index))
+    held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
+    return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index), held)
 
 
 def build_evaluator(settings: api.Settings, group: api.Group, actor: nn.Module) -> api.Evaluator:

@@ -6,13 +6,17 @@ from .collectors.group import Group
 from .collectors.make import make_env
 from .collectors.task import Task
 from .collectors.vector import Collector
+from .cvar import RiskAverse
 from .discrete_sac import DiscreteSAC
 from .errors import RunError, UserError
+from .held_noise import HeldNoise
 from .munchausen import Munchausen
-from .protocols import Batch
+from .protocols import Batch, Returns
 from .quantile import QuantileReturn
 from .records.policy_file import original_env, read_policy
 from .records.settings import Settings
+from .returns import ExpectedReturn
+from .reward_scale import RewardScale
 from .runners.actor_count import settle_actors
 from .runners.apex import ApexLoop
 from .runners.cluster import connected
@@ -31,5 +35,6 @@ from .sac import SAC
 from .seeds import derive_seed
 from .temperature import Temperature
 from .trained import TrainedPolicy
+from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.tape import Eager, Tape

@@ -29,7 +29,9 @@ class DiscreteSAC(SAC):
 
     def policy_values(self, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            values = self.critic(observations, taus=self.returns.taus(self.generator))
+            values = self.critic(
+                observations, taus=self.returns.taus(self.generator, for_actor=True)
+            )
             values = self.returns.expected(values).amin(dim=0).squeeze(-1)
         probs = policy.log_probs.exp()
         return (

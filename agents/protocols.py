@@ -28,7 +28,7 @@ class Policy(Protocol):
 class Returns(Protocol):
     """What a critic predicts about the return. `values` are `[critics, batch, quantiles]`."""
 
-    def taus(self, generator: torch.Generator | None, /) -> Tensor | None:
+    def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor | None:
         """The quantile levels at which to call the critic."""
 
     def pessimistic(self, values: Tensor, /) -> Tensor:

@@ -29,7 +29,7 @@ class QuantileReturn:
         self.strata = torch.arange(quantiles, dtype=torch.float32, device=device)
         self.kappa = kappa
 
-    def taus(self, generator: torch.Generator | None) -> Tensor:
+    def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor:
         """One level from each of `quantiles` equal parts of [0, 1]."""
         offsets = torch.rand(len(self.strata), generator=generator, device=self.strata.device)
         return (self.strata + offsets) / len(self.strata)

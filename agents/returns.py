@@ -7,7 +7,7 @@ from torch import Tensor
 class ExpectedReturn:
     """`values` are `[critics, batch, 1]` and `targets` `[batch, 1]`."""
 
-    def taus(self, generator: torch.Generator | None) -> None:
+    def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> None:
         return None
 
     def pessimistic(self, values: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ Add-ons enter as parts, and each changes one thing:
 
 - `returns` says what a critic predicts: the mean (returns.py) or quantiles (quantile.py);
 - `bonus` adds to the reward (munchausen.py);
+- `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
 - the batch carries PER's importance weights and the discounts of n-step returns.
 
 Critics return `[critics, batch, quantiles]`, with one quantile for a scalar critic. Rewards,
@@ -12,6 +13,7 @@ Copy with protocols.py, returns.py and temperature.py.
 """
 
 import copy
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,9 +29,9 @@ class Update(NamedTuple):
 
     td_errors: Tensor  # [batch]: the critics' mean absolute error, which PER takes as priority
     critic_loss: Tensor
-    actor_loss: Tensor
+    actor_loss: Tensor | None  # if the actor was updated
     temperature: Tensor
-    entropy: Tensor
+    entropy: Tensor | None
     q: Tensor
 
 
@@ -42,6 +44,7 @@ class SAC:
         *,
         returns: Returns | None = None,
         bonus: Bonus | None = None,
+        preparations: Sequence[Callable[[Batch], Batch]] = (),
         actor_lr: float = 3e-4,
         critic_lr: float = 3e-4,
         weight_decay: float = 0.0,
@@ -50,7 +53,9 @@ class SAC:
         generator: torch.Generator | None = None,
     ) -> None:
         self.actor, self.critic, self.temperature = actor, critic, temperature
-        self.returns, self.bonus = returns or ExpectedReturn(), bonus
+        self.returns = returns or ExpectedReturn()
+        self.bonus = bonus
+        self.preparations = preparations
         self.target_rate, self.generator = target_rate, generator
         self.target_critic = copy.deepcopy(critic).requires_grad_(False)
         self.actor_optimizer = optimizer(actor.parameters(), lr=actor_lr)
@@ -58,13 +63,17 @@ class SAC:
             critic.parameters(), lr=critic_lr, weight_decay=weight_decay
         )
 
-    def update(self, batch: Batch) -> Update:
+    def update(self, batch: Batch, with_actor: bool = True) -> Update:
+        for prepare in self.preparations:
+            batch = prepare(batch)
         temperature = self.temperature.value()
         policy = self.actor(batch.observations)
         targets = self.targets(batch, policy, temperature)
         critic_loss, values = self.update_critic(batch, targets)
-        actor_loss, entropy = self.update_actor(batch.observations, policy, temperature)
-        self.temperature.update(entropy)
+        actor_loss = entropy = None
+        if with_actor:
+            actor_loss, entropy = self.update_actor(batch.observations, policy, temperature)
+            self.temperature.update(entropy)
         self.update_target_critic()
         q = values.mean(dim=-1)
         td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
@@ -109,7 +118,8 @@ class SAC:
     def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
         """The value and the log-probability of the policy's own actions, each `[batch, 1]`."""
         actions, log_probs = policy.sample(self.generator)
-        values = self.critic(observations, actions, taus=self.returns.taus(self.generator))
+        taus = self.returns.taus(self.generator, for_actor=True)
+        values = self.critic(observations, actions, taus=taus)
         return self.returns.expected(values).min(dim=0).values, log_probs
 
     @torch.no_grad()

@@ -12,6 +12,9 @@ def learner_tensors(learner: SAC) -> dict[str, Tensor]:
     tensors = {"temperature": learner.temperature.log_value}
     for name in ("actor", "critic", "target_critic"):
         tensors |= getattr(learner, name).state_dict(prefix=f"{name}.", keep_vars=True)
+    for index, part in enumerate(learner.preparations):
+        if isinstance(part, torch.nn.Module):
+            tensors |= part.state_dict(prefix=f"preparation{index}.", keep_vars=True)
     optimised = [
         (learner.actor_optimizer, learner.actor.named_parameters("actor")),
         (learner.critic_optimizer, learner.critic.named_parameters("critic")),

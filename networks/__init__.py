@@ -4,7 +4,19 @@ from .categorical import CategoricalActor
 from .critic import ScalarCritic
 from .d2rl import D2RL
 from .iqn import IQNCritic
+from .layer_norm import normalized_relu
 from .mlp import MLP
+from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
 
-__all__ = ["D2RL", "MLP", "CategoricalActor", "GaussianActor", "IQNCritic", "ScalarCritic"]
+__all__ = [
+    "D2RL",
+    "MLP",
+    "CategoricalActor",
+    "GaussianActor",
+    "IQNCritic",
+    "Normalized",
+    "Normalizer",
+    "ScalarCritic",
+    "normalized_relu",
+]

@@ -4,6 +4,8 @@ Maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]
 Copy with dense.py.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -19,15 +21,17 @@ class D2RL(nn.Module):
         width: int,
         members: int | None = None,
         generator: torch.Generator | None = None,
+        activation: Callable[[Tensor], Tensor] = torch.relu,
     ) -> None:
         super().__init__()
+        self.activation = activation
         sizes = [inputs] + [width + inputs] * 3
         self.layers = nn.ModuleList(Dense(size, width, members, generator) for size in sizes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         first, *later = self.layers
-        hidden = first(inputs).relu()
+        hidden = self.activation(first(inputs))
         inputs = inputs.expand(*hidden.shape[:-1], -1)  # one view per member
         for layer in later:
-            hidden = layer(torch.cat([hidden, inputs], dim=-1)).relu()
+            hidden = self.activation(layer(torch.cat([hidden, inputs], dim=-1)))
         return hidden

@@ -4,6 +4,8 @@ A trunk maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch
 Copy with dense.py.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -17,13 +19,15 @@ class MLP(nn.Module):
         width: int,
         members: int | None = None,
         generator: torch.Generator | None = None,
+        activation: Callable[[Tensor], Tensor] = torch.relu,
     ) -> None:
         super().__init__()
+        self.activation = activation
         self.layers = nn.ModuleList(
             Dense(size, width, members, generator) for size in (inputs, width)
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
         for layer in self.layers:
-            inputs = layer(inputs).relu()
+            inputs = self.activation(layer(inputs))
         return inputs

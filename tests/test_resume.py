@@ -5,7 +5,18 @@ import signal
 import time
 
 import pytest
-from support import EVERYTHING, TINY, checkpoint, curves, finish, read_until, rows, start, weights
+from support import (
+    EVERYTHING,
+    REFINED,
+    TINY,
+    checkpoint,
+    curves,
+    finish,
+    read_until,
+    rows,
+    start,
+    weights,
+)
 
 from agents.runners.schedule import Schedule
 from agents.runners.sync import SyncLoop
@@ -43,6 +54,7 @@ def interrupt(sackit, monkeypatch):
         "--tuned 0 --updates 0.3",
         "-env HopperBulletEnv-v0",
         "-env CartPole-v1 -w 2",
+        f"{REFINED} -w 2",
     ],
 )
 def test_a_broken_run_ends_exactly_like_an_unbroken_one(train, sackit, interrupt, flags):

@@ -96,6 +96,13 @@ def test_periodic_work_is_counted_exactly_with_three_envs(train, monkeypatch, ra
     assert saved == [0, 171, 342, 402]
 
 
+def test_a_delayed_actor_and_its_temperature_step_less_often_than_the_critics(train):
+    state = checkpoint(train("--actor_every 3 --initial_alpha 0.05"))["learner"]
+    names = ("critic.head.weight", "actor.head.weight", "temperature")
+    assert [state[f"{name}.step"] for name in names] == [40, 14, 14]
+    assert np.exp(state["temperature"]) == pytest.approx(0.05, rel=0.01)
+
+
 def test_the_run_folder_holds_what_the_docs_say(train):
     folder = train("""-frames 200 -eval_every 100 --env_kwargs '{"length": 10}' -a 0.3""")
     names = {path.name.split(".")[0] for path in folder.glob("[!.]*")}

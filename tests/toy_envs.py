@@ -123,6 +123,21 @@ class Faulty(Reach):
         return observation, reward, *rest
 
 
+class Gamble(gym.Env):
+    """One step. Action 0 pays 1; action 1 pays uniformly from -2 to 6, which is 2 on average."""
+
+    observation_space = box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        reward = self.np_random.uniform(-2, 6) if action else 1.0
+        return np.ones(1, np.float32), reward, True, False, {}
+
+
 class Unseeded(Reach):
     def observe(self):
         self.point = np.random.default_rng().uniform(-0.8, 0.8, 5).astype(np.float32)
@@ -167,5 +182,5 @@ class Spaces(gym.Env):
         return self.observation_space.sample(), np.array([1.0]), np.False_, False, {}
 
 
-for env_class in (Reach, Pick, Nested, Clock, Faulty, Unseeded, Spaces):
+for env_class in (Reach, Pick, Nested, Clock, Faulty, Gamble, Unseeded, Spaces):
     gym.register(f"{env_class.__name__}-v0", env_class)

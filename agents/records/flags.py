@@ -81,7 +81,7 @@ def parse_command_line(
     argv: Sequence[str], renamed: Mapping[str, list[str]] | None = None
 ) -> dict[str, Any]:
     """The flags that were given, under their full names. `renamed` are a script's own spellings."""
-    given = {}
+    given: dict[str, Any] = {}
     for spelling, words in split_command_line(argv):
         names = (renamed or {}).get(spelling.lstrip("-")) or [flag_named(spelling)]
         if not words and is_switch(names[0]):

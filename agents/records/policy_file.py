@@ -19,7 +19,8 @@ from .formats import check_stamp, stamp
 from .settings import Settings
 
 # The flags that decide how a policy is rebuilt and evaluated.
-POLICY_FLAGS = ("env", "env_kwargs", "seed", "eval_runs", "eval_max_steps", "layer_size", "d2rl")
+NETWORK_FLAGS = ("layer_size", "d2rl", "normalize")
+POLICY_FLAGS = ("env", "env_kwargs", "seed", "eval_runs", "eval_max_steps", *NETWORK_FLAGS)
 
 
 @dataclass

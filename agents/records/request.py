@@ -16,6 +16,7 @@ from .settings import Settings
 CONFLICTS = [
     ("saved_model", "resume"),
     ("alpha", "target_entropy"),
+    ("alpha", "initial_alpha"),
     ("hogwild", "actors"),
     ("hogwild", "remote"),
     ("hogwild", "device"),
@@ -30,6 +31,8 @@ NEEDS = [
     ("ray_address", "actors"),
     ("actor_cpus", "actors"),
     ("hold_ratio", "actors"),
+    ("truncate", "distributional"),
+    ("cvar", "distributional"),
     ("video", "saved_model"),
     ("export", "saved_model"),
 ]
@@ -108,6 +111,8 @@ def refuse_conflicts(settings: Settings) -> None:
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
+    if (settings.truncate or 0) >= settings.quantiles:
+        raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")
     if settings.hogwild and settings.threads not in ("auto", 1):
         raise UserError("--threads conflicts with --hogwild, whose workers have one thread each.")
 

@@ -76,6 +76,19 @@ class Settings:
         None, number(-math.inf), "entropy that the temperature holds",
         unset="-dim(A), or 0.6 log(n) for n discrete actions")
 
+    normalize: bool = flag(False, switch, "normalise observations", heading="refinements")
+    reward_scale: float | None = flag(
+        None, positive, "scale rewards to this root mean square", unset="as they are")
+    layer_norm: bool = flag(False, switch, "layer normalisation in the critics")
+    actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
+    initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
+    noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
+    truncate: int | None = flag(
+        None, count(0), "with -dist: pool the critics' quantiles and drop this many of each (TQC)",
+        unset="their minimum")
+    cvar: float = flag(
+        1.0, number(0, 1, above=True), "with -dist: maximise this worst share of returns")
+
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
     ere_eta: float = flag(0.996, number(0, 1, above=True), "ERE's eta at the start; it rises to 1")

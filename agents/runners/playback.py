@@ -14,7 +14,7 @@ from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.atomic import refuse_to_overwrite
 from ..records.export import export_onnx
 from ..records.flags import shown
-from ..records.policy_file import SavedPolicy, original_env
+from ..records.policy_file import NETWORK_FLAGS, SavedPolicy, original_env
 from ..records.progress import say
 from ..records.request import announce_import
 from ..records.settings import Settings
@@ -27,10 +27,11 @@ def open_playback(
     stack: ExitStack, saved: SavedPolicy, given: dict[str, Any]
 ) -> tuple[Group, Settings]:
     """The env and the settings: those stored with the policy, unless flags were `given`."""
-    for name in ("layer_size", "d2rl"):
-        if given.get(name, saved.flags[name]) != saved.flags[name]:
+    for name in NETWORK_FLAGS:
+        trained = getattr(Settings(**saved.flags), name)
+        if given.get(name, trained) != trained:
             raise UserError(
-                f"{saved.path} was trained with --{name} {shown(saved.flags[name])}, not "
+                f"{saved.path} was trained with --{name} {shown(trained)}, not "
                 f"{shown(given[name])}. Leave the flag out: the file knows its network."
             )
     settings = Settings(**saved.flags | given)

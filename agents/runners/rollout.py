@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..collectors.vector import Collector
+from ..held_noise import HeldNoise
 
 
 class Window(Protocol):
@@ -30,20 +31,25 @@ class Rollout:
         act: Callable[[np.ndarray], np.ndarray],
         generator: torch.Generator,
         rng: np.random.Generator,
+        held: HeldNoise | None = None,
     ) -> None:
         """`act` draws from `generator`; `rng` gives the uniformly random actions."""
         self.collector, self.windows, self.act = collector, windows, act
-        self.generator, self.rng = generator, rng
+        self.generator, self.rng, self.held = generator, rng, held
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
-        collector = self.collector
+        collector, rng = self.collector, self.rng
+        if self.held is not None:
+            seed = self.held.next_seed(rng)
+            self.generator.manual_seed(seed)
+            rng = np.random.default_rng(seed) if random_share else rng
         if random_share == 0:
             return self.act(collector.observations)
-        actions = collector.task.random_actions(collector.count, self.rng)
+        actions = collector.task.random_actions(collector.count, rng)
         if random_share == 1:
             return actions
-        random = self.rng.random((collector.count, 1)) < random_share
+        random = rng.random((collector.count, 1)) < random_share
         return np.where(random, actions, self.act(collector.observations))
 
     def receive(self) -> list[Any]:
@@ -56,12 +62,15 @@ class Rollout:
             "windows": [window.state() for window in self.windows],
             "generator": self.generator.get_state().numpy(),
             "rng": self.rng.bit_generator.state,
+            "held": self.held and [self.held.seed, self.held.left],
         }
 
     def load_state(self, state: dict[str, Any]) -> list[Any] | None:
         """None if the envs came back exactly, or else the last rows of the abandoned episodes."""
         self.generator.set_state(torch.tensor(state["generator"]))
         self.rng.bit_generator.state = state["rng"]
+        if self.held is not None:
+            self.held.seed, self.held.left = state["held"]
         for window, stored in zip(self.windows, state["windows"], strict=True):
             window.load_state(stored)
         if self.collector.load_state(state["collector"]):

@@ -1,7 +1,7 @@
 """The learning half of training: replay -> learner -> priorities, at a set rate per env step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,14 +36,22 @@ class Replay(Protocol):
 
 class Trainer:
     def __init__(
-        self, learner: SAC, update: Callable[..., Any], replay: Replay, batch_size: int, rate: float
+        self,
+        learner: SAC,
+        cycle: Sequence[Callable[..., Any]],
+        replay: Replay,
+        batch_size: int,
+        rate: float,
     ) -> None:
-        """`update` is `learner.update` on arrays. `rate` is the updates per step of all envs."""
-        self.learner, self.update, self.replay = learner, update, replay
+        """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
+
+        `rate` is the updates per step of all envs.
+        """
+        self.learner, self.cycle, self.replay = learner, list(cycle), replay
         self.batch_size, self.rate = batch_size, rate
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
-        self.latest: Any = None
+        self.latest: dict[str, float] = {}
 
     def store(self, rows: list[Any]) -> None:
         for row in rows:
@@ -54,16 +62,17 @@ class Trainer:
 
     def learn(self, progress: float) -> None:
         *batch, indices = self.replay.sample(self.batch_size, progress)
-        self.latest = self.update(*batch)
-        if not math.isfinite(float(self.latest.critic_loss) + float(self.latest.actor_loss)):
+        update = self.cycle[self.updates % len(self.cycle)](*batch)
+        for name, tag in TAGS.items():
+            if (value := getattr(update, name)) is not None:
+                self.latest[tag] = float(value)
+        if not math.isfinite(sum(self.latest.values())):
             raise Diverged("a loss became non-finite")
-        self.replay.update_priorities(indices, self.latest.td_errors)
+        self.replay.update_priorities(indices, update.td_errors)
         self.updates += 1
 
     def scalars(self) -> dict[str, float]:
-        if self.latest is None:
-            return {}
-        return {tag: float(getattr(self.latest, name)) for name, tag in TAGS.items()}
+        return dict(self.latest)
 
     def state(self) -> dict[str, Any]:
         assert self.learner.generator is not None
@@ -72,6 +81,7 @@ class Trainer:
             "generator": self.learner.generator.get_state().numpy(),
             "steps": self.steps,
             "updates": self.updates,
+            "latest": self.latest,
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
@@ -79,3 +89,4 @@ class Trainer:
         self.replay.load_state(state["replay"])
         self.learner.generator.set_state(torch.tensor(state["generator"]))
         self.steps, self.updates = state["steps"], state["updates"]
+        self.latest = state.get("latest", {})

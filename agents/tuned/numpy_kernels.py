@@ -168,6 +168,8 @@ KERNELS: dict[str, Callable[..., Calls]] = {
     "abs.default": _ufunc(np.absolute),
     "exp.default": _ufunc(np.exp),
     "log.default": _ufunc(np.log),
+    "sqrt.default": _ufunc(np.sqrt),
+    "reciprocal.default": _ufunc(np.reciprocal),
     "cos.default": _ufunc(np.cos),
     "tanh.default": _ufunc(np.tanh),
     "ge.Scalar": _ufunc(np.greater_equal),

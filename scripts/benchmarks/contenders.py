@@ -41,16 +41,16 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
             (loop.trainer, "store", "sampling"),
             (loop.trainer.replay, "sample", "sampling"),
             (loop.trainer.replay, "update_priorities", "sampling"),
-            (loop.trainer, "update", "update"),
         ]:
             setattr(owner, method, timed(getattr(owner, method), seconds, part))
+        loop.trainer.cycle = [timed(update, seconds, "update") for update in loop.trainer.cycle]
 
     def work(frames: int) -> dict[str, float]:
         seconds.clear()
         before = loop.frames
         advance(supervisor, frames)
         facts = {"amount": loop.frames - before}
-        tape = getattr(getattr(loop, "trainer", None), "update", None)
+        tape = loop.trainer.cycle[0] if hasattr(loop, "trainer") else None
         if hasattr(tape, "program"):
             facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
         return facts | {part: total / frames for part, total in seconds.items()}

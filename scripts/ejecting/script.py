@@ -11,22 +11,31 @@ from typing import Any
 import numpy as np
 
 from ..project import ROOT, Settings, Task
-from .shake import Source, import_block, names_in, shake
+from .shake import Source, import_block, names_in, shake, without_hooks
 from .template import ALIASES, PROGRAM
 
 # In the order of the script, which defines everything before its first use.
 FILES = """
 agents/seeds.py networks/dense.py networks/mlp.py networks/d2rl.py networks/policy.py
-networks/categorical.py networks/critic.py networks/iqn.py buffers/uniform.py buffers/sum_tree.py
-buffers/per.py buffers/ere.py buffers/n_step.py agents/returns.py agents/quantile.py ALIASES
-agents/protocols.py agents/munchausen.py agents/temperature.py agents/sac.py agents/discrete_sac.py
+networks/categorical.py networks/critic.py networks/iqn.py networks/layer_norm.py
+networks/normalizer.py buffers/uniform.py buffers/sum_tree.py buffers/per.py buffers/ere.py
+buffers/n_step.py agents/returns.py agents/quantile.py agents/truncated.py ALIASES
+agents/protocols.py agents/munchausen.py agents/cvar.py agents/reward_scale.py agents/held_noise.py
+agents/temperature.py agents/sac.py agents/discrete_sac.py
 """.split()  # noqa: SIM905
 # Of these files' docstrings, all but the first line is about swapping parts.
 BRIEF = re.compile(r"/(mlp|policy|critic|uniform|sac)\.py")
 
 
-def fill(template: str, settings: Settings, task: Task) -> str:
-    facts = asdict(settings) | {
+def facts_of(settings: Settings, task: Task) -> dict[str, Any]:
+    """What the template can ask: every flag, and these."""
+    return asdict(settings) | {
+        "bonus": settings.munchausen,
+        "preparations": settings.normalize or settings.reward_scale,
+        "truncated": settings.truncate is not None,
+        "averse": settings.cvar < 1,
+        "delayed": settings.actor_every > 1,
+        "held": settings.noise_hold > 1,
         "discrete": task.choices,
         "fixed": settings.alpha is not None,
         "windowed": settings.n_step > 1,
@@ -34,27 +43,33 @@ def fill(template: str, settings: Settings, task: Task) -> str:
         "whole": not task.choices and len(task.whole),
         "bullet": "Bullet" in task.name,
     }
-    lines = []
+
+
+def fill(template: str, settings: Settings, task: Task) -> str:
+    facts, lines = facts_of(settings, task), []
     for line in template.splitlines():
         code, _, condition = line.partition("  #: ")
-        if not condition or bool(facts[condition.split()[-1]]) != condition.startswith("not "):
+        terms = condition.split(", ") if condition else []
+        if all(bool(facts[term.split()[-1]]) != term.startswith("not ") for term in terms):
             lines.append(code)
     return Template("\n".join(lines)).substitute(
         trunk="D2RL" if settings.d2rl else "MLP",
         critic="IQNCritic" if settings.distributional else "ScalarCritic",
+        activation=", normalized_relu" * settings.layer_norm,
         learner="DiscreteSAC" if task.choices else "SAC",
     )
 
 
 def library(settings: Settings, task: Task) -> list[Source]:
     aliases, sources = Source(fill(ALIASES, settings, task)), []
+    unused = {hook for hook in ("bonus", "preparations") if not facts_of(settings, task)[hook]}
     for name in FILES:
         if name == "ALIASES":
             sources.append(aliases)
             continue
         # The learner's default would bring in scalar returns where quantiles are used.
         text = (ROOT / name).read_text("utf-8").replace("or ExpectedReturn()", "or Returns()")
-        sources.append(source := Source(text))
+        sources.append(source := Source(without_hooks(text, unused)))
         if BRIEF.search(name):
             source.about = source.about.partition("\n")[0]
         source.pieces = [p for p in source.pieces if all(p.name != a.name for a in aliases.pieces)]
@@ -105,7 +120,7 @@ def script(settings: Settings, task: Task) -> str:
     kept = shake(sources[:-1], sources[-1])
     used = names_in(kept)[0]
     used -= {piece.name for piece in kept}  # D2RL is a class here, not the flag
-    title = " + ".join(["Soft Actor-Critic", *settings.add_ons])
+    title = " + ".join(["SAC", *settings.add_ons])
     head = f'''\
         """{title}, from sackit (MIT licence).
 

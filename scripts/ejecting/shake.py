@@ -71,6 +71,17 @@ class Source:
         return f"{as_comment(self.about)}\n{text}" if text else ""
 
 
+def without_hooks(text: str, names: set[str]) -> str:
+    """Drops the parameters of these names, which need a line each, and what uses them."""
+    dropped: set[int] = set()
+    for function in (n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef)):
+        dropped |= {arg.lineno for arg in function.args.kwonlyargs if arg.arg in names}
+        for statement in function.body:
+            if any(getattr(node, "attr", None) in names for node in ast.walk(statement)):
+                dropped |= set(range(statement.lineno, (statement.end_lineno or 0) + 1))
+    return "\n".join(x for number, x in enumerate(text.splitlines(), 1) if number not in dropped)
+
+
 def as_comment(docstring: str) -> str:
     lines = []
     for paragraph in docstring.split("\n\n"):

@@ -1,7 +1,8 @@
 """What an ejected script adds to the project's own parts: run.py's choices, and a short loop.
 
 A line that ends in `#: fact` is kept only if the fact holds, and one with `#: not fact` only if it
-does not. An upper-case name that is a flag or a size becomes a constant at the top of the script.
+does not; of several, all must be so. An upper-case name that is a flag or a size becomes a constant
+at the top of the script.
 """
 
 # Stands in for agents/protocols.py, since one variant has one class of each kind.
@@ -60,16 +61,25 @@ def build_learner() -> SAC:
     trunk = $trunk(OBSERVATION_SIZE, LAYER_SIZE, None, first)
     actor = GaussianActor(trunk, LAYER_SIZE, ACTION_SIZE, first)  #: not discrete
     actor = CategoricalActor(trunk, LAYER_SIZE, CHOICES, first)  #: discrete
-    twin_trunk = $trunk(OBSERVATION_SIZE + ACTION_SIZE, LAYER_SIZE, 2, second)  #: not discrete
-    twin_trunk = $trunk(OBSERVATION_SIZE, LAYER_SIZE, 2, second)  #: discrete
-    critic = $critic(twin_trunk, LAYER_SIZE, None, second)  #: not discrete
-    critic = $critic(twin_trunk, LAYER_SIZE, CHOICES, second)  #: discrete
+    both = $trunk(OBSERVATION_SIZE + ACTION_SIZE, LAYER_SIZE, 2, second$activation)  #: not discrete
+    both = $trunk(OBSERVATION_SIZE, LAYER_SIZE, 2, second$activation)  #: discrete
+    critic = $critic(both, LAYER_SIZE, None, second)  #: not discrete
+    critic = $critic(both, LAYER_SIZE, CHOICES, second)  #: discrete
+    normalizer = Normalizer(OBSERVATION_SIZE)  #: normalize
+    actor, critic = Normalized(normalizer, actor), Normalized(normalizer, critic)  #: normalize
+    returns = QuantileReturn(QUANTILES, KAPPA, DEVICE)  #: distributional, not truncated
+    returns = TruncatedReturn(TRUNCATE, QUANTILES, KAPPA, DEVICE)  #: truncated
     return $learner(
         actor.to(DEVICE),
         critic.to(DEVICE),
-        Temperature(1.0, TARGET_ENTROPY, LR_A, device=DEVICE),  #: not fixed
+        Temperature(INITIAL_ALPHA, TARGET_ENTROPY, LR_A, device=DEVICE),  #: not fixed
         Temperature(ALPHA, device=DEVICE),  #: fixed
-        returns=QuantileReturn(QUANTILES, KAPPA, DEVICE),  #: distributional
+        returns=returns,  #: distributional, not averse
+        returns=RiskAverse(returns, CVAR),  #: averse
+        preparations=[  #: preparations
+            normalizer.observe,  #: normalize
+            RewardScale(REWARD_SCALE).to(DEVICE),  #: reward_scale
+        ],  #: preparations
         bonus=Munchausen(MUNCHAUSEN_SCALE, MUNCHAUSEN_FLOOR),  #: munchausen
         actor_lr=LR_A,
         critic_lr=LR_C,
@@ -101,9 +111,11 @@ def train(writer: SummaryWriter) -> SAC:
     replay = PrioritizedReplay(*sizes, sampling, PER_ALPHA, PER_BETA)  #: per
     replay = RecentReplay(replay, ERE_ETA, ERE_MIN, ERE_CYCLE)  #: ere
     noise = torch.Generator(DEVICE).manual_seed(derive_seed(SEED, "acting", 0))
-    rng = np.random.default_rng(derive_seed(SEED, "random actions", 0))
+    rng = np.random.default_rng(derive_seed(SEED, "random actions", 0))  #: not held
+    holding = np.random.default_rng(derive_seed(SEED, "random actions", 0))  #: held
     envs, evaluation_env = [Env("training", i) for i in range(WORKER)], Env("evaluation", 0)
     windows = [NStep(N_STEP, GAMMA) for _ in envs]  #: windowed
+    held = HeldNoise(NOISE_HOLD)  #: held
     recent_returns, steps, updates = deque(maxlen=100), 0, 0
 
     for frame in range(0, FRAMES + WORKER, WORKER):
@@ -115,7 +127,9 @@ def train(writer: SummaryWriter) -> SAC:
             break
 
         observations = np.array([env.observation for env in envs])
+        noise.manual_seed(seed := held.next_seed(holding))  #: held
         if frame < LEARNING_STARTS:
+            rng = np.random.default_rng(seed)  #: held
             actions = rng.uniform(-1, 1, (WORKER, ACTION_SIZE)).astype(np.float32)  #: not discrete
             actions = rng.integers(CHOICES, size=(WORKER, 1)).astype(np.float32)  #: discrete
         else:
@@ -127,12 +141,15 @@ def train(writer: SummaryWriter) -> SAC:
         while updates < int(steps * UPDATES + 1e-9):
             *arrays, _ = replay.sample(BATCH_SIZE, frame / FRAMES)  #: not per
             *arrays, indices = replay.sample(BATCH_SIZE, frame / FRAMES)  #: per
-            update = learner.update(Batch(*(torch.as_tensor(a, device=DEVICE) for a in arrays)))
+            batch = Batch(*(torch.as_tensor(array, device=DEVICE) for array in arrays))
+            update = learner.update(batch)  #: not delayed
+            update = learner.update(batch, with_actor=updates % ACTOR_EVERY == 0)  #: delayed
             replay.update_priorities(indices, update.td_errors.cpu().numpy())  #: per
-            updates += 1
-            if updates % 200 == 0:
+            if updates % 200 == 0:  #: not delayed
+            if updates % (200 * ACTOR_EVERY) == 0:  #: delayed
                 for name in update._fields[1:]:
                     writer.add_scalar(f"update/{name}", getattr(update, name), frame)
+            updates += 1
 
         for env, observation, action in zip(envs, observations, actions, strict=True):
             reward, terminated, truncated = env.step(action)

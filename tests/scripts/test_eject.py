@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, ROOT, TINY, rows
+from support import EVERYTHING, REFINED, ROOT, TINY, rows
 
 from scripts import eject
 
@@ -24,6 +24,10 @@ def spaces(observations, actions):
 
 
 OTHERS = [
+    REFINED,
+    f"-env toy_envs:Pick-v0 {REFINED}",
+    "--normalize --noise_hold 5",
+    "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",
     "-env CartPole-v1 -a 0.2",
     "-env toy_envs:Nested-v0 -w 3 --updates 0.7 --weight_decay 0.1 -eval_every 20",

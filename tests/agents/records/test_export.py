@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from support import EVERYTHING
+from support import REFINED
 
 import run
 
@@ -23,7 +23,7 @@ def as_onnx_has_it(space, value):
 @pytest.mark.parametrize(
     "flags",
     [
-        f"""{EVERYTHING} --env_kwargs '{{"centre": 3.0}}'""",
+        f"""{REFINED} --env_kwargs '{{"centre": 3.0}}'""",
         between("bytes", "float64"),
         between("integer", "integer"),
         between("nested", "nested"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import (
     ENVIRONMENT,
-    EVERYTHING,
+    REFINED,
     ROOT,
     TINY,
     alive,
@@ -51,7 +51,7 @@ def test_auto_takes_the_tightest_limit(cpus, actor_cpus, memory, actors):
 
 @linux_only
 def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
-    flags = f"{TINY} {EVERYTHING} --actors 2 --actor_cpus 0.5 -w 2 -frames 1e6 -eval_every 1000"
+    flags = f"{TINY} {REFINED} --actors 2 --actor_cpus 0.5 -w 2 -frames 1e6 -eval_every 1000"
     process = start(f"{flags} -info apex", start_new_session=True)
     read_until(process, "frames/s")
 

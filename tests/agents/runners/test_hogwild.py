@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import (
     EVERYTHING,
+    REFINED,
     TINY,
     alive,
     checkpoint,
@@ -23,6 +24,7 @@ from support import (
 import run
 from agents.collectors.make import make_env
 from agents.records.checkpoint import reading_checkpoint
+from agents.records.flags import parse_command_line
 from agents.records.settings import Settings
 from agents.runners.shared import Shared, new_shared_file
 from agents.state import learner_tensors
@@ -30,7 +32,7 @@ from agents.state import learner_tensors
 
 @pytest.mark.parametrize("tuned", [True, False])
 def test_two_workers_taking_turns_equal_one_serial_learner(tuned):
-    settings = Settings(layer_size=16, distributional=True, quantiles=5, tuned=tuned, threads=1)
+    settings = Settings(**parse_command_line(f"{REFINED} -layer_size 16 --tuned {tuned}".split()))
     task = make_env("toy_envs:Reach-v0", {})[1]
     serial, *workers = learners = [run.build_learner(settings, task) for _ in range(3)]
     descriptor = new_shared_file()
@@ -38,14 +40,14 @@ def test_two_workers_taking_turns_equal_one_serial_learner(tuned):
         Shared(descriptor, worker, 2)
         worker.generator = workers[0].generator
     os.close(descriptor)
-    alone, *turns = (run.build_trainer(settings, task, learner).update for learner in learners)
+    alone, *turns = (run.build_trainer(settings, task, learner).cycle[0] for learner in learners)
     rng = np.random.default_rng(0)
     for step in range(20):
         batch = [rng.random((7, size), np.float32) for size in (5, 3, 1, 5, 1, 1)]
         alone(*batch)
         turns[step % 2](*batch)
     expected = learner_tensors(serial)
-    assert expected["actor.head.weight.step"] == 20
+    assert expected["actor.network.head.weight.step"] == 20
     for worker in workers:
         torch.testing.assert_close(learner_tensors(worker), expected)
 

@@ -3,7 +3,7 @@ import shlex
 import numpy as np
 import pytest
 import torch
-from support import EVERYTHING
+from support import EVERYTHING, REFINED
 from torch import nn
 from toy_envs import SPACES
 
@@ -29,13 +29,13 @@ def assert_same_training(tuned, plain, tape, size, task):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
     expected = learner_tensors(plain)
     for name, tensor in learner_tensors(tuned).items():
-        # Adam's first moment is the gradient, smoothed. Its steps amplify rounding near zero.
-        tolerance = 1e-3 * float(expected[name].detach().abs().max()) + 1e-8
-        torch.testing.assert_close(tensor, expected[name], rtol=0, atol=tolerance, msg=name)
+        # Adam's first moment is the gradient, smoothed. Rounding can flip a ReLU that sits at zero,
+        # which changes one row's share of one unit's gradient, so compare whole tensors.
+        assert (tensor - expected[name]).norm() <= 1e-3 * expected[name].norm() + 1e-8, name
 
 
 @pytest.mark.parametrize("actions", ["plain", "scalar", "discrete"])
-@pytest.mark.parametrize("add_ons", ["", EVERYTHING, "-a 0.2 --weight_decay 0.1 -dist"])
+@pytest.mark.parametrize("add_ons", ["", EVERYTHING, REFINED, "-a 0.2 --weight_decay 0.1 -dist"])
 @pytest.mark.parametrize(
     "sizes",
     ["-layer_size 9 -bs 7", "-layer_size 1 -bs 1", "-layer_size 192 -bs 200 --threads 2"],
@@ -47,7 +47,7 @@ def test_values_gradients_and_steps_match_autograd(actions, add_ons, sizes):
     settings = api.Settings(**given)
     tuned, plain = (run.build_learner(api.Settings(**given, tuned=t), task) for t in (True, False))
     with api.using_threads(api.pick_threads(settings)):
-        tape = run.build_trainer(settings, task, tuned).update
+        tape = run.build_trainer(settings, task, tuned).cycle[0]
         assert isinstance(tape, Tape)
         assert_same_training(tuned, plain, tape, settings.batch, task)
 

@@ -1,0 +1,28 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+from support import checkpoint
+
+from agents.held_noise import HeldNoise
+
+
+def test_holds_follow_the_power_law_up_to_the_longest():
+    held, rng = HeldNoise(4), np.random.default_rng(0)
+    seeds = (held.next_seed(rng) for _ in range(30_000))
+    holds = Counter(len(list(run)) for _, run in itertools.groupby(seeds))
+    assert holds.keys() == {1, 2, 3, 4}
+    assert [holds[k] * k**2 / holds[1] for k in (2, 3, 4)] == pytest.approx([1] * 3, rel=0.1)
+
+
+@pytest.mark.parametrize("warm_up", [0, 999])
+def test_successive_actions_are_alike_in_warm_up_and_after(train, warm_up):
+    def likeness(hold):
+        folder = train(
+            f"--noise_hold {hold} --learning_starts {warm_up} -frames 600 --updates 1e-9"
+        )
+        actions = checkpoint(folder)["loop"]["trainer"]["replay"]["rows"][0][:, 5]
+        return np.corrcoef(actions[1:], actions[:-1])[0, 1]
+
+    assert abs(likeness(1)) < 0.15 < 0.4 < likeness(50)
