@@ -47,27 +47,27 @@ class SumTree:
 
     def find(self, masses: np.ndarray) -> np.ndarray:
         """The leaf at each of `masses`, with all leaves laid end to end. Never an empty one."""
-        top = self.sums[-1]
-        ends = top.cumsum()
-        masses = _inside(masses, ends[-1])
-        indices = ends.searchsorted(masses, side="right")
-        masses = masses - (ends[indices] - top[indices])
-        columns = np.arange(len(masses))
+        indices, masses = _locate(self.sums[-1], self.sums[-1].cumsum(), masses)
         for level in self.sums[-2::-1]:
-            children = _children(level, indices)
-            ends = children.cumsum(axis=0)
-            masses = _inside(masses, ends[-1])
-            chosen = (ends <= masses).sum(axis=0)
-            masses = masses - (ends[chosen, columns] - children[chosen, columns])
-            indices = indices * FANOUT + chosen
+            # The children of all nodes found, end to end, so that one search serves the batch.
+            children = level.reshape(-1, FANOUT).take(indices, axis=0).ravel()
+            ends = children.cumsum()
+            starts = ends[::FANOUT] - children[::FANOUT]
+            chosen, masses = _locate(children, ends, starts + masses)
+            indices = indices[chosen // FANOUT] * FANOUT + chosen % FANOUT
         return indices
+
+
+def _locate(
+    sizes: np.ndarray, ends: np.ndarray, masses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The segment that each mass lies in, and how far inside."""
+    # Rounding can carry a mass just outside [0, total), where the empty segments are.
+    masses = np.minimum(np.maximum(masses, 0.0), ends[-1] * (1 - 1e-15))
+    found = ends.searchsorted(masses, side="right")
+    return found, masses - (ends[found] - sizes[found])
 
 
 def _children(level: np.ndarray, parents: np.ndarray) -> np.ndarray:
     """`[FANOUT, parents]`, in the order in which numpy reduces fastest."""
     return level.reshape(-1, FANOUT).take(parents, axis=0).T.copy()
-
-
-def _inside(masses: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """Rounding can carry a mass just outside [0, total), where the empty leaves are."""
-    return np.minimum(np.maximum(masses, 0.0), total * (1 - 1e-15))
