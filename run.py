@@ -177,10 +177,12 @@ def build_sync_loop(
 
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
     """A whole run, ready to start. `stack` closes its envs and processes."""
-    settings = request.settings_from(request.with_config(given))
+    chosen = request.with_config(given)
+    settings = request.settings_from(chosen)
     request.announce_import(settings, given)
     evaluation_env, settings = api.open_evaluation_env(stack, settings)
     task = evaluation_env.task
+    settings = api.with_preset(settings, chosen, task.observation_size, task.action_size)
     api.check_machine(settings, task.observation_size, task.action_size)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
     learner = build_learner(settings, task)

@@ -14,6 +14,7 @@ from .munchausen import Munchausen
 from .protocols import Batch, Returns
 from .quantile import QuantileReturn
 from .records.policy_file import original_env, read_policy
+from .records.presets import with_preset
 from .records.settings import Settings
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale

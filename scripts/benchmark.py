@@ -19,14 +19,13 @@ from agents.records import flags, request, values
 from agents.records.atomic import refuse_to_overwrite, write_text
 from agents.records.config import read_json
 from agents.runners.limits import usable_cores
+from scripts.benchmarks.preset import preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (peers, add_ons, replay, workers, sharing, checkpoints, hogwild, actors, remote)
-}
+ALL = (peers, preset, add_ons, replay, workers, sharing, checkpoints, hogwild, actors, remote)
+SUITES = {suite.__name__: suite for suite in ALL}
 
 
 def describe_machine() -> dict[str, Any]:

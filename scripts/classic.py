@@ -26,7 +26,8 @@ def translate(
         lengths = {"frames", "episodes"}
         if lengths & given.keys():
             preset = {name: value for name, value in preset.items() if name not in lengths}
-        given = DEFAULTS | dict(preset) | given
+        defaults = {"print_every": 100} if given.get("preset") else DEFAULTS
+        given = defaults | dict(preset) | given
     return flags.command_line(given)
 
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     from scripts.ejecting.script import script
-    from scripts.project import UserError, atomic, flags, make_env, request, values
+    from scripts.project import UserError, atomic, flags, make_env, request, values, with_preset
 else:
     from .ejecting.script import script
-    from .project import UserError, atomic, flags, make_env, request, values
+    from .project import UserError, atomic, flags, make_env, request, values, with_preset
 
 NOT_EJECTED = ("episodes", "render_evals", "resume", "saved_model", "hogwild", "actors", "remote")
 
@@ -36,6 +36,7 @@ def eject(argv: list[str]) -> None:
     request.announce_import(settings, typed)
     env, task = make_env(settings.env, settings.env_kwargs)
     env.close()
+    settings = with_preset(settings, given, task.observation_size, task.action_size)
     text = script(replace(settings, env=task.name), task)
     atomic.write_text(out, text)
     print(f"Wrote {out}, {len(text.splitlines())} lines. Run it with python.")

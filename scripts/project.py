@@ -16,6 +16,7 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.errors import RunError, UserError, import_extra
     from agents.records import atomic, config, flags, folder, request, values
     from agents.records.ledger import has_finished
+    from agents.records.presets import with_preset
     from agents.records.progress import say
     from agents.records.settings import Settings
     from agents.runners.cluster import connected
@@ -29,6 +30,7 @@ else:
     from ..agents.errors import RunError, UserError, import_extra
     from ..agents.records import atomic, config, flags, folder, request, values
     from ..agents.records.ledger import has_finished
+    from ..agents.records.presets import with_preset
     from ..agents.records.progress import say
     from ..agents.records.settings import Settings
     from ..agents.runners.cluster import connected

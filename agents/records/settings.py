@@ -52,6 +52,8 @@ class Settings:
         "ep", may_change=True)
     seed: int = flag(0, count(0), "the seed of everything random")
     worker: int = flag(1, count(1, 4096), "envs that step together", "w")
+    preset: str | None = flag(
+        None, choice("fast"), "fast: a recipe tuned for wall time; flags that you give win")
 
     per: bool = flag(False, switch, "prioritized experience replay", heading="add-ons")
     ere: bool = flag(False, switch, "emphasize recent experience")
@@ -176,4 +178,4 @@ class Settings:
     @property
     def default_info(self) -> str:
         env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2])
-        return "_".join([env, "sac", *self.add_ons, f"seed{self.seed}"])
+        return "_".join([env, self.preset or "sac", *self.add_ons, f"seed{self.seed}"])

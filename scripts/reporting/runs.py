@@ -90,11 +90,14 @@ def task_of(settings: Settings) -> str:
     return f"{settings.env} {options}" if settings.env_kwargs else settings.env
 
 
-def label_of(row: dict[str, Any], differing: list[str]) -> str:
-    """Names the add-ons that are on, and whatever else sets the run apart."""
+def label_of(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
+    """Names the add-ons and the preset, and what sets the run apart from others of that preset."""
+    peers = [other for other in rows if other["preset"] == row["preset"]]
+    differing = [name for name in row if any(other[name] != row[name] for other in peers)]
     parts = [name for flag, name in ADD_ONS.items() if row[flag]]
     parts += [f"{row['n_step']}-step"] * (row["n_step"] > 1)
-    others = [name for name in differing if name not in (*ADD_ONS, "n_step")]
+    others = ["preset"] * bool(row["preset"])
+    others += [name for name in differing if name not in (*BOOKKEEPING, *ADD_ONS, "n_step")]
     shown = {name: flags.shown(row[name]) for name in others}
     shown |= {name: flags.shown_default(name) for name in others if row[name] is None}
     return ", ".join([" + ".join(["SAC", *parts]), *(f"{k} {v}" for k, v in shown.items())])
@@ -114,13 +117,8 @@ def group(runs: list[Run], notes: list[str]) -> list[Variant]:
     for task in sorted({task_of(run.settings) for run in runs}):
         here = sorted((run for run in runs if task_of(run.settings) == task), key=order)
         rows = [asdict(run.settings) for run in here]
-        differing = [
-            name
-            for name in flags.FLAGS
-            if name not in BOOKKEEPING and any(row[name] != rows[0][name] for row in rows)
-        ]
         for run, row in zip(here, rows, strict=True):
-            label = label_of(row, differing)
+            label = label_of(row, rows)
             variant = variants.setdefault((task, label), Variant(task, label))
             twins = [other for other in variant.runs if other.settings.seed == row["seed"]]
             if twins:

@@ -6,11 +6,21 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..project import Settings, UserError, config, flags, make_env, request
+from ..project import Settings, Task, UserError, config, flags, make_env, request, with_preset
 
 Given = dict[str, Any]
 NOT_SWEPT = ("resume", "saved_model", "render_evals", "remote")
-IN_EVERY_NAME = ("env", "seed", "per", "ere", "munchausen", "d2rl", "distributional", "n_step")
+IN_EVERY_NAME = (
+    "env",
+    "seed",
+    "per",
+    "ere",
+    "munchausen",
+    "d2rl",
+    "distributional",
+    "n_step",
+    "preset",
+)
 # One core each. Since threads change the rounding, this also keeps results apart from --jobs.
 ONE_CORE = {"threads": 1, "vector": "sync"}
 
@@ -62,7 +72,7 @@ def variant(word: str) -> Given:
 def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     """Every combination, with all that can be refused checked before the first run starts."""
     cells: list[tuple[Given, Settings]] = []
-    todays_ids: dict[str, str] = {}
+    tasks: dict[str, Task] = {}
     for choice in itertools.product(*axes(argv)):
         typed = {name: value for part in choice for name, value in part.items()}
         given = request.with_config(typed)
@@ -73,12 +83,12 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
         given = given | {k: v for k, v in ONE_CORE.items() if given.get(k, "auto") == "auto"}
         settings = request.settings_from(given)
         key = repr((settings.env, settings.env_kwargs))
-        if key not in todays_ids:
+        if key not in tasks:
             request.announce_import(replace(settings, config=typed.get("config")), typed)
-            env, task = make_env(settings.env, settings.env_kwargs)
+            env, tasks[key] = make_env(settings.env, settings.env_kwargs)
             env.close()
-            todays_ids[key] = task.name
-        settings = replace(settings, env=todays_ids[key])
+        sizes = tasks[key].observation_size, tasks[key].action_size
+        settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes)
         if all(settings != other for _, other in cells):
             cells.append((given | {"env": settings.env}, settings))
     return sorted(cells, key=lambda cell: cell[1].seed)  # a first picture comes early
@@ -94,12 +104,12 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
         path.parent: asdict(Settings(**config.read_config(path)))
         for path in sorted(folder.glob("*/config.json"))
     }
+    # What only a preset has set says nothing that the preset's name does not.
+    named = [k for k in varying if k not in IN_EVERY_NAME and any(k in given for given, _ in cells)]
     runs: list[Run] = []
     for (given, settings), row in zip(cells, rows, strict=True):
         same = (path for path, old in existing.items() if all(old[k] == row[k] for k in identity))
-        extras = [
-            f"{name}={flags.shown(row[name])}" for name in varying if name not in IN_EVERY_NAME
-        ]
+        extras = [f"{name}={flags.shown(row[name])}" for name in named]
         name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
         names = (folder / (f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
         free = (p for p in names if not p.exists() and all(p != run.folder for run in runs))

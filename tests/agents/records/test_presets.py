@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+from support import weights
+
+from agents.records import presets
+from agents.records.flags import command_line, parse_mapping
+from scripts import eject, report
+from scripts.sweeping import grid
+
+SHORT = "-env Pendulum-v1 --learning_starts 30 -frames 60"
+
+
+def config(folder):
+    return json.loads(Path(folder, "config.json").read_text())
+
+
+def test_a_preset_is_only_flags_and_given_ones_win(sackit):
+    recipe = presets.fast(3, 1)
+    assert parse_mapping(recipe) == recipe
+    sackit(f"--preset fast {SHORT} -n_step 1 -info preset")
+    sackit(f"{' '.join(command_line(recipe))} {SHORT} -n_step 1 -info flags")
+    assert weights("runs/preset") == weights("runs/flags")
+    assert config("runs/preset")["n_step"] == 1 != recipe["n_step"]
+
+
+def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
+    sackit(f"--preset fast {SHORT} -a 0.2 -info old")
+    before = config("runs/old")
+    monkeypatch.setattr(presets, "fast", lambda *_: {"layer_size": 5, "initial_alpha": 7})
+    sackit("--resume old --preset fast -frames 70")
+    sackit("--config runs/old -frames 70 -info again")
+    assert config("runs/old") == before | {"frames": 70}
+    assert weights("runs/again") == weights("runs/old")
+
+
+def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
+    script(eject, "out.py --preset fast")
+    assert "class HeldNoise" in Path("out.py").read_text()
+    runs = grid.place(grid.expand(["--variants", "plain", "preset=fast"]), Path("sweep"))
+    assert [run.folder.name.split("_")[1] for run in runs] == ["sac", "fast"]
+    assert "=" not in runs[1].folder.name
+    sackit(f"{SHORT} -layer_size 8")
+    sackit(f"{SHORT} --preset fast")
+    assert "| SAC + 3-step, preset fast |" in script(report, "runs")
+
+
+def test_it_swings_up_the_pendulum_soon_after_its_warm_up(sackit):
+    sackit("--preset fast -frames 8000 -eval_every 1000 -eval_runs 10 -info quick")
+    assert float(sackit("--saved_model runs/quick/best.pt").split()[-6]) > -250
