@@ -12,8 +12,8 @@ from ..errors import RunError, UserError
 from .group import Group, LocalGroup, Start
 from .process import ProcessGroup
 
-# Seconds per vector step above which overlapping it with the update outweighs the messages.
-WORTH_A_PROCESS = 1e-3
+# Seconds that the messages of a vector step cost this process: in all, and more for each env.
+MESSAGES, PER_ENV = 3e-4, 1e-4
 
 
 class Load(NamedTuple):
@@ -24,11 +24,11 @@ class Load(NamedTuple):
     update_seconds: float  # per vector step, roughly
 
 
-def useful_processes(env_seconds: float, load: Load) -> int:
-    """For a vector step that takes `env_seconds` in one process. 0 means staying in this one."""
-    if load.cores == 1 or env_seconds < WORTH_A_PROCESS:
+def useful_processes(count: int, seconds: float, load: Load) -> int:
+    """For `count` envs whose steps take `seconds` each. 0 means staying in this process."""
+    if load.cores == 1 or count * seconds < MESSAGES + count * PER_ENV:
         return 0
-    if env_seconds > load.update_seconds:
+    if count * seconds > load.update_seconds:
         return load.cores
     # A process that takes a core from one of the update's threads stalls all of them.
     return max(0, load.cores - load.threads)
@@ -67,7 +67,7 @@ def open_groups(
     name, kwargs = probe.task.name, probe.task.kwargs
     shares = [1] * count if vector == "process" else []
     if vector == "auto":
-        shares = split(count, useful_processes(count * step_seconds(probe), load))
+        shares = split(count, useful_processes(count, step_seconds(probe), load))
     if shares:
         try:
             with ExitStack() as attempt:

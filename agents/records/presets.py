@@ -17,7 +17,8 @@ def fast(observation_size: int, action_size: int) -> dict[str, Any]:
     """For the least wall time to a good score on a CPU."""
     small = observation_size + action_size <= SMALL_TASK
     rate = 3e-3 if small else 1e-3
-    return {
+    quantile_critics = {"distributional": True, "quantiles": 8, "truncate": 1}
+    return ({} if small else quantile_critics) | {
         "layer_size": 64 if small else 128,
         "batch_size": 128,
         "lr_a": rate,
@@ -40,6 +41,10 @@ def with_preset(
     if settings.preset is None or settings.resume:
         return settings
     recipe = fast(observation_size, action_size)
-    if settings.alpha is not None:
-        del recipe["initial_alpha"]
-    return replace(settings, **{name: recipe[name] for name in recipe if name not in given})
+    merged = replace(settings, **{name: recipe[name] for name in recipe if name not in given})
+    # Parts of the recipe that a given flag has left no room for.
+    if merged.alpha is not None:
+        merged = replace(merged, initial_alpha=settings.initial_alpha)
+    if not merged.distributional or merged.quantiles == 1:
+        merged = replace(merged, truncate=settings.truncate)
+    return merged

@@ -87,7 +87,8 @@ def test_auto_takes_spare_cores_or_all_when_the_env_dominates(
     env_seconds, cores, threads, processes
 ):
     assert (
-        placement.useful_processes(env_seconds, placement.Load(cores, threads, 0.01)) == processes
+        placement.useful_processes(1, env_seconds, placement.Load(cores, threads, 0.01))
+        == processes
     )
 
 
@@ -95,7 +96,7 @@ def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch):
     monkeypatch.setitem(
         gym.registry, "Here-v0", gym.envs.registration.EnvSpec("Here-v0", toy_envs.Reach)
     )
-    monkeypatch.setattr(placement, "WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(placement, "MESSAGES", -1)
     probe, said = LocalGroup("Here-v0", {}), []
     with ExitStack() as stack:
         [group] = placement.open_groups(stack, probe, 2, "auto", SPARE_CORE, said.append)

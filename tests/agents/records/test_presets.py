@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from support import weights
 
 from agents.records import presets
@@ -22,6 +23,11 @@ def test_a_preset_is_only_flags_and_given_ones_win(sackit):
     sackit(f"{' '.join(command_line(recipe))} {SHORT} -n_step 1 -info flags")
     assert weights("runs/preset") == weights("runs/flags")
     assert config("runs/preset")["n_step"] == 1 != recipe["n_step"]
+
+
+@pytest.mark.parametrize("flags", ["", "-dist 0", "--quantiles 1", "-a 0.2", "-env CartPole-v1"])
+def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
+    assert "Done" in sackit(f"--resume {train(f'--preset fast {flags}')} -frames 70")
 
 
 def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
