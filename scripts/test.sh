@@ -5,4 +5,4 @@ source "$(dirname "${BASH_SOURCE[0]}")/venv.sh"
 install requirements.txt
 install tests/requirements.txt
 cd "$root"
-exec "$python" -m pytest "$@"
+exec "$python" -m pytest -n 2 --dist worksteal "$@"

@@ -37,7 +37,8 @@ OTHERS = [
 ]
 # In one interpreter, for speed. It is isolated, so that only this folder is on its path.
 RUN_ALL = """
-import glob, runpy, sys
+import glob, runpy, sys, torch
+torch.set_num_threads(1)
 sys.path.append(".")
 for name in glob.glob("variant_*.py"):
     print("script", name)

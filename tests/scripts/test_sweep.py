@@ -93,7 +93,7 @@ def test_a_folder_is_mirrored_by_its_changes():
     [
         ("-seed 0,1,2", "Put spaces between values"),
         ("-g 0.9 7", "-g must be a number from 0 up to 1"),
-        ("--variants plain pre", "Did you mean --per?"),
+        ("--variants plain perr", "Did you mean --per?"),
         ("-env Pendulum-v1 Pendulom-v1", "Nearest: Pendulum-v1"),
         ("-a 0.1 --target_entropy None -1", "conflict"),
         ("--saved_model x", "cannot use --saved_model"),
