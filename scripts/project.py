@@ -20,6 +20,7 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.records.progress import say
     from agents.records.settings import Settings
     from agents.runners.cluster import connected
+    from agents.runners.evaluation import FALLBACK_MAX_STEPS
     from agents.runners.limits import usable_cores
     from agents.runners.stop import Stop
     from agents.wire import Channel
@@ -34,6 +35,7 @@ else:
     from ..agents.records.progress import say
     from ..agents.records.settings import Settings
     from ..agents.runners.cluster import connected
+    from ..agents.runners.evaluation import FALLBACK_MAX_STEPS
     from ..agents.runners.limits import usable_cores
     from ..agents.runners.stop import Stop
     from ..agents.wire import Channel

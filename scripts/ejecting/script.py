@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..project import ROOT, Settings, Task
+from ..project import FALLBACK_MAX_STEPS, ROOT, Settings, Task
 from .shake import Source, import_block, names_in, shake, without_hooks
 from .template import ALIASES, PROGRAM
 
@@ -85,7 +85,7 @@ def constants(settings: Settings, task: Task) -> dict[str, Any]:
         "batch_size": settings.batch,
         "info": settings.info or settings.default_info,
         "target_entropy": settings.entropy_target(task.action_size, task.choices),
-        "eval_max_steps": settings.eval_max_steps or task.max_steps or 10_000,
+        "eval_max_steps": settings.eval_max_steps or task.max_steps or FALLBACK_MAX_STEPS,
     }
     sizes = {
         "observation_size": task.observation_size,

@@ -45,6 +45,11 @@ def draw_variant(axes: Any, variant: Variant, by_time: bool, index: int) -> Any:
     return axes.plot(points[whole], means[whole], color=colour, **marker)[0]
 
 
+def legend_entry(variant: Variant) -> str:
+    seeds = len(variant.runs)
+    return textwrap.fill(f"{variant.label} ({seeds} seed{'s' * (seeds > 1)})", 44)
+
+
 def draw(
     tasks: dict[str, list[Variant]], scores: dict[str, float | None], clock: str, folder: Path
 ) -> None:
@@ -63,8 +68,7 @@ def draw(
                     draw_variant(axes, variant, axes is right, labels.index(variant.label))
                     for variant in variants
                 ]
-                names = [textwrap.fill(f"{v.label} ({len(v.runs)} seeds)", 44) for v in variants]
-                names = [name.replace("(1 seeds)", "(1 seed)") for name in names]
+                names = [legend_entry(variant) for variant in variants]
                 if (score := scores[task]) is not None:
                     lines.append(axes.axhline(score, color="grey", linestyle="--", linewidth=1))
                     names.append(f"score {score:g}")
