@@ -8,7 +8,6 @@ from .collectors.task import Task
 from .collectors.vector import Collector
 from .cvar import RiskAverse
 from .discrete_sac import DiscreteSAC
-from .errors import RunError, UserError
 from .held_noise import HeldNoise
 from .munchausen import Munchausen
 from .protocols import Batch, Returns

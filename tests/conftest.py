@@ -17,16 +17,20 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def output_of(main, status, capsys):
+    capsys.readouterr()
+    actual = main()
+    printed = "".join(capsys.readouterr())
+    assert actual == status, printed
+    return printed
+
+
 @pytest.fixture
 def sackit(capsys):
     """Runs a command line in this process, checks its status, and returns what it printed."""
 
     def command(flags, status=0):
-        capsys.readouterr()
-        actual = run.main(shlex.split(flags))
-        printed = "".join(capsys.readouterr())
-        assert actual == status, printed
-        return printed
+        return output_of(lambda: run.main(shlex.split(flags)), status, capsys)
 
     return command
 
@@ -36,12 +40,8 @@ def script(capsys, monkeypatch):
     """The same for one of the scripts, given as a module."""
 
     def command(module, flags, status=0):
-        capsys.readouterr()
         monkeypatch.setattr("sys.argv", [module.__file__, *shlex.split(flags)])
-        actual = module.main()
-        printed = "".join(capsys.readouterr())
-        assert actual == status, printed
-        return printed
+        return output_of(module.main, status, capsys)
 
     return command
 

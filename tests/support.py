@@ -33,6 +33,12 @@ def faulty(fault, at=90):
     return f"{TINY} -env toy_envs:Faulty-v0 --env_kwargs '{options}' -frames 900 -info faulty"
 
 
+def between(observations="plain", actions="plain"):
+    """The flags for an env with two of toy_envs.SPACES."""
+    options = json.dumps({"observations": observations, "actions": actions})
+    return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}'"
+
+
 def checkpoint(folder):
     with reading_checkpoint(Path(folder) / "checkpoint.npz") as state:
         return state

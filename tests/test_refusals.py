@@ -1,6 +1,5 @@
 """Bad input ends with status 2 and a message, and leaves nothing behind."""
 
-import json
 import os
 import sys
 import zipfile
@@ -8,12 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import TINY
-
-
-def spaces(**options):
-    return f"-env toy_envs:Spaces-v0 --env_kwargs '{json.dumps(options)}'"
-
+from support import TINY, between
 
 REFUSALS = {
     "-frames -5": "-frames must be a whole number from 0",
@@ -47,12 +41,12 @@ REFUSALS = {
     "-env no_such_module:Id-v0": "Cannot import the env module 'no_such_module'",
     "-env Alien-v0": """-env ALE/Alien-v5 --env_kwargs '{"obs_type": "ram"}'""",
     "-env PongNoFrameskip-v4": "-env ALE/Pong-v5",
-    spaces(actions="unbounded"): "Set the low and high",
-    spaces(actions="absurd"): "has unbounded actions",
-    spaces(actions="multi"): "acts in MultiDiscrete([2 3]), which is not supported",
-    spaces(observations="text"): "observes a Text space, which is not supported",
-    spaces(observations="image"): "no convolutional encoder",
-    spaces(observations="image inside"): "no convolutional encoder",
+    between(actions="unbounded"): "Set the low and high",
+    between(actions="absurd"): "has unbounded actions",
+    between(actions="multi"): "acts in MultiDiscrete([2 3]), which is not supported",
+    between(observations="text"): "observes a Text space, which is not supported",
+    between(observations="image"): "no convolutional encoder",
+    between(observations="image inside"): "no convolutional encoder",
     "-repm 1e12": "A replay of 1000000000000 rows needs 60,000.0 GB",
     "-bs 1e7 -w 4096": "Lower -layer_size, -bs or -w",
     "--config missing.json": "Cannot read missing.json",

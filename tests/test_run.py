@@ -15,6 +15,7 @@ from support import (
     EVERYTHING,
     ROOT,
     TINY,
+    between,
     checkpoint,
     curves,
     finish,
@@ -162,10 +163,7 @@ def test_a_terminal_gets_a_bar_with_speed_time_left_and_return():
     ],
 )  # fmt: skip
 def test_other_spaces_train_and_every_action_lies_in_the_space(train, observations, actions):
-    options = json.dumps({"observations": observations, "actions": actions})
-    folder = train(
-        f"-env toy_envs:Spaces-v0 --env_kwargs '{options}' --eval_max_steps 12 -lr_a 0.1"
-    )
+    folder = train(f"{between(observations, actions)} --eval_max_steps 12 -lr_a 0.1")
     assert (rows(folder)[-1]["updates"], rows(folder)[-1]["eval_return"]) == (40, 12)
 
 

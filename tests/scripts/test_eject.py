@@ -1,6 +1,5 @@
 import ast
 import itertools
-import json
 import shlex
 import shutil
 import subprocess
@@ -9,18 +8,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, REFINED, ROOT, TINY, rows
+from support import EVERYTHING, REFINED, ROOT, TINY, between, rows
 
 from scripts import eject
 
 FIFTY_UPDATES = "-frames 70 --ere_min 5 --ere_cycle 9 -lr_a 3e-3 -lr_c 3e-3 -eval_runs 2"
 SWITCHES = "-per {} -ere {} -munchausen {} -d2rl {} -dist {} -n_step {}"
 ALL_64 = [SWITCHES.format(*choice) for choice in itertools.product(*[(0, 1)] * 5, (1, 3))]
-
-
-def spaces(observations, actions):
-    options = json.dumps({"observations": observations, "actions": actions})
-    return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}' --eval_max_steps 9"
 
 
 OTHERS = [
@@ -32,8 +26,8 @@ OTHERS = [
     "-env CartPole-v1 -a 0.2",
     "-env toy_envs:Nested-v0 -w 3 --updates 0.7 --weight_decay 0.1 -eval_every 20",
     "-env HopperPyBulletEnv-v0 --learning_starts 0",
-    spaces("bytes", "nested"),
-    spaces("discrete", "scalar"),
+    between("bytes", "nested") + " --eval_max_steps 9",
+    between("discrete", "scalar") + " --eval_max_steps 9",
 ]
 # In one interpreter, for speed. It is isolated, so that only this folder is on its path.
 RUN_ALL = """

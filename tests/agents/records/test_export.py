@@ -1,18 +1,12 @@
-import json
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from support import REFINED
+from support import REFINED, between
 
 import run
-
-
-def between(observations, actions):
-    options = json.dumps({"observations": observations, "actions": actions})
-    return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}' --eval_max_steps 3"
 
 
 def as_onnx_has_it(space, value):
@@ -31,7 +25,7 @@ def as_onnx_has_it(space, value):
     ],
 )
 def test_onnx_runtime_gives_the_policys_own_actions(train, sackit, flags):
-    folder = train(f"{flags} -lr_a 0.01")
+    folder = train(f"{flags} -lr_a 0.01 --eval_max_steps 3")
     assert sackit(f"--saved_model {folder} --export out.onnx").splitlines()[-1].startswith("return")
     policy = run.load_policy(folder)
     observed, acted = policy.task.observation_space, policy.task.action_space
