@@ -167,6 +167,11 @@ def test_other_spaces_train_and_every_action_lies_in_the_space(train, observatio
     assert (rows(folder)[-1]["updates"], rows(folder)[-1]["eval_return"]) == (40, 12)
 
 
+def test_nested_spaces_give_the_same_weights_in_a_subprocess(train):
+    flags = f"{between('nested', 'nested')} --eval_max_steps 9"
+    assert weights(train(f"{flags} --vector process")) == weights(train(f"{flags} --vector sync"))
+
+
 def test_an_env_that_never_ends_cannot_hang_evaluation(sackit):
     printed = sackit(f"{TINY} -env toy_envs:Spaces-v0 -frames 0")
     assert "cut at 10000 steps" in printed

@@ -2,6 +2,7 @@
 
 import os
 import time
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -171,7 +172,8 @@ class Spaces(gym.Env):
     """Any two spaces. Its episodes never end."""
 
     def __init__(self, observations="plain", actions="plain"):
-        self.observation_space, self.action_space = SPACES[observations], SPACES[actions]
+        # A space holds a generator, which the envs of one process must not share.
+        self.observation_space, self.action_space = deepcopy(SPACES[observations]), SPACES[actions]
 
     def reset(self, *, seed=None, options=None):
         self.observation_space.seed(seed)

@@ -56,7 +56,8 @@ def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, tra
         folder = train(f"{flags} --tuned 0")
         [saved] = Path("ejected").glob(f"{index}_*/actor.pt")
         expected = torch.load(folder / "policy.pt")["weights"]
-        torch.testing.assert_close(dict(torch.load(saved)), expected, atol=1e-6, rtol=0, msg=flags)
+        actual, explain = dict(torch.load(saved)), lambda problem, f=flags: f"{f}\n{problem}"
+        torch.testing.assert_close(actual, expected, atol=1e-6, rtol=0, msg=explain)
         assert list(saved.parent.glob("events.out.tfevents.*"))
         lines = printed.split(f"script variant_{index}.py")[1].split("script")[0].splitlines()
         returns = [float(line.split()[-1]) for line in lines if line.startswith("frame")]
