@@ -64,8 +64,7 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
     inputs = task.observation_size + (0 if task.choices else task.action_size)
     trunk_class = networks.D2RL if settings.d2rl else networks.MLP
     critic_class = networks.IQNCritic if settings.distributional else networks.ScalarCritic
-    activation = networks.normalized_relu if settings.layer_norm else torch.relu
-    trunk = trunk_class(inputs, width, 2, weights, activation)
+    trunk = trunk_class(inputs, width, 2, weights)
     return critic_class(trunk, width, task.choices, weights)
 
 

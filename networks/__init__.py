@@ -4,7 +4,6 @@ from .categorical import CategoricalActor
 from .critic import ScalarCritic
 from .d2rl import D2RL
 from .iqn import IQNCritic
-from .layer_norm import normalized_relu
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
@@ -18,5 +17,4 @@ __all__ = [
     "Normalized",
     "Normalizer",
     "ScalarCritic",
-    "normalized_relu",
 ]

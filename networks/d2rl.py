@@ -4,8 +4,6 @@ Maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]
 Copy with dense.py.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -21,17 +19,15 @@ class D2RL(nn.Module):
         width: int,
         members: int | None = None,
         generator: torch.Generator | None = None,
-        activation: Callable[[Tensor], Tensor] = torch.relu,
     ) -> None:
         super().__init__()
-        self.activation = activation
         sizes = [inputs] + [width + inputs] * 3
         self.layers = nn.ModuleList(Dense(size, width, members, generator) for size in sizes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         first, *later = self.layers
-        hidden = self.activation(first(inputs))
+        hidden = first(inputs).relu()
         inputs = inputs.expand(*hidden.shape[:-1], -1)  # one view per member
         for layer in later:
-            hidden = self.activation(layer(torch.cat([hidden, inputs], dim=-1)))
+            hidden = layer(torch.cat([hidden, inputs], dim=-1)).relu()
         return hidden

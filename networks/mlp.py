@@ -4,8 +4,6 @@ A trunk maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch
 Copy with dense.py.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -19,15 +17,13 @@ class MLP(nn.Module):
         width: int,
         members: int | None = None,
         generator: torch.Generator | None = None,
-        activation: Callable[[Tensor], Tensor] = torch.relu,
     ) -> None:
         super().__init__()
-        self.activation = activation
         self.layers = nn.ModuleList(
             Dense(size, width, members, generator) for size in (inputs, width)
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
         for layer in self.layers:
-            inputs = self.activation(layer(inputs))
+            inputs = layer(inputs).relu()
         return inputs

@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TINY = "-env toy_envs:Reach-v0 -layer_size 16 -bs 7 --learning_starts 20 -frames 60 -repm 1000"
 EVERYTHING = "-per 1 -ere 1 -munchausen 1 -d2rl 1 -dist 1 -n_step 3 --ere_min 10 --quantiles 5"
 REFINED = (
-    f"{EVERYTHING} --normalize --reward_scale 2 --layer_norm --actor_every 3 --initial_alpha 0.3 "
+    f"{EVERYTHING} --normalize --reward_scale 2 --actor_every 3 --initial_alpha 0.3 "
     "--noise_hold 9 --truncate 1 --cvar 0.6"
 )
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}

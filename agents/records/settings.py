@@ -81,7 +81,6 @@ class Settings:
     normalize: bool = flag(False, switch, "normalise observations", heading="refinements")
     reward_scale: float | None = flag(
         None, positive, "scale rewards to this root mean square", unset="as they are")
-    layer_norm: bool = flag(False, switch, "layer normalisation in the critics")
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")

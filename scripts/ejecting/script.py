@@ -17,7 +17,7 @@ from .template import ALIASES, PROGRAM
 # In the order of the script, which defines everything before its first use.
 FILES = """
 agents/seeds.py networks/dense.py networks/mlp.py networks/d2rl.py networks/policy.py
-networks/categorical.py networks/critic.py networks/iqn.py networks/layer_norm.py
+networks/categorical.py networks/critic.py networks/iqn.py
 networks/normalizer.py buffers/uniform.py buffers/sum_tree.py buffers/per.py buffers/ere.py
 buffers/n_step.py agents/returns.py agents/quantile.py agents/truncated.py ALIASES
 agents/protocols.py agents/munchausen.py agents/cvar.py agents/reward_scale.py agents/held_noise.py
@@ -55,7 +55,6 @@ def fill(template: str, settings: Settings, task: Task) -> str:
     return Template("\n".join(lines)).substitute(
         trunk="D2RL" if settings.d2rl else "MLP",
         critic="IQNCritic" if settings.distributional else "ScalarCritic",
-        activation=", normalized_relu" * settings.layer_norm,
         learner="DiscreteSAC" if task.choices else "SAC",
     )
 

@@ -61,8 +61,8 @@ def build_learner() -> SAC:
     trunk = $trunk(OBSERVATION_SIZE, LAYER_SIZE, None, first)
     actor = GaussianActor(trunk, LAYER_SIZE, ACTION_SIZE, first)  #: not discrete
     actor = CategoricalActor(trunk, LAYER_SIZE, CHOICES, first)  #: discrete
-    both = $trunk(OBSERVATION_SIZE + ACTION_SIZE, LAYER_SIZE, 2, second$activation)  #: not discrete
-    both = $trunk(OBSERVATION_SIZE, LAYER_SIZE, 2, second$activation)  #: discrete
+    both = $trunk(OBSERVATION_SIZE + ACTION_SIZE, LAYER_SIZE, 2, second)  #: not discrete
+    both = $trunk(OBSERVATION_SIZE, LAYER_SIZE, 2, second)  #: discrete
     critic = $critic(both, LAYER_SIZE, None, second)  #: not discrete
     critic = $critic(both, LAYER_SIZE, CHOICES, second)  #: discrete
     normalizer = Normalizer(OBSERVATION_SIZE)  #: normalize

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import torch
 
-from networks import MLP, Normalized, Normalizer, normalized_relu
+from networks import MLP, Normalized, Normalizer
 
 
 def test_it_standardises_what_it_has_seen_and_bounds_the_rest():
@@ -22,9 +22,3 @@ def test_a_target_network_shares_the_statistics_and_not_the_weights():
     target = copy.deepcopy(network)
     assert target.normalizer is network.normalizer
     assert not set(target.parameters()) & set(network.parameters())
-
-
-def test_layer_norm_works_on_each_row_of_each_member():
-    hidden = torch.tensor([[[1.0, 3], [50, 10]], [[0, -8], [2, 6]]])
-    expected = torch.tensor([[[0.0, 1], [1, 0]], [[1, 0], [0, 1]]])
-    torch.testing.assert_close(normalized_relu(hidden), expected, atol=1e-4, rtol=0)
