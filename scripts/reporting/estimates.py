@@ -16,6 +16,10 @@ def mean(samples: np.ndarray) -> np.ndarray:
     return samples.mean(axis=-1)
 
 
+def median(samples: np.ndarray) -> np.ndarray:
+    return np.median(samples, axis=-1)
+
+
 def interquartile_mean(samples: np.ndarray) -> np.ndarray:
     """The mean of the middle half (arXiv 2108.13264). One astride a quartile counts in part."""
     edges = np.linspace(0, 1, samples.shape[-1] + 1).clip(0.25, 0.75)
@@ -27,7 +31,9 @@ def interval(samples: np.ndarray, statistic: Statistic = mean) -> tuple[np.ndarr
     seeds = samples.shape[-1]
     draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
     tail = (1 - CONFIDENCE) / 2
-    low, high = np.quantile(statistic(samples[..., draws]), [tail, 1 - tail], axis=-1)
+    resampled = statistic(samples[..., draws])
+    # Without interpolation, since a time to a score can be infinite.
+    low, high = np.quantile(resampled, [tail, 1 - tail], axis=-1, method="nearest")
     return (low, high) if seeds > 1 else (low * np.nan, high * np.nan)
 
 

@@ -24,9 +24,14 @@ def final_returns(variant: Variant) -> tuple[int, np.ndarray]:
 
 
 def reaching(run: Run, score: float) -> tuple[float, float]:
-    """The frame and the second of the first evaluation at `score` or above."""
+    """The frame and the second of the first evaluation at `score` or above, or infinity."""
     reached = np.flatnonzero(run.returns >= score)
     return (run.frames[reached[0]], run.seconds[reached[0]]) if len(reached) else (math.inf,) * 2
+
+
+def estimate(name: str, samples: np.ndarray, statistic: estimates.Statistic) -> Row:
+    low, high = estimates.interval(samples, statistic)
+    return {name: float(statistic(samples)), f"{name}_low": low, f"{name}_high": high}
 
 
 def variant_row(variant: Variant, score: float | None) -> Row:
@@ -37,14 +42,13 @@ def variant_row(variant: Variant, score: float | None) -> Row:
         "seeds": len(returns),
         "frame": frame,
     }
-    for name, statistic in [("mean", estimates.mean), ("iqm", estimates.interquartile_mean)]:
-        low, high = estimates.interval(returns, statistic)
-        row |= {name: float(statistic(returns)), f"{name}_low": low, f"{name}_high": high}
+    row |= estimate("mean", returns, estimates.mean)
+    row |= estimate("iqm", returns, estimates.interquartile_mean)
     if score is not None:
-        times = np.array([reaching(run, score) for run in variant.runs])
-        frames, seconds = np.median(times, axis=0)  # a seed that never got there counts as endless
-        row |= {"score": score, "reached": int(np.isfinite(times[:, 0]).sum()), "of": len(times)}
-        row |= {"frames_to_score": frames, "seconds_to_score": seconds}
+        frames, seconds = np.array([reaching(run, score) for run in variant.runs]).T
+        row |= {"score": score, "reached": int(np.isfinite(frames).sum()), "of": len(frames)}
+        row |= estimate("frames_to_score", frames, estimates.median)
+        row |= estimate("seconds_to_score", seconds, estimates.median)
     return row
 
 

@@ -14,12 +14,14 @@ def escaped(text: str) -> str:
 
 
 def number(value: float) -> str:
+    if math.isinf(value):
+        return "not reached"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def with_interval(row: Row, name: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return number(row[name]) + ("" if math.isnan(low) else f" ({number(low)} to {number(high)})")
+    return number(row[name]) + f" ({number(low)} to {number(high)})" * math.isfinite(low)
 
 
 def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
@@ -32,9 +34,8 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
         cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
         cells += [with_interval(row, "mean"), with_interval(row, "iqm")]
         if "score" in row:
-            times = row["frames_to_score"], row["seconds_to_score"]
             cells.append(f"{row['reached']} of {row['of']}")
-            cells += [number(time) if math.isfinite(time) else "not reached" for time in times]
+            cells += [with_interval(row, "frames_to_score"), with_interval(row, "seconds_to_score")]
         table.append(cells)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]

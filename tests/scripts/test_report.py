@@ -88,6 +88,16 @@ def test_groups_figures_and_tables(script):
     assert "report_2" in script(report, "runs/a0")
 
 
+def test_times_to_a_score_have_intervals_even_if_a_seed_never_gets_there(script):
+    for seed, returns in enumerate([[0, 9, 9, 9], [0, 0, 9, 9], [0, 0, 0, 0]]):
+        fake(f"a{seed}", returns, seed=seed)
+        fake(f"b{seed}", [0, 0, 0, 0], seed=seed, per=1)
+    plain, per = (line for line in script(report, "runs --score 9").splitlines() if "| SAC" in line)
+    # The median of three draws is the smallest of three seeds 7 times in 27, and so is the largest.
+    assert "| 200 (100 to not reached) | 20 (10 to not reached) |" in plain
+    assert [cell.strip() for cell in per.split("|")[-3:-1]] == ["not reached"] * 2
+
+
 def test_curves_are_interpolated_and_end_where_a_run_does():
     fake("a", [0, 10, 20, 30])
     fake("b", [0, 3], every=150, seed=1)
