@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 # In a checkout the three folders are top-level packages; installed, they are inside `sackit`.
 if TYPE_CHECKING or not __package__:
-    from agents.records import flags, request
+    from agents.config import flags, request
 else:
-    from .agents.records import flags, request
+    from .agents.config import flags, request
 
 if __name__ == "__main__":
     request.answer_early(sys.argv[1:])

@@ -1,20 +1,21 @@
 """What run.py and the scripts use from this folder, under one import. It loads torch."""
 
 # ruff: noqa: F401
-from .child import importable_name
 from .collectors.group import Group
 from .collectors.make import make_env
+from .collectors.seeds import derive_seed
 from .collectors.task import Task
 from .collectors.vector import Collector
+from .config.presets import with_preset
+from .config.settings import Settings
 from .cvar import RiskAverse
 from .discrete_sac import DiscreteSAC
 from .held_noise import HeldNoise
+from .ipc.child import importable_name
 from .munchausen import Munchausen
 from .protocols import Batch, Returns
 from .quantile import QuantileReturn
 from .records.policy_file import original_env, read_policy
-from .records.presets import with_preset
-from .records.settings import Settings
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
 from .runners.actor_count import settle_actors
@@ -30,11 +31,10 @@ from .runners.rollout import Rollout
 from .runners.stop import Stop
 from .runners.supervisor import Loop, Supervisor
 from .runners.sync import SyncLoop
+from .runners.trained import TrainedPolicy
 from .runners.trainer import Replay, Trainer
 from .sac import SAC
-from .seeds import derive_seed
 from .temperature import Temperature
-from .trained import TrainedPolicy
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.tape import Eager, Tape

@@ -14,10 +14,10 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from agents.config import flags, request, values
+from agents.config.files import read_json
 from agents.errors import UserError
-from agents.records import flags, request, values
 from agents.records.atomic import refuse_to_overwrite, write_text
-from agents.records.config import read_json
 from agents.runners.limits import usable_cores
 from scripts.benchmarks.preset import preset
 from scripts.benchmarks.race import Race

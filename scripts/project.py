@@ -10,35 +10,39 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ == "scripts":
-    from agents.child import Child
     from agents.collectors.make import make_env
     from agents.collectors.task import Task
+    from agents.config import files as config
+    from agents.config import flags, request, values
+    from agents.config.presets import with_preset
+    from agents.config.settings import Settings
     from agents.errors import RunError, UserError, import_extra
-    from agents.records import atomic, config, flags, folder, request, values
-    from agents.records.ledger import has_finished
-    from agents.records.presets import with_preset
+    from agents.ipc.child import Child
+    from agents.ipc.wire import Channel
+    from agents.records import atomic, folder
     from agents.records.progress import say
-    from agents.records.settings import Settings
+    from agents.records.status import has_finished
     from agents.runners.cluster import connected
     from agents.runners.evaluation import FALLBACK_MAX_STEPS
     from agents.runners.limits import usable_cores
     from agents.runners.stop import Stop
-    from agents.wire import Channel
 else:
-    from ..agents.child import Child
     from ..agents.collectors.make import make_env
     from ..agents.collectors.task import Task
+    from ..agents.config import files as config
+    from ..agents.config import flags, request, values
+    from ..agents.config.presets import with_preset
+    from ..agents.config.settings import Settings
     from ..agents.errors import RunError, UserError, import_extra
-    from ..agents.records import atomic, config, flags, folder, request, values
-    from ..agents.records.ledger import has_finished
-    from ..agents.records.presets import with_preset
+    from ..agents.ipc.child import Child
+    from ..agents.ipc.wire import Channel
+    from ..agents.records import atomic, folder
     from ..agents.records.progress import say
-    from ..agents.records.settings import Settings
+    from ..agents.records.status import has_finished
     from ..agents.runners.cluster import connected
     from ..agents.runners.evaluation import FALLBACK_MAX_STEPS
     from ..agents.runners.limits import usable_cores
     from ..agents.runners.stop import Stop
-    from ..agents.wire import Channel
 
 ROOT = Path(__file__).resolve().parents[1]
 RUN_MODULE = __name__.removesuffix("scripts.project") + "run"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, rows
 
-from agents.records.flags import FLAGS, shown_default
+from agents.config.flags import FLAGS, shown_default
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

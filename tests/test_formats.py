@@ -11,7 +11,7 @@ import torch
 from support import ROOT, checkpoint, rows
 
 import run
-from agents.records.config import read_config
+from agents.config.files import read_config
 
 STORED = ROOT / "tests/fixtures/format-1"
 REPRODUCIBLE = ["plain", "add-ons", "refined", "discrete"]

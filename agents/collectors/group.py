@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..errors import EnvError
-from ..seeds import derive_seed
 from .make import describe_error, make_env
+from .seeds import derive_seed
 from .task import Task
 
 

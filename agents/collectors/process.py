@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..child import Child
 from ..errors import EnvError, RunError
-from ..wire import Channel
+from ..ipc.child import Child
+from ..ipc.wire import Channel
 from .group import LocalGroup
 from .worker import DistantGroup, serve
 

@@ -11,7 +11,7 @@ import socket
 from typing import Any
 
 from ..errors import ContactLost, RunError, UserError
-from ..wire import Channel
+from ..ipc.wire import Channel
 from .worker import DistantGroup
 
 PROTOCOL = "sackit-env-1"

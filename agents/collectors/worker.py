@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import RunError, UserError
-from ..wire import BadMessage, Channel, error_message, raise_if_error
+from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
 from .group import LocalGroup, Outcome, Start
 from .task import Task
 

@@ -1,1 +1,1 @@
-"""Settings, and everything that a run writes or reads back."""
+"""Everything that a run writes or reads back: its folder, checkpoints, logs and policies."""

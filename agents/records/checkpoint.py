@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..config.formats import check_stamp, stamp
 from ..errors import RunError, UserError
-from ..trees import array_hook, split_arrays
+from ..ipc.trees import array_hook, split_arrays
 from .atomic import replacing
-from .formats import check_stamp, stamp
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:

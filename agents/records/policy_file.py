@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from ..collectors.task import Task
+from ..config.files import read_config
+from ..config.flags import parse_mapping
+from ..config.formats import check_stamp, stamp
+from ..config.settings import Settings
 from ..errors import UserError
 from .atomic import replacing
-from .config import read_config, stored_flags
-from .flags import parse_mapping
-from .formats import check_stamp, stamp
-from .settings import Settings
+from .run_config import stored_flags
 
 # The flags that decide how a policy is rebuilt and evaluated.
 NETWORK_FLAGS = ("layer_size", "d2rl", "normalize")

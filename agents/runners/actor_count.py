@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..collectors.group import Group
+from ..config.settings import Settings
 from ..errors import UserError
 from ..records.progress import say
-from ..records.settings import Settings
+from .builders import Parts, load_parts
 from .machine import pick_threads
-from .parts import Parts, load_parts
 
 ACTOR_BYTES = 500e6  # a process with torch loaded, with room to spare
 STORING_SHARE = 0.25  # of the learner's time, at most

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
 from ..records.progress import say
-from ..records.settings import Settings
 from ..state import to_arrays
 from .apex_actor import Actor, Chunk, exploration_rate
-from .crew import CrewReturns
-from .goal import Goal
+from .process_returns import CrewReturns
+from .stretch import Goal
 from .trainer import Trainer
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..collectors.group import LocalGroup
-from ..records.settings import Settings
+from ..config.settings import Settings
 from ..state import load_arrays
+from .builders import load_parts
 from .machine import using_threads
-from .parts import load_parts
 
 
 class Chunk(NamedTuple):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ..collectors.group import Group, LocalGroup
 from ..collectors.placement import open_groups, split
 from ..collectors.remote import RemoteGroup
+from ..config.settings import Settings
 from ..errors import UserError
 from ..records.progress import say
-from ..records.settings import Settings
 from .machine import learner_load
 
 

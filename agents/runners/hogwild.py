@@ -13,16 +13,16 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ..child import Child
+from ..config.settings import Settings
 from ..errors import EnvError, UserError
+from ..ipc.child import Child
+from ..ipc.wire import raise_if_error
 from ..records.progress import say
-from ..records.settings import Settings
 from ..sac import SAC
-from ..wire import raise_if_error
-from .crew import CrewReturns
-from .goal import Goal
 from .hogwild_worker import work
+from .process_returns import CrewReturns
 from .shared import Shared, new_shared_file
+from .stretch import Goal
 
 REPLACEMENTS = 3  # per worker
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..collectors.group import LocalGroup
+from ..config.settings import Settings
 from ..errors import RunError, UserError
+from ..ipc.wire import Channel, error_message
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
-from ..records.settings import Settings
-from ..wire import Channel, error_message
-from .parts import load_parts
+from .builders import load_parts
 from .schedule import Schedule
 from .shared import Shared
 from .sync import SyncLoop

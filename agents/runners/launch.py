@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..records.config import write_config
 from ..records.folder import new_folder, only_writer
 from ..records.progress import say
+from ..records.run_config import write_config
 from .machine import pick_threads
 from .supervisor import Supervisor
 

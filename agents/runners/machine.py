@@ -7,8 +7,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ..collectors.placement import Load
+from ..config.settings import Settings
 from ..errors import UserError
-from ..records.settings import Settings
 from ..tuned.threads import use_threads
 from .limits import usable_cores, usable_memory
 

@@ -10,17 +10,17 @@ from torch import nn
 
 from ..collectors.group import Group, LocalGroup
 from ..collectors.task import Task
+from ..config.flags import shown
+from ..config.request import announce_import
+from ..config.settings import Settings
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.atomic import refuse_to_overwrite
-from ..records.export import export_onnx
-from ..records.flags import shown
 from ..records.policy_file import NETWORK_FLAGS, SavedPolicy, original_env
 from ..records.progress import say
-from ..records.request import announce_import
-from ..records.settings import Settings
-from ..records.video import filming
 from .envs import open_evaluation_env
 from .evaluation import Evaluator
+from .export import export_onnx
+from .video import filming
 
 
 def open_playback(

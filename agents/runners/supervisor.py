@@ -8,21 +8,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..config.request import refuse_changes
+from ..config.settings import Settings
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
-from ..records.config import stored_flags
-from ..records.ledger import Ledger
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
 from ..records.progress import Progress, say
-from ..records.request import refuse_changes
-from ..records.settings import Settings
+from ..records.run_config import stored_flags
+from ..records.status import Ledger
 from ..sac import SAC
 from ..state import learner_tensors, load_arrays, to_arrays
 from .evaluation import Evaluator
-from .goal import Goal
 from .schedule import Schedule
 from .stop import Stop
+from .stretch import Goal
 
 
 class Loop(Protocol):

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..records.progress import say
-from .goal import Goal
 from .rollout import Rollout
+from .stretch import Goal
 from .trainer import Trainer
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from agents.collectors.make import make_env
-from agents.wire import Channel
+from agents.ipc.wire import Channel
 
 Work = Callable[[int], dict[str, float] | None]
 WARM_UP = 1000  # frames of random actions, for every contender
@@ -71,7 +71,7 @@ def intake(flags: str) -> Work:
 
 
 def advance(supervisor: Any, frames: int) -> None:
-    from agents.runners.goal import Goal
+    from agents.runners.stretch import Goal
 
     until = supervisor.loop.frames + frames
     supervisor.loop.advance(Goal(until, until, supervisor.schedule, supervisor.stop))

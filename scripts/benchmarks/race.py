@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from agents.child import Child
 from agents.errors import RunError
+from agents.ipc.child import Child
 from agents.runners.limits import usable_cores
 
 from .contenders import serve

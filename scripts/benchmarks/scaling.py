@@ -5,12 +5,12 @@ import threading
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
-from agents.child import Child
 from agents.collectors.placement import step_seconds
 from agents.collectors.remote import RemoteGroup
 from agents.collectors.server import EnvServer
+from agents.ipc.child import Child
+from agents.ipc.wire import Channel
 from agents.runners.limits import usable_cores
-from agents.wire import Channel
 
 from .delay_proxy import DelayProxy
 from .race import Entry, Race, column, ratios

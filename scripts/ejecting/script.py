@@ -16,7 +16,7 @@ from .template import ALIASES, PROGRAM
 
 # In the order of the script, which defines everything before its first use.
 FILES = """
-agents/seeds.py networks/dense.py networks/mlp.py networks/d2rl.py networks/policy.py
+agents/collectors/seeds.py networks/dense.py networks/mlp.py networks/d2rl.py networks/policy.py
 networks/categorical.py networks/critic.py networks/iqn.py
 networks/normalizer.py buffers/uniform.py buffers/sum_tree.py buffers/per.py buffers/ere.py
 buffers/n_step.py agents/returns.py agents/quantile.py agents/truncated.py ALIASES

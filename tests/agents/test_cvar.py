@@ -5,7 +5,7 @@ from support import checkpoint
 
 import run
 from agents.collectors.make import make_env
-from agents.records.settings import Settings
+from agents.config.settings import Settings
 from agents.state import learner_tensors, load_arrays
 
 GAMBLE = (

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support import TINY, checkpoint, finish, rows, start, weights
 
-from agents.records.flags import parse_command_line
+from agents.config.flags import parse_command_line
 from scripts import classic
 
 SMALL = "-env toy_envs:Reach-v0 --env_kwargs '{\"length\": 10}' --learning_starts 20 -info classic"

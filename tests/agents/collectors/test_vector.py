@@ -8,9 +8,9 @@ import toy_envs
 from agents.collectors import placement
 from agents.collectors.group import LocalGroup
 from agents.collectors.process import ProcessGroup
+from agents.collectors.seeds import derive_seed
 from agents.collectors.vector import Collector
 from agents.errors import UserError
-from agents.seeds import derive_seed
 
 CLOCK = "toy_envs:Clock-v0"
 SPARE_CORE = placement.Load(cores=2, threads=1, update_seconds=1.0)

@@ -28,7 +28,7 @@ from support import (
     start,
 )
 
-from agents.records.settings import Settings
+from agents.config.settings import Settings
 from agents.runners.actor_count import Timings, choose
 from agents.runners.apex_actor import exploration_rate
 

@@ -23,9 +23,9 @@ from support import (
 
 import run
 from agents.collectors.make import make_env
+from agents.config.flags import parse_command_line
+from agents.config.settings import Settings
 from agents.records.checkpoint import reading_checkpoint
-from agents.records.flags import parse_command_line
-from agents.records.settings import Settings
 from agents.runners.shared import Shared, new_shared_file
 from agents.state import learner_tensors
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import weights
 
+from agents.config.files import read_config
+from agents.config.flags import FLAGS
+from agents.config.settings import Settings
 from agents.errors import UserError
-from agents.records.config import read_config
-from agents.records.flags import FLAGS
-from agents.records.settings import Settings
 
 TYPED = '{\n  "info": "größe, // }",\n  "per": 1,\n  "frames": 1e5,\n  "lr_a": 0.001\n}\n'
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from support import weights
 
-from agents.records import presets
-from agents.records.flags import command_line, parse_mapping
+from agents.config import presets
+from agents.config.flags import command_line, parse_mapping
 from scripts import eject, report
 from scripts.sweeping import grid
 

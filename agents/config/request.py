@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RunError, UserError
-from .config import read_config
+from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .errors import Diverged, EnvError, RunError, UserError
+from ..errors import Diverged, EnvError, RunError, UserError
 from .trees import array_hook, split_arrays
 
 LENGTHS = struct.Struct("<II")

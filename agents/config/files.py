@@ -2,36 +2,17 @@
 
 import json
 import re
-import sys
-from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from .atomic import write_text
 from .flags import parse_mapping
 from .formats import check_stamp, stamp
-from .settings import Settings
 
 NOT_FLAGS = ("format", "format_version", "versions", "machine")
 # A string, which stays; or a comment or a trailing comma, which people type although JSON has none.
 COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|(?://|#)[^\r\n]*|/\*.*?\*/', re.DOTALL)
 TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
-
-
-def stored_flags(settings: Settings) -> dict[str, Any]:
-    """What describes the run, as opposed to the command that started it this time."""
-    return asdict(settings) | {"resume": None, "config": None}
-
-
-def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> None:
-    versions = {"python": sys.version.split()[0]}
-    for package in ("sackit", "torch", "numpy", "gymnasium", "pybullet"):
-        for distribution in metadata.distributions(name=package):
-            versions.setdefault(package, distribution.version)
-    config = stamp("config") | stored_flags(settings) | {"machine": machine, "versions": versions}
-    write_text(path, json.dumps(config, indent=2) + "\n")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ..collectors.task import Task
 from ..errors import import_extra
-from .atomic import replacing
+from ..records.atomic import replacing
 
 
 class Standalone(nn.Module):

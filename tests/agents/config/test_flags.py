@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT
 
+from agents.config.flags import SPELLINGS, help_text, parse_command_line, shown
+from agents.config.settings import Settings
 from agents.errors import UserError
-from agents.records.flags import SPELLINGS, help_text, parse_command_line, shown
-from agents.records.settings import Settings
 
 
 def parse(line):

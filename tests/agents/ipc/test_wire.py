@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.wire import LENGTHS, BadMessage, Channel
+from agents.ipc.wire import LENGTHS, BadMessage, Channel
 
 
 def receive(data):

@@ -7,7 +7,7 @@ from torch import nn
 
 from ..collectors.group import Group
 from ..collectors.task import Task
-from ..records.settings import Settings
+from ..config.settings import Settings
 from ..sac import SAC
 from .rollout import Rollout
 from .sync import SyncLoop

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .collectors.task import Task
+from ..collectors.task import Task
 
 
 class TrainedPolicy:

@@ -4,9 +4,9 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..config.settings import Settings
 from ..errors import UserError
 from .checkpoint import reading_checkpoint
-from .settings import Settings
 
 
 @dataclass

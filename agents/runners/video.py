@@ -12,7 +12,7 @@ import numpy as np
 
 from ..collectors.make import describe_error
 from ..errors import RunError, UserError, import_extra
-from .atomic import replacing
+from ..records.atomic import replacing
 
 MOST_FPS = 30  # steps of a faster env are skipped, so that the film plays in real time
 

@@ -1,0 +1,1 @@
+"""Child processes, and the messages between processes. Needs only numpy."""
