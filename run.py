@@ -203,7 +203,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
 
 def _train(given: dict[str, Any], stop: api.Stop) -> Path:
     with ExitStack() as stack:
-        return api.see_through(stack, build_supervisor(stack, given, stop))
+        return api.run_to_end(stack, build_supervisor(stack, given, stop))
 
 
 def _play(given: dict[str, Any]) -> None:

@@ -24,7 +24,7 @@ from .runners.cluster import connected
 from .runners.envs import open_evaluation_env, open_training_envs
 from .runners.evaluation import Evaluator
 from .runners.hogwild import HogwildLoop
-from .runners.launch import see_through
+from .runners.launch import run_to_end
 from .runners.machine import check_machine, pick_threads, using_threads
 from .runners.playback import load_weights, open_playback, play
 from .runners.rollout import Rollout
@@ -38,3 +38,5 @@ from .temperature import Temperature
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.tape import Eager, Tape
+
+see_through = run_to_end  # its name in the first release

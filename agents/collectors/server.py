@@ -27,7 +27,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
         self, name: str, kwargs: dict[str, Any], host: str, port: int, most_envs: int = 256
     ) -> None:
         self.kwargs, self.most_envs = kwargs, most_envs
-        self.seats = threading.Semaphore(MOST_CONNECTIONS)
+        self.connections = threading.Semaphore(MOST_CONNECTIONS)
         try:
             self.address_family, _, _, _, address = socket.getaddrinfo(
                 host, port, type=socket.SOCK_STREAM
@@ -46,7 +46,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
             raise UserError(message) from None
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        if not self.seats.acquire(blocking=False):
+        if not self.connections.acquire(blocking=False):
             return
         try:
             with closing(channel_over(request)) as channel:
@@ -64,7 +64,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
             if type(error) is not ConnectionError:  # which is how every trainer leaves
                 print(f"Dropped {client_address[0]}: {error!r}", file=sys.stderr)
         finally:
-            self.seats.release()
+            self.connections.release()
 
     def open_group(self, request: dict[str, Any]) -> LocalGroup:
         """The trainer chooses only how many. It cannot make the server import or configure."""

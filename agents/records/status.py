@@ -10,7 +10,7 @@ from .checkpoint import reading_checkpoint
 
 
 @dataclass
-class Ledger:
+class RunStatus:
     evaluated: int = -1  # frames
     logged: int = 0
     saved: int = -1
@@ -38,6 +38,6 @@ def has_finished(folder: Path, settings: Settings) -> bool:
     """By the run's checkpoint. A missing or damaged one means no."""
     try:
         with reading_checkpoint(folder / "checkpoint.npz", arrays=False) as state:
-            return Ledger(**state["ledger"]).finished(settings)
+            return RunStatus(**state["ledger"]).finished(settings)
     except UserError:
         return False

@@ -15,8 +15,8 @@ from ..errors import ContactLost, EnvError, RunError, UserError
 from ..records.progress import say
 from ..state import to_arrays
 from .apex_actor import Actor, Chunk, exploration_rate
-from .process_returns import CrewReturns
-from .stretch import Goal
+from .process_returns import ProcessReturns
+from .stretch import Stretch
 from .trainer import Trainer
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
@@ -26,7 +26,7 @@ FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no rati
 
 
 @dataclass
-class Seat:
+class ActorSlot:
     """One rung of the exploration ladder, and the actor that now holds it."""
 
     index: int
@@ -43,22 +43,22 @@ class ApexLoop:
         self.ray, self.settings, self.trainer, self.parts = ray, settings, trainer, parts
         self.count = int(settings.actors)
         self.kind = f"in each of {self.count} Ray actors"
-        self.seats = [Seat(index) for index in range(self.count)]
+        self.slots = [ActorSlot(index) for index in range(self.count)]
         self.steps = max(1, min(CHUNK_FRAMES, settings.actor_refresh) // settings.worker)
         self.frames = self.asked_frames = self.serial = self.turn = 0
         self.arrived: deque[list[Any]] = deque()  # the rows of each step not yet stored
         self.weights: tuple[int, Any] = (-1, None)
         self.episodes: list[tuple[int, float]] = []
-        self.returns = CrewReturns("actor", self.count)
+        self.returns = ProcessReturns("actor", self.count)
 
     @property
     def updates(self) -> int:
         return self.trainer.updates
 
-    def advance(self, goal: Goal) -> None:
+    def advance(self, stretch: Stretch) -> None:
         settings, trainer = self.settings, self.trainer
         heard = time.monotonic()
-        while goal.pending(self.frames):
+        while stretch.pending(self.frames):
             warm = self.frames >= settings.learning_starts and len(trainer.replay) > 0
             if self.arrived:
                 trainer.store(self.arrived.popleft())
@@ -66,7 +66,7 @@ class ApexLoop:
                 if warm and settings.hold_ratio:
                     trainer.steps += 1 / self.count
                     for _ in range(trainer.owed()):
-                        trainer.learn(goal.schedule.fraction(self.frames))
+                        trainer.learn(stretch.schedule.fraction(self.frames))
                 heard = time.monotonic()
             elif time.monotonic() - heard > SILENCE_SECONDS:
                 raise ContactLost(
@@ -75,7 +75,7 @@ class ApexLoop:
             elif warm and not settings.hold_ratio:
                 deadline = time.monotonic() + FREE_SECONDS
                 while time.monotonic() < deadline:
-                    trainer.learn(goal.schedule.fraction(self.frames))
+                    trainer.learn(stretch.schedule.fraction(self.frames))
                 trainer.steps = trainer.updates / trainer.rate  # nothing is owed
                 self.gather(self.count, timeout=0)
             else:
@@ -83,40 +83,40 @@ class ApexLoop:
 
     def gather(self, most: int, timeout: float) -> None:
         """Takes in up to `most` finished chunks, from the actors in turn."""
-        for seat in self.seats:
-            self.ask(seat)
-        seats = self.seats[self.turn :] + self.seats[: self.turn]
-        oldest = {seat.asked[0]: seat for seat in seats}
+        for slot in self.slots:
+            self.ask(slot)
+        slots = self.slots[self.turn :] + self.slots[: self.turn]
+        oldest = {slot.asked[0]: slot for slot in slots}
         ready, _ = self.ray.wait(list(oldest), num_returns=most, timeout=timeout)
-        for seat in (oldest[reference] for reference in ready):
-            self.turn = (seat.index + 1) % self.count
+        for slot in (oldest[reference] for reference in ready):
+            self.turn = (slot.index + 1) % self.count
             try:
-                self.take(seat, self.ray.get(seat.asked.popleft()))
+                self.take(slot, self.ray.get(slot.asked.popleft()))
             except self.ray.exceptions.RayTaskError as error:
                 if not isinstance(error.cause, RunError | UserError):
                     raise
-                raise EnvError(f"in actor {seat.index}, {error.cause}") from None
+                raise EnvError(f"in actor {slot.index}, {error.cause}") from None
             except self.ray.exceptions.RayError as error:
-                self.restart(seat, error)
-            self.ask(seat)
+                self.restart(slot, error)
+            self.ask(slot)
 
-    def ask(self, seat: Seat) -> None:
+    def ask(self, slot: ActorSlot) -> None:
         settings = self.settings
-        if seat.handle is None:
+        if slot.handle is None:
             remote = self.ray.remote(num_cpus=settings.actor_cpus, scheduling_strategy="SPREAD")
-            seat.handle = remote(Actor).remote(
+            slot.handle = remote(Actor).remote(
                 self.parts, replace(settings, device="cpu"), self.serial
             )
             self.serial += 1
-        while len(seat.asked) < CHUNKS_AHEAD:
+        while len(slot.asked) < CHUNKS_AHEAD:
             weights = None
-            if seat.stale_frames >= settings.actor_refresh:
-                weights, seat.stale_frames = self.latest_weights(), 0
-            share = exploration_rate(seat.index, self.count)
+            if slot.stale_frames >= settings.actor_refresh:
+                weights, slot.stale_frames = self.latest_weights(), 0
+            share = exploration_rate(slot.index, self.count)
             if self.asked_frames < settings.learning_starts:
                 share = 1
-            seat.asked.append(seat.handle.collect.remote(self.steps, share, weights))
-            seat.stale_frames += self.steps * settings.worker
+            slot.asked.append(slot.handle.collect.remote(self.steps, share, weights))
+            slot.stale_frames += self.steps * settings.worker
             self.asked_frames += self.steps * settings.worker
 
     def latest_weights(self) -> Any:
@@ -125,28 +125,28 @@ class ApexLoop:
             self.weights = (self.updates, self.ray.put((self.updates, arrays)))
         return self.weights[1]
 
-    def take(self, seat: Seat, chunk: Chunk) -> None:
+    def take(self, slot: ActorSlot, chunk: Chunk) -> None:
         rows = zip(*chunk.columns, strict=True)
         self.arrived += ([next(rows) for _ in range(count)] for count in chunk.row_counts)
         self.episodes += [(self.frames, total) for total in chunk.returns]
-        self.returns.recent[seat.index] += chunk.returns
-        seat.failures, seat.lag = 0, self.updates - chunk.version
+        self.returns.recent[slot.index] += chunk.returns
+        slot.failures, slot.lag = 0, self.updates - chunk.version
 
-    def restart(self, seat: Seat, error: Exception) -> None:
-        news = f"Actor {seat.index} was lost ({type(error).__name__})"
-        seat.failures += 1
-        if seat.failures > RESTARTS:
-            raise EnvError(f"{news}, {seat.failures} times in a row.\n{error}")
+    def restart(self, slot: ActorSlot, error: Exception) -> None:
+        news = f"Actor {slot.index} was lost ({type(error).__name__})"
+        slot.failures += 1
+        if slot.failures > RESTARTS:
+            raise EnvError(f"{news}, {slot.failures} times in a row.\n{error}")
         say(f"{news}. Restarting it.")
-        self.ray.kill(seat.handle)
-        seat.handle, seat.stale_frames = None, float("inf")
-        seat.asked.clear()
+        self.ray.kill(slot.handle)
+        slot.handle, slot.stale_frames = None, float("inf")
+        slot.asked.clear()
 
     def scalars(self) -> dict[str, float]:
         scalars = self.trainer.scalars() | self.returns.scalars()
-        for seat in self.seats:
-            scalars[f"actor_exploration/{seat.index}"] = exploration_rate(seat.index, self.count)
-            scalars[f"actor_lag_updates/{seat.index}"] = seat.lag
+        for slot in self.slots:
+            scalars[f"actor_exploration/{slot.index}"] = exploration_rate(slot.index, self.count)
+            scalars[f"actor_lag_updates/{slot.index}"] = slot.lag
         return scalars
 
     def state(self, folder: Path) -> dict[str, Any]:
@@ -158,6 +158,6 @@ class ApexLoop:
         self.serial = state["serial"] + self.count  # past those started after the checkpoint
 
     def close(self) -> None:
-        for seat in self.seats:
-            if seat.handle is not None:
-                self.ray.kill(seat.handle)
+        for slot in self.slots:
+            if slot.handle is not None:
+                self.ray.kill(slot.handle)

@@ -20,9 +20,9 @@ from ..ipc.wire import raise_if_error
 from ..records.progress import say
 from ..sac import SAC
 from .hogwild_worker import work
-from .process_returns import CrewReturns
+from .process_returns import ProcessReturns
 from .shared import Shared, new_shared_file
-from .stretch import Goal
+from .stretch import Stretch
 
 REPLACEMENTS = 3  # per worker
 
@@ -65,24 +65,24 @@ class HogwildLoop:
         self.shared = Shared(self.descriptor, learner, settings.hogwild)
         self.setup = {"flags": asdict(settings), "parts": parts, "descriptor": self.descriptor}
         self.inbox: SimpleQueue[tuple[Worker, Any]] = SimpleQueue()
-        self.workers = [self.hire(index) for index in range(settings.hogwild)]
+        self.workers = [self.start_worker(index) for index in range(settings.hogwild)]
         self.deaths = [0] * settings.hogwild
         self.saved_in: Path | None = None
         self.frames = self.updates = 0
         self.episodes: list[tuple[int, float]] = []
-        self.returns = CrewReturns("worker", settings.hogwild)
+        self.returns = ProcessReturns("worker", settings.hogwild)
 
-    def hire(self, index: int) -> Worker:
+    def start_worker(self, index: int) -> Worker:
         return Worker(self.setup | {"index": index}, self.inbox)
 
-    def advance(self, goal: Goal) -> None:
-        self.shared.limit[0] = goal.limit
-        while goal.pending(self.frames):
+    def advance(self, stretch: Stretch) -> None:
+        self.shared.limit[0] = stretch.limit
+        while stretch.pending(self.frames):
             for worker in self.workers:
-                if worker.current is None and self.shared.frames.sum() < goal.limit:
-                    worker.order({"train": asdict(goal.schedule)})
+                if worker.current is None and self.shared.frames.sum() < stretch.limit:
+                    worker.order({"train": asdict(stretch.schedule)})
             self.attend()
-        if self.frames >= goal.limit:
+        if self.frames >= stretch.limit:
             self.halt()
 
     def halt(self) -> None:
@@ -116,7 +116,7 @@ class HogwildLoop:
         if self.deaths[index] > REPLACEMENTS:
             raise EnvError(f"{news}, after {REPLACEMENTS} replacements")
         say(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
-        self.workers[index] = self.hire(index)
+        self.workers[index] = self.start_worker(index)
         if self.saved_in is not None:
             self.workers[index].order({"load": worker_file(self.saved_in, index)})
         if worker.current is not None and "save" in worker.current:

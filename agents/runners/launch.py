@@ -23,7 +23,7 @@ def banner(supervisor: Supervisor) -> str:
     )
 
 
-def see_through(stack: ExitStack, supervisor: Supervisor) -> Path:
+def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
     """Everything that can be refused comes before the folder is made or changed."""
     settings = supervisor.settings
     if settings.resume:
@@ -31,7 +31,7 @@ def see_through(stack: ExitStack, supervisor: Supervisor) -> Path:
         stack.enter_context(only_writer(folder))
         supervisor.restore(folder)
         say(f"Resuming {folder} at frame {supervisor.loop.frames}.")
-        if supervisor.ledger.finished(settings):
+        if supervisor.status.finished(settings):
             limit = "-frames" if supervisor.loop.frames >= settings.frames else "-ep"
             say(f"It has finished. To extend it, give a larger {limit}.")
     else:

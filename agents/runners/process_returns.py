@@ -4,7 +4,7 @@ import statistics
 from collections import deque
 
 
-class CrewReturns:
+class ProcessReturns:
     def __init__(self, role: str, count: int) -> None:
         self.role = role
         self.recent: list[deque[float]] = [deque(maxlen=10) for _ in range(count)]

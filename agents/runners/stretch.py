@@ -6,7 +6,7 @@ from .schedule import Schedule
 from .stop import Stop
 
 
-class Goal(NamedTuple):
+class Stretch(NamedTuple):
     until: int  # the frame at which to hand control back
     limit: int  # the frame up to which other processes may run on meanwhile
     schedule: Schedule

@@ -16,13 +16,13 @@ from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
 from ..records.progress import Progress, say
 from ..records.run_config import stored_flags
-from ..records.status import Ledger
+from ..records.status import RunStatus
 from ..sac import SAC
 from ..state import learner_tensors, load_arrays, to_arrays
 from .evaluation import Evaluator
 from .schedule import Schedule
 from .stop import Stop
-from .stretch import Goal
+from .stretch import Stretch
 
 
 class Loop(Protocol):
@@ -33,7 +33,7 @@ class Loop(Protocol):
     @property
     def updates(self) -> int: ...
 
-    def advance(self, goal: Goal) -> None: ...
+    def advance(self, stretch: Stretch) -> None: ...
 
     def scalars(self) -> dict[str, float]: ...
 
@@ -53,7 +53,7 @@ class Supervisor:
     ) -> None:
         self.settings, self.loop, self.learner = settings, loop, learner
         self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
-        self.ledger, self.schedule = Ledger(), Schedule(settings.frames)
+        self.status, self.schedule = RunStatus(), Schedule(settings.frames)
         self.log_state: dict[str, Any] | None = None
         self.best = -math.inf
 
@@ -66,13 +66,13 @@ class Supervisor:
             return
         with reading_checkpoint(path) as state:
             refuse_changes(Settings(**state["flags"]), settings)
-            self.ledger, self.schedule = Ledger(**state["ledger"]), Schedule(**state["schedule"])
-            if settings.frames < min(self.ledger.saved, self.schedule.total):
+            self.status, self.schedule = RunStatus(**state["ledger"]), Schedule(**state["schedule"])
+            if settings.frames < min(self.status.saved, self.schedule.total):
                 raise UserError(
-                    f"{folder} is at frame {self.ledger.saved}, past -frames {settings.frames}. "
+                    f"{folder} is at frame {self.status.saved}, past -frames {settings.frames}. "
                     "Give a larger -frames."
                 )
-            self.schedule.retarget(self.ledger.saved, settings.frames)
+            self.schedule.retarget(self.status.saved, settings.frames)
             load_arrays(learner_tensors(self.learner), state["learner"])
             self.loop.load_state(state["loop"], folder)
             self.log_state = state["logs"]
@@ -81,8 +81,8 @@ class Supervisor:
             self.best = -math.inf if best is None else best
 
     def run(self, folder: Path) -> None:
-        self.folder, self.started = folder, time.perf_counter() - self.ledger.wall_s
-        self.speed_mark = (self.loop.frames, self.loop.updates, self.ledger.train_s)
+        self.folder, self.started = folder, time.perf_counter() - self.status.wall_s
+        self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         with (
             closing(Logs(folder, self.log_state)) as self.logs,
             closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
@@ -97,61 +97,61 @@ class Supervisor:
                 raise RunError(
                     f"{self.task.name} at frame {self.loop.frames}: {error}."
                     f"{hint if isinstance(error, Diverged) else ''}\n"
-                    f"The checkpoint of frame {self.ledger.saved} is kept: --resume {folder}"
+                    f"The checkpoint of frame {self.status.saved} is kept: --resume {folder}"
                 ) from error
 
     def train(self) -> None:
-        loop, ledger, settings = self.loop, self.ledger, self.settings
-        if ledger.saved < 0:
+        loop, status, settings = self.loop, self.status, self.settings
+        if status.saved < 0:
             self.checkpoint()
         while not self.stop.signal:
-            end = ledger.last_frame(settings, loop.frames)
-            evaluation = min(next_multiple(ledger.evaluated, settings.eval_every), end)
-            checkpoint = next_multiple(ledger.saved, settings.checkpoint_every)
-            if loop.frames >= evaluation and loop.frames > ledger.evaluated:
+            end = status.last_frame(settings, loop.frames)
+            evaluation = min(next_multiple(status.evaluated, settings.eval_every), end)
+            checkpoint = next_multiple(status.saved, settings.checkpoint_every)
+            if loop.frames >= evaluation and loop.frames > status.evaluated:
                 self.evaluate()
             elif loop.frames >= end:
                 break
             elif loop.frames >= checkpoint:
                 self.checkpoint()
             else:
-                log = next_multiple(ledger.logged, settings.log_every)
+                log = next_multiple(status.logged, settings.log_every)
                 start, until = time.perf_counter(), min(log, checkpoint, evaluation)
                 loop.advance(
-                    Goal(until, evaluation, self.schedule, self.stop, bool(settings.episodes))
+                    Stretch(until, evaluation, self.schedule, self.stop, bool(settings.episodes))
                 )
-                ledger.train_s += time.perf_counter() - start
+                status.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
 
     def log(self) -> None:
-        loop, ledger, settings = self.loop, self.ledger, self.settings
+        loop, status, settings = self.loop, self.status, self.settings
         averages = {}  # by frame, so that envs which end together give one point
         for frame, total in loop.episodes:
-            averages[frame] = ledger.add_episode(total)
-            if settings.print_every and ledger.episodes % settings.print_every == 0:
-                say(f"episode {ledger.episodes}  average of the last 100: {averages[frame]:.2f}")
+            averages[frame] = status.add_episode(total)
+            if settings.print_every and status.episodes % settings.print_every == 0:
+                say(f"episode {status.episodes}  average of the last 100: {averages[frame]:.2f}")
         loop.episodes.clear()
         if settings.episodes:
-            done = min(1.0, ledger.episodes / settings.episodes)
+            done = min(1.0, status.episodes / settings.episodes)
             self.schedule.by_episodes = max(self.schedule.by_episodes, done)
         for frame, average in averages.items():
             self.logs.scalars(frame, {"Average100": average})
-        if loop.frames >= next_multiple(ledger.logged, settings.log_every):
+        if loop.frames >= next_multiple(status.logged, settings.log_every):
             frames, updates, seconds = self.speed_mark
-            seconds = max(ledger.train_s - seconds, 1e-9)
+            seconds = max(status.train_s - seconds, 1e-9)
             speeds = {
                 "speed/frames_per_s": (loop.frames - frames) / seconds,
                 "speed/updates_per_s": (loop.updates - updates) / seconds,
             }
             self.logs.scalars(loop.frames, loop.scalars() | speeds)
-            ledger.logged = loop.frames
-            self.speed_mark = (loop.frames, loop.updates, ledger.train_s)
+            status.logged = loop.frames
+            self.speed_mark = (loop.frames, loop.updates, status.train_s)
         self.progress.advance(loop.frames, self.expected_frames())
 
     def expected_frames(self) -> int:
         """For the progress bar. With -ep, it assumes that episodes stay as long as they were."""
-        episodes, done = self.settings.episodes, self.ledger.episodes
+        episodes, done = self.settings.episodes, self.status.episodes
         if episodes is None:
             return self.settings.frames
         length = self.loop.frames / done if done else self.task.max_steps or 1000
@@ -166,9 +166,9 @@ class Supervisor:
         self.logs.evaluation(
             frame=frames, updates=updates, eval_return=mean, eval_std=std,
             wall_s=round(time.perf_counter() - self.started, 3),
-            train_s=round(self.ledger.train_s, 3), eval_episodes=len(returns),
+            train_s=round(self.status.train_s, 3), eval_episodes=len(returns),
         )  # fmt: skip
-        self.ledger.evaluated = frames
+        self.status.evaluated = frames
         self.progress.evaluated(frames, mean, std)
         self.save_policy("policy.pt")
         if mean > self.best:
@@ -195,7 +195,7 @@ class Supervisor:
         state = self.state(self.folder)
         self.log()
         now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
-        state |= {"ledger": asdict(self.ledger) | now, "logs": self.logs.state()}
+        state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
         save_checkpoint(self.folder / "checkpoint.npz", state)
-        self.ledger.saved = self.loop.frames
+        self.status.saved = self.loop.frames
         self.save_policy("policy.pt")

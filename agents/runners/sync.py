@@ -11,7 +11,7 @@ import numpy as np
 
 from ..records.progress import say
 from .rollout import Rollout
-from .stretch import Goal
+from .stretch import Stretch
 from .trainer import Trainer
 
 
@@ -28,9 +28,9 @@ class SyncLoop:
     def updates(self) -> int:
         return self.trainer.updates
 
-    def advance(self, goal: Goal) -> None:
-        while goal.pending(self.frames, len(self.episodes)):
-            self.step(goal.schedule.fraction(self.frames))
+    def advance(self, stretch: Stretch) -> None:
+        while stretch.pending(self.frames, len(self.episodes)):
+            self.step(stretch.schedule.fraction(self.frames))
 
     def step(self, progress: float) -> None:
         collector, trainer = self.collector, self.trainer

@@ -71,10 +71,10 @@ def intake(flags: str) -> Work:
 
 
 def advance(supervisor: Any, frames: int) -> None:
-    from agents.runners.stretch import Goal
+    from agents.runners.stretch import Stretch
 
     until = supervisor.loop.frames + frames
-    supervisor.loop.advance(Goal(until, until, supervisor.schedule, supervisor.stop))
+    supervisor.loop.advance(Stretch(until, until, supervisor.schedule, supervisor.stop))
 
 
 def timed(call: Callable[..., Any], seconds: Any, part: str) -> Callable[..., Any]:
