@@ -2,14 +2,15 @@
 
     python run.py -env Pendulum-v0 -per 1 -ere 1
 
-This is the only place where agents/, buffers/ and networks/ meet. To add a buffer, a trunk or a
-critic, write its file and choose it in the `build_` function below.
+This is the only place where agents/, buffers/ and networks/ meet. To try a part of your own, write
+its `build_` function in a file, and name that with --parts. To build it in, choose it below.
 """
 
 import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import LRScheduler
 
 if TYPE_CHECKING or not __package__:
     import buffers
@@ -48,62 +50,103 @@ def rng(settings: api.Settings, purpose: str, *indices: int) -> np.random.Genera
     return np.random.default_rng(api.derive_seed(settings.seed, purpose, *indices))
 
 
-def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
-    weights, width = generator(settings, "weights", 0), settings.layer_size
+@api.replaceable
+def build_trunk(
+    settings: api.Settings, inputs: int, members: int | None, weights: torch.Generator
+) -> nn.Module:
     trunk_class = networks.D2RL if settings.d2rl else networks.MLP
-    trunk = trunk_class(task.observation_size, width, None, weights)
+    return trunk_class(inputs, settings.layer_size, members, weights)
+
+
+@api.replaceable
+def build_encoder(settings: api.Settings, task: api.Task) -> nn.Module | None:
+    """A network from `(vector, *images)` to features, for the actor and the critics to share."""
+    return None
+
+
+@api.replaceable
+def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
+    weights = generator(settings, "weights", 0)
+    trunk = build_trunk(settings, task.observation_size, None, weights)
     actor_class = networks.CategoricalActor if task.choices else networks.GaussianActor
-    actor = actor_class(trunk, width, task.choices or task.action_size, weights)
-    if settings.normalize:
+    actor = actor_class(trunk, settings.width, task.choices or task.action_size, weights)
+    if settings.normalize and not task.is_encoded:
         return networks.Normalized(networks.Normalizer(task.observation_size), actor)
     return actor
 
 
+@api.replaceable
 def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
-    weights, width = generator(settings, "weights", 1), settings.layer_size
-    inputs = task.observation_size + (0 if task.choices else task.action_size)
-    trunk_class = networks.D2RL if settings.d2rl else networks.MLP
+    weights = generator(settings, "weights", 1)
+    inputs = task.observation_size if task.choices else task.observation_size + task.action_size
+    trunk = build_trunk(settings, inputs, settings.critics, weights)
     critic_class = networks.IQNCritic if settings.distributional else networks.ScalarCritic
-    trunk = trunk_class(inputs, width, 2, weights)
-    return critic_class(trunk, width, task.choices, weights)
+    return critic_class(trunk, settings.width, task.choices, weights, settings.critics)
 
 
+@api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
     if not settings.distributional:
         return api.ExpectedReturn()
-    options = settings.quantiles, settings.kappa, settings.device
-    returns = api.QuantileReturn(*options)
-    if settings.truncate is not None:
-        returns = api.TruncatedReturn(settings.truncate, *options)
+    if settings.truncate is None:
+        returns = api.QuantileReturn(settings.quantiles, settings.kappa, settings.device)
+    else:
+        returns = api.TruncatedReturn(
+            settings.truncate, settings.quantiles, settings.kappa, settings.device
+        )
     return api.RiskAverse(returns, settings.cvar) if settings.cvar < 1 else returns
 
 
+@api.replaceable
+def build_bonus(settings: api.Settings, task: api.Task) -> api.Bonus | None:
+    if not settings.munchausen:
+        return None
+    return api.Munchausen(settings.munchausen_scale, settings.munchausen_floor)
+
+
+@api.replaceable
+def build_preparations(settings: api.Settings, task: api.Task) -> list[api.Preparation]:
+    """What sees each batch first, and may change it."""
+    return [api.RewardScale(settings.reward_scale)] if settings.reward_scale else []
+
+
+@api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
     """`index` tells apart the processes of one run, here and below."""
-    optimizer: Any = api.FusedAdam if settings.taped else torch.optim.Adam
+    optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
     if settings.alpha is not None:
         temperature = api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     else:
         target = settings.entropy_target(task.action_size, task.choices)
         initial = settings.initial_alpha
         temperature = api.Temperature(initial, target, settings.lr_a, optimizer, settings.device)
-    actor, critic, bonus = build_actor(settings, task), build_critic(settings, task), None
-    preparations: list[Callable[[api.Batch], api.Batch]] = []
-    if isinstance(actor, networks.Normalized):
-        critic = networks.Normalized(actor.normalizer, critic)
-        preparations.append(actor.normalizer.observe)
-    if settings.reward_scale:
-        preparations.append(api.RewardScale(settings.reward_scale).to(settings.device))
-    if settings.munchausen:
-        bonus = api.Munchausen(settings.munchausen_scale, settings.munchausen_floor)
+    bonus = build_bonus(settings, task)
+    preparations = build_preparations(settings, task)
+    encoder = build_encoder(settings, task)
+    if encoder is not None:
+        encoder = networks.Encoder(encoder, task.vector_size, task.images, settings.normalize)
+        preparations = [encoder.observe, *preparations]
+        task = task.encoded(encoder.features)
+    actor, critic = build_actor(settings, task), build_critic(settings, task)
+    if settings.normalize and encoder is None:
+        if settings.parts and not isinstance(actor, networks.Normalized):
+            actor = networks.Normalized(networks.Normalizer(task.observation_size), actor)
+        if isinstance(actor, networks.Normalized):
+            critic = networks.Normalized(actor.normalizer, critic)
+            preparations = [actor.normalizer.observe, *preparations]
+    if settings.device != "cpu":
+        for part in (actor, critic, encoder, bonus, *preparations):
+            if isinstance(part, nn.Module):
+                part.to(settings.device)
     learner_class = api.DiscreteSAC if task.choices else api.SAC
     return learner_class(
-        actor.to(settings.device),
-        critic.to(settings.device),
+        actor,
+        critic,
         temperature,
         returns=build_returns(settings),
         bonus=bonus,
         preparations=preparations,
+        encoder=encoder,
         actor_lr=settings.lr_a,
         critic_lr=settings.lr_c,
         weight_decay=settings.weight_decay,
@@ -113,6 +156,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     )
 
 
+@api.replaceable
 def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
     sizes = settings.replay_memory, task.observation_size, task.action_size
     sampling = rng(settings, "sampling", index)
@@ -126,6 +170,21 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     return replay
 
 
+def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
+    """Images are kept beside the buffer, which holds numbers for them."""
+    if not task.images:
+        return build_replay(settings, task, index)
+    numbered = task.encoded(task.vector_size + 2 * len(task.cuts[1:]))
+    replay: Any = build_replay(settings, numbered, index)
+    return buffers.ImageReplay(replay, settings.replay_memory, task.cuts)
+
+
+@api.replaceable
+def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRScheduler]:
+    """Of torch's own, for `learner.optimizers`. Each steps after every update."""
+    return []
+
+
 def on_arrays(
     settings: api.Settings, function: Callable[..., Any], owner: object, threads: int = 1
 ) -> Callable[..., Any]:
@@ -135,6 +194,7 @@ def on_arrays(
     return api.Eager(function, settings.device)
 
 
+@api.replaceable
 def build_trainer(
     settings: api.Settings, task: api.Task, learner: api.SAC, index: int = 0
 ) -> api.Trainer:
@@ -146,32 +206,48 @@ def build_trainer(
         for with_actor in (True, False)
     )
     cycle = [whole] + [critics_only] * (settings.actor_every - 1)
-    replay = build_replay(settings, task, index)
-    return api.Trainer(learner, cycle, replay, settings.batch, settings.updates)
+    decay = (
+        api.LinearDecay(learner.optimizers, settings.lr_decay) if settings.lr_decay < 1 else None
+    )
+    replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
+    return api.Trainer(learner, cycle, replay, settings.batch, settings.updates, decay, schedulers)
 
 
+@api.replaceable
 def build_rollout(
     settings: api.Settings, groups: list[api.Group], actor: nn.Module, index: int = 0
 ) -> api.Rollout:
+    def sample(observations: torch.Tensor) -> torch.Tensor:
+        with api.acting(actor):
+            return actor(observations).sample(noise)[0]
+
     collector = api.Collector(groups, settings.seed, index * settings.worker)
     windows = [buffers.NStep(settings.n_step, settings.gamma) for _ in range(collector.count)]
-    noise = generator(settings, "acting", index)
-    act = on_arrays(settings, torch.no_grad()(lambda seen: actor(seen).sample(noise)[0]), actor)
+    noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
     return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index), held)
 
 
+@api.replaceable
 def build_evaluator(settings: api.Settings, group: api.Group, actor: nn.Module) -> api.Evaluator:
-    act = on_arrays(settings, torch.no_grad()(lambda seen: actor(seen).mode()), actor)
+    def mode(observations: torch.Tensor) -> torch.Tensor:
+        with api.acting(actor):
+            return actor(observations).mode()
+
+    act = on_arrays(settings, mode, actor)
     return api.Evaluator(group, act, settings.seed, settings.eval_runs, settings.eval_max_steps)
 
 
+@api.replaceable
 def build_sync_loop(
     settings: api.Settings, groups: list[api.Group], learner: api.SAC, index: int = 0
 ) -> api.SyncLoop:
-    rollout = build_rollout(settings, groups, learner.actor, index)
+    rollout = build_rollout(settings, groups, learner.whole_actor, index)
     trainer = build_trainer(settings, groups[0].task, learner, index)
     return api.SyncLoop(rollout, trainer, settings.learning_starts)
+
+
+BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for other processes
 
 
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
@@ -179,25 +255,29 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     chosen = request.with_config(given)
     settings = request.settings_from(chosen)
     request.announce_import(settings, given)
-    evaluation_env, settings = api.open_evaluation_env(stack, settings)
+    api.check_patches(settings, patched := api.patched(globals()))
+    evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
     task = evaluation_env.task
     settings = api.with_preset(settings, chosen, task.observation_size, task.action_size)
-    api.check_machine(settings, task.observation_size, task.action_size)
+    api.check_machine(settings, task.vector_size, task.action_size)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
+    stack.enter_context(api.seeded_globally(settings.seed))
     learner = build_learner(settings, task)
-    parts = api.importable_name(__name__)  # other processes build theirs with this file too
+    api.check_encoder(task, learner.encoder)
+    if settings.parts or settings.patched:
+        api.check_shapes(learner, task)
     loop: api.Loop
     if settings.hogwild:
-        loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, parts)))
+        loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, BUILDERS)))
     elif settings.actors:
-        ray = stack.enter_context(api.connected(settings.ray_address, parts))
-        settings = api.settle_actors(ray, settings, evaluation_env, parts)
+        ray = stack.enter_context(api.connected(settings.ray_address))
+        settings = api.settle_actors(ray, settings, evaluation_env, BUILDERS)
         trainer = build_trainer(settings, task, learner)
-        loop = stack.enter_context(closing(api.ApexLoop(ray, settings, trainer, parts)))
+        loop = stack.enter_context(closing(api.ApexLoop(ray, settings, trainer, BUILDERS)))
     else:
         groups = api.open_training_envs(stack, settings, evaluation_env)
         loop = build_sync_loop(settings, groups, learner)
-    evaluator = build_evaluator(settings, evaluation_env, learner.actor)
+    evaluator = build_evaluator(settings, evaluation_env, learner.whole_actor)
     return api.Supervisor(settings, loop, learner, evaluator, stop)
 
 
@@ -206,14 +286,15 @@ def _train(given: dict[str, Any], stop: api.Stop) -> Path:
         return api.run_to_end(stack, build_supervisor(stack, given, stop))
 
 
+def _whole_actor(settings: api.Settings, task: api.Task) -> nn.Module:
+    """Through the learner, since a user's own may make the actor in any way."""
+    return build_learner(settings, task).whole_actor
+
+
 def _play(given: dict[str, Any]) -> None:
     settings = request.settings_from(given)
     saved = api.read_policy(str(settings.saved_model), settings.runs_dir)
-    with ExitStack() as stack, api.using_threads(1):
-        group, settings = api.open_playback(stack, saved, given)
-        actor = build_actor(settings, group.task)
-        api.load_weights(actor, saved, group.task)
-        api.play(settings, build_evaluator(settings, group, actor), actor)
+    api.play_back(saved, given, _whole_actor, build_evaluator)
 
 
 def train(**options: Any) -> Path:
@@ -226,13 +307,15 @@ def train(**options: Any) -> Path:
 
 
 def load_policy(path: str | Path) -> api.TrainedPolicy:
-    """From a run folder or a policy file. It needs no env, and imports none."""
+    """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
     saved = api.read_policy(path)
-    task = saved.task
-    if task is None:  # the original's files leave the bounds to the env
-        env, task = api.make_env(api.original_env(saved.path), {})
+    settings, task = api.Settings(**saved.flags), saved.task
+    if task is None:  # bare weights leave the bounds to the env
+        name = saved.flags.get("env") or api.original_env(saved.path)
+        env, task = api.make_env(name, settings.env_kwargs)
         env.close()
-    actor = build_actor(api.Settings(**saved.flags), task)
+    with api.seeded_globally(settings.seed):
+        actor = _whole_actor(settings, task)
     api.load_weights(actor, saved, task)
     return api.TrainedPolicy(actor, task)
 

@@ -2,31 +2,38 @@
 
 # ruff: noqa: F401
 from .collectors.group import Group
+from .collectors.layout import Layout
 from .collectors.make import make_env
 from .collectors.seeds import derive_seed
 from .collectors.task import Task
 from .collectors.vector import Collector
+from .config.parts import patched, replaceable
 from .config.presets import with_preset
 from .config.settings import Settings
 from .cvar import RiskAverse
 from .discrete_sac import DiscreteSAC
 from .held_noise import HeldNoise
-from .ipc.child import importable_name
+from .ipc.modules import importable_name
+from .lr_decay import LinearDecay
+from .modes import acting
 from .munchausen import Munchausen
-from .protocols import Batch, Returns
+from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
 from .records.policy_file import original_env, read_policy
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
 from .runners.actor_count import settle_actors
 from .runners.apex import ApexLoop
+from .runners.builders import Builders
 from .runners.cluster import connected
+from .runners.contracts import check_encoder, check_patches, check_shapes
 from .runners.envs import open_evaluation_env, open_training_envs
 from .runners.evaluation import Evaluator
 from .runners.hogwild import HogwildLoop
 from .runners.launch import run_to_end
 from .runners.machine import check_machine, pick_threads, using_threads
-from .runners.playback import load_weights, open_playback, play
+from .runners.playback import load_weights, open_playback, play, play_back
+from .runners.randomness import seeded_globally
 from .runners.rollout import Rollout
 from .runners.stop import Stop
 from .runners.supervisor import Loop, Supervisor

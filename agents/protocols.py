@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,13 +42,8 @@ class Returns(Protocol):
         """Unreduced losses, `[critics, batch, any]`."""
 
 
-class Optimizer(Protocol):
-    state: Any
-
-    def zero_grad(self) -> None: ...
-
-    def step(self) -> Any: ...
-
-
+Optimizer = torch.optim.Optimizer
+Rows = tuple[np.ndarray | Tensor, ...]  # a `Batch`, or a buffer's `Sample`
+Preparation = Callable[[Batch], Batch]
 MakeOptimizer = Callable[..., Optimizer]  # (parameters, lr=..., weight_decay=...)
 Bonus = Callable[[Policy, Tensor, Tensor], Tensor]  # (policy, stored actions, temperature)

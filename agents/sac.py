@@ -5,22 +5,24 @@ Add-ons enter as parts, and each changes one thing:
 - `returns` says what a critic predicts: the mean (returns.py) or quantiles (quantile.py);
 - `bonus` adds to the reward (munchausen.py);
 - `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
+- `encoder` makes features for the actor and the critics, and learns with the critics alone;
 - the batch carries PER's importance weights and the discounts of n-step returns.
 
 Critics return `[critics, batch, quantiles]`, with one quantile for a scalar critic. Rewards,
 discounts, weights and log-probabilities are `[batch, 1]`, so they broadcast over the other axes.
-Copy with protocols.py, returns.py and temperature.py.
+Copy with protocols.py, returns.py, state.py and temperature.py.
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from .protocols import Batch, Bonus, MakeOptimizer, Policy, Returns
+from .protocols import Batch, Bonus, MakeOptimizer, Policy, Preparation, Returns, Rows
 from .returns import ExpectedReturn
+from .state import State, load_state, state_of
 from .temperature import Temperature
 
 
@@ -44,7 +46,8 @@ class SAC:
         *,
         returns: Returns | None = None,
         bonus: Bonus | None = None,
-        preparations: Sequence[Callable[[Batch], Batch]] = (),
+        preparations: Sequence[Preparation] = (),
+        encoder: nn.Module | None = None,
         actor_lr: float = 3e-4,
         critic_lr: float = 3e-4,
         weight_decay: float = 0.0,
@@ -56,24 +59,38 @@ class SAC:
         self.returns = returns or ExpectedReturn()
         self.bonus = bonus
         self.preparations = preparations
+        self.encoder = encoder
         self.target_rate, self.generator = target_rate, generator
         self.target_critic = copy.deepcopy(critic).requires_grad_(False)
         self.actor_optimizer = optimizer(actor.parameters(), lr=actor_lr)
+        trained = critic if encoder is None else nn.ModuleList([critic, encoder])
         self.critic_optimizer = optimizer(
-            critic.parameters(), lr=critic_lr, weight_decay=weight_decay
+            trained.parameters(), lr=critic_lr, weight_decay=weight_decay
         )
+        self.followers = following_buffers(self.target_critic, critic)
 
-    def update(self, batch: Batch, with_actor: bool = True) -> Update:
+    def update(self, batch: Rows, with_actor: bool = True) -> Update:
+        if not isinstance(batch, Batch):  # a buffer's arrays, and their indices
+            device = self.temperature.log_value.device
+            batch = Batch(*(torch.as_tensor(array, device=device) for array in batch[:6]))
         for prepare in self.preparations:
             batch = prepare(batch)
-        temperature = self.temperature.value()
-        policy = self.actor(batch.observations)
+        if self.encoder is not None:
+            with torch.no_grad():
+                following = self.encoder(batch.next_observations)
+            features = self.encoder(batch.observations)
+            batch = batch._replace(observations=features, next_observations=following)
+        observations, temperature = batch.observations.detach(), self.temperature.value()
+        policy = self.actor(observations)
         targets = self.targets(batch, policy, temperature)
         critic_loss, values = self.update_critic(batch, targets)
-        actor_loss = entropy = None
+        actor_loss: Tensor | None
+        entropy: Tensor | None
         if with_actor:
-            actor_loss, entropy = self.update_actor(batch.observations, policy, temperature)
+            actor_loss, entropy = self.update_actor(observations, policy, temperature)
             self.temperature.update(entropy)
+        else:
+            actor_loss = entropy = None
         self.update_target_critic()
         q = values.mean(dim=-1)
         td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
@@ -85,7 +102,8 @@ class SAC:
         rewards = batch.rewards
         if self.bonus is not None:
             rewards = rewards + self.bonus(policy, batch.actions, temperature)
-        return rewards + batch.discounts * self.soft_values(batch.next_observations, temperature)
+        next_values = self.soft_values(batch.next_observations, temperature)
+        return rewards + batch.discounts * next_values
 
     def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
         actions, log_probs = self.actor(observations).sample(self.generator)
@@ -127,3 +145,33 @@ class SAC:
         pairs = zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
         for target, online in pairs:
             target.lerp_(online, self.target_rate)
+        for name in self.followers:
+            self.target_critic.get_buffer(name).copy_(self.critic.get_buffer(name))
+
+    @property
+    def whole_actor(self) -> nn.Module:
+        """From the env's observations to a policy: what acts, and what a policy file holds."""
+        return self.actor if self.encoder is None else nn.Sequential(self.encoder, self.actor)
+
+    @property
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.actor_optimizer, self.critic_optimizer, self.temperature.optimizer]
+
+    def state_dict(self) -> State:
+        """The live weights and statistics of every part, and the state of their optimisers."""
+        return state_of(self.parts())
+
+    def load_state_dict(self, state: State) -> None:
+        load_state(self.parts(), state)
+
+    def parts(self) -> dict[str, object]:
+        return vars(self) | {f"preparation{i}": part for i, part in enumerate(self.preparations)}
+
+
+def following_buffers(target: nn.Module, critic: nn.Module) -> list[str]:
+    """The statistics that the target copies from the critics. Its BatchNorm is set to use them."""
+    for layer in target.modules():
+        if getattr(layer, "track_running_stats", False):
+            layer.eval()
+    stored = critic.state_dict().keys()
+    return [n for n, b in critic.named_buffers() if n in stored and b is not target.get_buffer(n)]

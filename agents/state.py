@@ -1,44 +1,102 @@
-"""A learner's whole state as named tensors, for checkpoints and for Hogwild's shared memory."""
+"""The state of a learner's parts, by name, for checkpoints and for Hogwild's shared memory.
 
-import numpy as np
+A part reports its own state through `state_dict` and `load_state_dict`, as every `nn.Module` does.
+The state of an optimiser that is an attribute of a part is named after the weights that it moves.
+Needs no sibling file.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .sac import SAC
-
-
-def learner_tensors(learner: SAC) -> dict[str, Tensor]:
-    """The live tensors: weights, targets, temperature, and Adam's moments and step counts."""
-    tensors = {"temperature": learner.temperature.log_value}
-    for name in ("actor", "critic", "target_critic"):
-        tensors |= getattr(learner, name).state_dict(prefix=f"{name}.", keep_vars=True)
-    for index, part in enumerate(learner.preparations):
-        if isinstance(part, torch.nn.Module):
-            tensors |= part.state_dict(prefix=f"preparation{index}.", keep_vars=True)
-    optimised = [
-        (learner.actor_optimizer, learner.actor.named_parameters("actor")),
-        (learner.critic_optimizer, learner.critic.named_parameters("critic")),
-        (learner.temperature.optimizer, [("temperature", learner.temperature.log_value)]),
-    ]
-    for optimizer, parameters in optimised:
-        for name, parameter in parameters:
-            state = optimizer.state[parameter]
-            if not state:  # torch's Adam would create these at its first step
-                state["step"] = torch.zeros(())
-                state["exp_avg"] = torch.zeros_like(parameter)
-                state["exp_avg_sq"] = torch.zeros_like(parameter)
-            tensors |= {f"{name}.{key}": value for key, value in state.items()}
-    return tensors
+State = dict[str, Any]  # tensors, and for a part that reports them, anything that JSON can hold
 
 
-def to_arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+def state_of(parts: Mapping[str, object]) -> State:
+    """The tensors are the live ones."""
+    state = _weights(parts)
+    for name, moments in _moments(parts, state):
+        state |= {f"{name}.{key}": value for key, value in moments.items()}
+    return state
 
 
 @torch.no_grad()
-def load_arrays(tensors: dict[str, Tensor], arrays: dict[str, np.ndarray]) -> None:
-    """Copies in place, so optimisers and tapes keep pointing at the right memory."""
-    for name, tensor in tensors.items():
-        if arrays[name].shape != tensor.shape:
-            raise ValueError(f"{name} has shape {arrays[name].shape}, not {tuple(tensor.shape)}")
-        tensor.copy_(torch.tensor(arrays[name]))
+def load_state(parts: Mapping[str, object], state: State) -> None:
+    """Copies in place, so that optimisers, tapes and shared memory keep pointing at the tensors."""
+    for name, part in _reporters(parts):
+        if isinstance(part, Tensor):
+            part.copy_(_like(part, state[name]))
+        else:
+            live = _report(part)
+            part.load_state_dict({key: _like(live[key], state[_join(name, key)]) for key in live})
+    for name, moments in _moments(parts, _weights(parts)):
+        for key in (key for key in state if key.rpartition(".")[0] == name):
+            moment = key.rpartition(".")[2]
+            if isinstance(moments.get(moment), Tensor):
+                moments[moment].copy_(_like(moments[moment], state[key]))
+            else:  # an optimiser that makes its state at its first step
+                moments[moment] = torch.tensor(state[key])
+
+
+def as_arrays(state: Mapping[str, Any]) -> State:
+    return {k: v.numpy(force=True) if isinstance(v, Tensor) else v for k, v in state.items()}
+
+
+def _join(name: str, key: str) -> str:
+    return ".".join(filter(None, [name, key]))
+
+
+def _like(live: object, stored: Any) -> Any:
+    if not isinstance(live, Tensor):
+        return stored
+    if stored.shape != live.shape:
+        raise ValueError(f"a tensor has shape {tuple(stored.shape)}, not {tuple(live.shape)}")
+    return stored if isinstance(stored, Tensor) else torch.tensor(stored)
+
+
+def _report(part: Any) -> State:
+    if isinstance(part, Tensor):
+        return {"": part}
+    return part.state_dict(keep_vars=True) if isinstance(part, nn.Module) else part.state_dict()
+
+
+def _reporters(parts: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
+    """A method stands for its object, unless that is inside an earlier part."""
+    inside: set[int] = set()
+    for name, given in parts.items():
+        part = getattr(given, "__self__", given)
+        reports = hasattr(part, "state_dict") and not isinstance(part, torch.optim.Optimizer)
+        if (reports or isinstance(part, Tensor)) and id(part) not in inside:
+            inside.update(map(id, part.modules() if isinstance(part, nn.Module) else [part]))
+            yield name, part
+
+
+def _weights(parts: Mapping[str, object]) -> State:
+    return {
+        _join(name, key): value
+        for name, part in _reporters(parts)
+        for key, value in _report(part).items()
+    }
+
+
+def _moments(parts: Mapping[str, object], weights: State) -> Iterator[tuple[str, State]]:
+    """For each weight that an optimiser moves: its name, and what the optimiser keeps for it."""
+    held = list(parts.values())
+    for _, part in _reporters(parts):
+        for holder in part.modules() if isinstance(part, nn.Module) else [part]:
+            held += getattr(holder, "__dict__", {}).values()
+    names: dict[int, list[str]] = {}  # a weight that two networks share has two
+    for name, weight in weights.items():
+        names.setdefault(id(weight), []).append(name)
+    for optimizer in {id(x): x for x in held if isinstance(x, torch.optim.Optimizer)}.values():
+        for group in optimizer.param_groups:
+            for weight in (weight for weight in group["params"] if names.get(id(weight))):
+                moments = optimizer.state[weight]
+                if not moments and isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW):
+                    # Hogwild has to share these before the first step would make them.
+                    keys = ["exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * group["amsgrad"]
+                    moments["step"] = torch.zeros(())
+                    moments |= {key: torch.zeros_like(weight) for key in keys}
+                yield names[id(weight)].pop(0), moments

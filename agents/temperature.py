@@ -30,3 +30,9 @@ class Temperature:
             # The loss is log_value * (entropy - target), so its gradient is the bracket.
             self.log_value.grad = entropy - self.target_entropy
             self.optimizer.step()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"": self.log_value}  # stored under the name of the part itself
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.log_value.copy_(state[""])

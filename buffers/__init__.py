@@ -3,7 +3,16 @@
 from .ere import RecentReplay
 from .n_step import NStep
 from .per import PrioritizedReplay
+from .storage import ImageReplay
 from .sum_tree import SumTree
 from .uniform import Sample, UniformReplay
 
-__all__ = ["NStep", "PrioritizedReplay", "RecentReplay", "Sample", "SumTree", "UniformReplay"]
+__all__ = [
+    "ImageReplay",
+    "NStep",
+    "PrioritizedReplay",
+    "RecentReplay",
+    "Sample",
+    "SumTree",
+    "UniformReplay",
+]

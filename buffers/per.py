@@ -57,7 +57,7 @@ class PrioritizedReplay(UniformReplay):
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         self.admit_new_rows()
-        self.tree.set(indices, (np.abs(td_errors, dtype=np.float64) + EPSILON) ** self.alpha)
+        self.tree.set(indices, (np.abs(np.asarray(td_errors), dtype=float) + EPSILON) ** self.alpha)
 
     def state(self) -> dict[str, Any]:
         self.admit_new_rows()

@@ -3,6 +3,7 @@
 from .categorical import CategoricalActor
 from .critic import ScalarCritic
 from .d2rl import D2RL
+from .encoder import Encoder
 from .iqn import IQNCritic
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
@@ -12,6 +13,7 @@ __all__ = [
     "D2RL",
     "MLP",
     "CategoricalActor",
+    "Encoder",
     "GaussianActor",
     "IQNCritic",
     "Normalized",

@@ -1,4 +1,4 @@
-"""Twin critics that predict the mean return.
+"""Critics that predict the mean return. There are two, unless there are more `members`.
 
 Any `nn.Module` with the same call can replace a critic:
 
@@ -21,11 +21,12 @@ class ScalarCritic(nn.Module):
         width: int,
         choices: int | None = None,
         generator: torch.Generator | None = None,
+        members: int = 2,
     ) -> None:
-        """`trunk` has two members. `choices` is the number of discrete actions, if any."""
+        """`trunk` has as many `members`. `choices` is the number of discrete actions, if any."""
         super().__init__()
         self.trunk, self.choices = trunk, choices
-        self.head = Dense(width, choices or 1, 2, generator)
+        self.head = Dense(width, choices or 1, members, generator)
 
     def forward(self, *inputs: Tensor, taus: Tensor | None = None) -> Tensor:
         values = self.head(self.trunk(torch.cat(inputs, dim=-1)))

@@ -11,18 +11,19 @@ from .dense import Dense
 
 
 class D2RL(nn.Module):
-    """Four hidden layers. The input is appended before layers 2 to 4, not before the head."""
+    """Four hidden layers, or one per width. The input is appended before all but the first."""
 
     def __init__(
         self,
         inputs: int,
-        width: int,
+        width: int | list[int],
         members: int | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        sizes = [inputs] + [width + inputs] * 3
-        self.layers = nn.ModuleList(Dense(size, width, members, generator) for size in sizes)
+        widths = [width] * 4 if isinstance(width, int) else width
+        sizes = zip([0, *widths], widths, strict=False)
+        self.layers = nn.ModuleList(Dense(i + inputs, o, members, generator) for i, o in sizes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         first, *later = self.layers

@@ -1,4 +1,4 @@
-"""Twin implicit quantile critics (arXiv 1806.06923; with SAC, arXiv 2004.14547).
+"""Implicit quantile critics (arXiv 1806.06923; with SAC, arXiv 2004.14547).
 
 `taus` is `[quantiles]`. The result is `[critics, batch, quantiles]`, or
 `[critics, batch, choices, quantiles]` for discrete actions.
@@ -28,12 +28,13 @@ class IQNCritic(nn.Module):
         width: int,
         choices: int | None = None,
         generator: torch.Generator | None = None,
+        members: int = 2,
     ) -> None:
-        """`trunk` has two members. `choices` is the number of discrete actions, if any."""
+        """`trunk` has as many `members`. `choices` is the number of discrete actions, if any."""
         super().__init__()
         self.trunk, self.choices = trunk, choices
-        self.head = Dense(width, choices or 1, 2, generator)
-        self.embedding = Dense(COSINES, width, 2, generator)
+        self.head = Dense(width, choices or 1, members, generator)
+        self.embedding = Dense(COSINES, width, members, generator)
         self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)
 
     def forward(self, *inputs: Tensor, taus: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.collectors.task import Task
     from agents.config import files as config
     from agents.config import flags, request, values
+    from agents.config.parts import import_parts
     from agents.config.presets import with_preset
     from agents.config.settings import Settings
     from agents.errors import RunError, UserError, import_extra
@@ -31,6 +32,7 @@ else:
     from ..agents.collectors.task import Task
     from ..agents.config import files as config
     from ..agents.config import flags, request, values
+    from ..agents.config.parts import import_parts
     from ..agents.config.presets import with_preset
     from ..agents.config.settings import Settings
     from ..agents.errors import RunError, UserError, import_extra

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from scripts.project import UserError, atomic, flags, folder, import_extra, request, values
+    from scripts.project import UserError, atomic, flags, folder, import_extra, request, say, values
     from scripts.reporting import figure, runs, summary, tables
 else:
-    from .project import UserError, atomic, flags, folder, import_extra, request, values
+    from .project import UserError, atomic, flags, folder, import_extra, request, say, values
     from .reporting import figure, runs, summary, tables
 
 
@@ -61,7 +61,7 @@ def report(argv: list[str]) -> None:
     atomic.write_text(out / "table.csv", tables.comma_separated([*chain(*rows.values())]))
     atomic.write_text(out / "runs.csv", tables.comma_separated(seeds))
     figure.draw(tasks, scores, args.clock, out)
-    print(f"{page}\nWrote curves.png, curves.svg, table.md, table.csv and runs.csv to {out}")
+    say(f"{page}\nWrote curves.png, curves.svg, table.md, table.csv and runs.csv to {out}")
 
 
 def main() -> int:

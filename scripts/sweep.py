@@ -37,7 +37,7 @@ def sweep(argv: list[str]) -> int:
     with ExitStack() as stack:
         stop, cores, ray = stack.enter_context(project.Stop()), project.usable_cores(), None
         if args.ray_address:
-            ray = stack.enter_context(project.connected(args.ray_address, project.RUN_MODULE))
+            ray = stack.enter_context(project.connected(args.ray_address))
             cores = int(ray.cluster_resources().get("CPU", 0))
         folder = project.folder.new_folder(args.runs_dir, args.info, reuse=True)
         stack.enter_context(project.folder.only_writer(folder))

@@ -30,6 +30,8 @@ def sackit(capsys):
     """Runs a command line in this process, checks its status, and returns what it printed."""
 
     def command(flags, status=0):
+        if "Bullet" in flags and not status:
+            pytest.importorskip("pybullet")
         return output_of(lambda: run.main(shlex.split(flags)), status, capsys)
 
     return command

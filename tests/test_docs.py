@@ -25,8 +25,10 @@ def test_the_python_examples_run_and_learn(tmp_path):
 def test_the_page_of_flags_says_what_the_code_declares():
     page = (ROOT / "docs/flags.md").read_text()
     for name, flag in FLAGS.items():
-        cells = [f"`--{name}`", shown_default(name), flag.metadata["help"]]
-        assert " | ".join([*cells, "✓" * flag.metadata["may_change"]]) + " |" in page
+        if flag.hidden:
+            continue
+        cells = [f"`--{name}`", shown_default(name), flag.help]
+        assert " | ".join([*cells, "✓" * flag.may_change]) + " |" in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,6 +12,9 @@ from support import TINY, between
 REFUSALS = {
     "-frames -5": "-frames must be a whole number from 0",
     "-bs 2.5": "-bs must be a whole number from 1",
+    "-layer_size 1,024": "as in 400,300",
+    "-layer_size 4,,3": "as in 400,300",
+    "--parts /far/away.py": "a .py file below the working directory",
     "-w 0": "-w must be a whole number from 1",
     "-g 1.5": "-g must be a number from 0 up to 1, not '1.5'",
     "-g 0,99": "written with a decimal point",
@@ -109,6 +112,7 @@ def test_a_runs_folder_that_cannot_be_used(sackit, tmp_path):
         ("-env ALE/Alien-v5", "ale_py", 'pip install "gymnasium[atari]"'),
         ("-env LunarLanderContinuous-v2", "gymnasium.envs.box2d", 'pip install "gymnasium[box2d]"'),
         ("-env HalfCheetah-v2", "gymnasium.envs.mujoco", 'pip install "gymnasium[mujoco]"'),
+        ("-env AntBulletEnv-v0", "pybullet", "pip install pybullet-envs-gymnasium"),
         ("--actors 2", "ray", "pip install ray"),
         ("--render_evals", "pygame", 'pip install "gymnasium[classic-control]"'),
     ],

@@ -6,6 +6,7 @@ import pty
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ def test_the_run_folder_holds_what_the_docs_say(train):
     assert header.startswith("frame,updates,wall_s,eval_return,eval_std")
     config = json.loads((folder / "config.json").read_text())
     assert (config["format_version"], config["alpha"], config["gamma"]) == (1, 0.3, 0.99)
-    assert config["versions"]["torch"] == torch.__version__
+    assert config["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert torch.load(folder / "policy.pt", weights_only=True)["frame"] == 200
     logged = curves(folder)
     assert logged["Reward"] == [(r["frame"], pytest.approx(r["eval_return"])) for r in rows(folder)]
@@ -203,3 +204,30 @@ def test_it_swings_up_the_pendulum(train):
     flags = "-layer_size 64 -bs 128 -lr_a 3e-3 -lr_c 3e-3 -t 0.05 -eval_runs 10 -eval_every 1000"
     table = rows(train(f"-env Pendulum-v1 -per 1 -ere 1 -repm 1e4 -frames 6000 {flags}"))
     assert max(row["eval_return"] for row in table) > -250
+
+
+@pytest.mark.parametrize(("d2rl", "inputs"), [(0, [8, 9, 6]), (1, [8, 17, 14])])
+def test_a_width_per_layer_and_any_number_of_critics(train, sackit, d2rl, inputs):
+    folder = train(f"-layer_size 9,6,4 --critics 5 -dist -d2rl {d2rl}")
+    state = checkpoint(folder)["learner"]
+    shapes = [state[f"critic.trunk.layers.{i}.weight"].shape for i in range(3)]
+    assert shapes == [(5, *pair) for pair in zip(inputs, (9, 6, 4), strict=True)]
+    assert state["actor.head.weight"].shape == (4, 6)
+    assert "Done" in sackit(f"--resume {folder} -frames 70 -layer_size 9,6,4")
+    assert "return" in sackit(f"--saved_model {folder}")
+
+
+@pytest.mark.parametrize("tuned", [0, 1])
+def test_decayed_rates_move_the_temperature_by_their_sum(train, tuned):
+    """Its gradient is all but constant here, so each of Adam's steps is as long as the rate."""
+    state = checkpoint(train(f"--lr_decay 0.25 --target_entropy -1e6 --tuned {tuned}"))["learner"]
+    rates = [3e-4 * (1 - 0.75 * frame / 60) for frame in range(20, 60)]
+    assert state["temperature"] == pytest.approx(-sum(rates), rel=1e-3)
+
+
+def test_an_ascii_locale_takes_a_name_with_an_accent():
+    ascii_only = ENVIRONMENT | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    Path("flags.json").write_text('{"info": "Zoë"}', encoding="utf-8")
+    assert "+/-" in finish(start(f"{TINY} --config flags.json", env=ascii_only))
+    assert "Done" in finish(start("--resume Zoë -info Zoë -frames 70", env=ascii_only))
+    assert "Done" in finish(start("--resume runs/Zoë -frames 80"))

@@ -92,7 +92,7 @@ class Clock(gym.Env):
             float(action.sum()),
             over and self.length < 6,
             over and self.length >= 6,
-            {},
+            {"t": self.shared[1], "pair": (1, 2), "other": object()},
         )
 
 

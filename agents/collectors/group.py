@@ -12,8 +12,11 @@ import numpy as np
 
 from ..errors import EnvError
 from .make import describe_error, make_env
+from .recipe import Recipe
 from .seeds import derive_seed
 from .task import Task
+
+Info = dict[str, float | np.ndarray]
 
 
 class Start(NamedTuple):
@@ -30,6 +33,7 @@ class Outcome(NamedTuple):
     terminated: bool
     truncated: bool
     first_observation: np.ndarray | None  # of the next episode, when this one has ended
+    info: Info | None = None  # the keys that were asked for, if any were
 
 
 class Group(Protocol):
@@ -52,10 +56,9 @@ class Group(Protocol):
 class LocalGroup:
     kind = "in this process"
 
-    def __init__(
-        self, name: str, kwargs: dict[str, Any], count: int = 1, render_mode: str | None = None
-    ) -> None:
-        made = [make_env(name, kwargs, render_mode) for _ in range(count)]
+    def __init__(self, recipe: Recipe, count: int = 1, render_mode: str | None = None) -> None:
+        self.recipe = recipe
+        made = [make_env(recipe.name, recipe.kwargs, render_mode) for _ in range(count)]
         self.envs, self.task, self.count = [env for env, _ in made], made[0][1], count
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
@@ -66,7 +69,7 @@ class LocalGroup:
         for slot, start in enumerate(starts):
             observation, total = self.reset(slot), 0.0
             for action in start.actions:
-                observation, reward, terminated, truncated, _ = self.step(slot, action)
+                observation, reward, terminated, truncated, *_ = self.step(slot, action)
                 total += reward
                 if terminated or truncated:  # it did not end here the first time
                     break
@@ -91,9 +94,13 @@ class LocalGroup:
 
     def step(self, slot: int, action: np.ndarray) -> Outcome:
         try:
-            raw, reward, terminated, truncated, _ = self.envs[slot].step(self.task.action(action))
+            raw, reward, terminated, truncated, info = self.envs[slot].step(
+                self.task.action(action)
+            )
             observation = self.task.observation(raw)
             reward = float(reward.item() if hasattr(reward, "item") else reward)
+            keys = self.recipe.info_keys
+            kept = {key: _numbers(info[key]) for key in keys if key in info} if keys else None
         except (Exception, SystemExit) as error:
             raise self.failure(slot, f"raised {describe_error(error)}") from error
         if not abs(reward) < 3e38:  # replay holds float32
@@ -103,12 +110,13 @@ class LocalGroup:
         if terminated or truncated:
             self.episodes[slot] += 1
             first = self.reset(slot)
-        return Outcome(observation, reward, bool(terminated), bool(truncated), first)
+        return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept)
 
     def checked(self, slot: int, observation: np.ndarray) -> np.ndarray:
-        finite = np.isfinite(observation)
+        vector = self.task.layout.floats(observation)
+        finite = np.isfinite(vector)
         if np.count_nonzero(finite) < len(finite):
-            where = f"{observation[~finite][0]} at position {finite.argmin()}"
+            where = f"{vector[~finite][0]} at position {finite.argmin()}"
             raise self.failure(slot, f"returned a non-finite observation ({where})")
         return observation
 
@@ -119,3 +127,8 @@ class LocalGroup:
         for env in self.envs:
             with suppress(Exception):  # a broken env must not hide why the run ended
                 env.close()
+
+
+def _numbers(value: Any) -> float | np.ndarray:
+    array = np.array(value, np.float64)
+    return array.item() if array.size == 1 else array

@@ -9,12 +9,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from gymnasium.envs.registration import find_highest_version, parse_env_id, registry
 from gymnasium.error import Error as GymError
 
 from ..errors import UserError, import_extra
+from ..ipc.modules import import_own_module
 
 # The 57 standard games, so that an old Atari id is recognised without the Atari extra.
 ATARI_GAMES = """
@@ -25,6 +25,11 @@ MontezumaRevenge MsPacman NameThisGame Phoenix Pitfall Pong PrivateEye Qbert Riv
 Robotank Seaquest Skiing Solaris SpaceInvaders StarGunner Surround Tennis TimePilot Tutankham
 UpNDown Venture VideoPinball WizardOfWor YarsRevenge Zaxxon
 """.split()  # noqa: SIM905
+
+BULLET = (
+    "pybullet-envs-gymnasium\nThat compiles PyBullet, except on x86-64 Linux up to Python 3.11. "
+    "To do without a compiler, first run: conda install -c conda-forge pybullet"
+)
 
 _output_lock = threading.RLock()
 
@@ -55,15 +60,15 @@ def resolve(name: str) -> str:
     """An id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
     module, _, env_id = name.rpartition(":")
     if module:
-        import_own_module(module)
+        import_own_module(module, "the env module")
     elif env_id.startswith("ALE/"):
         ale = import_extra("ale_py", name, '"gymnasium[atari]"')
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     elif "Bullet" in env_id:
         env_id = env_id.replace("PyBulletEnv", "BulletEnv")
         with quiet_c_output():
-            import_extra("pybullet_envs_gymnasium", name, "pybullet-envs-gymnasium")
-            import_extra("pybullet", name, "pybullet")
+            for package in ("pybullet_envs_gymnasium", "pybullet"):
+                import_extra(package, name, BULLET)
     else:
         game = re.sub(r"(-ram)?(NoFrameskip|Deterministic)?(-v\d+)?$", "", env_id, count=1)
         if game in ATARI_GAMES:
@@ -75,20 +80,6 @@ def resolve(name: str) -> str:
     if current is None:
         raise UserError(f"There is no env {name!r}. {_suggestion(env_id)}")
     return f"{module}:{current}" if module else current
-
-
-def import_own_module(module: str) -> None:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    importlib.invalidate_caches()
-    try:
-        importlib.import_module(module)
-    except Exception as error:
-        raise UserError(
-            f"Cannot import the env module {module!r} ({type(error).__name__}: {error}). "
-            f"In module:Id, the module is a file such as my_envs.py in {Path.cwd()}, "
-            "named without .py, or an installed package."
-        ) from None
 
 
 def _works(env_id: str) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import RunError, UserError
 from .group import Group, LocalGroup, Start
 from .process import ProcessGroup
+from .recipe import Recipe
 
 # Seconds that the messages of a vector step cost this process: in all, and more for each env.
 MESSAGES, PER_ENV = 3e-4, 1e-4
@@ -57,6 +58,7 @@ def step_seconds(group: Group) -> float:
 
 def open_groups(
     stack: ExitStack,
+    recipe: Recipe,
     probe: Group,
     count: int,
     vector: str,
@@ -64,7 +66,6 @@ def open_groups(
     say: Callable[[str], None],
 ) -> list[Group]:
     """`probe` is a spare env of the same kind. `stack` closes the groups."""
-    name, kwargs = probe.task.name, probe.task.kwargs
     shares = [1] * count if vector == "process" else []
     if vector == "auto":
         shares = split(count, useful_processes(count, step_seconds(probe), load))
@@ -73,18 +74,18 @@ def open_groups(
             with ExitStack() as attempt:
                 groups = []
                 for share in shares:
-                    groups.append(ProcessGroup(name, kwargs, share))
+                    groups.append(ProcessGroup(recipe, share))
                     attempt.callback(groups[-1].close)
                 for group in groups:
                     group.connect()
                 stack.push(attempt.pop_all())
                 return list(groups)
         except UserError as error:
-            problem = f"A subprocess cannot make {name}, which this process can."
+            problem = f"A subprocess cannot make {recipe.name}, which this process can."
             if vector == "process":
                 remedy = "Register it in a module and use -env module:Id, or use --vector sync."
                 raise UserError(f"{problem} {remedy}\n({error})") from None
             say(f"{problem} Stepping envs in this process.")
-    local = LocalGroup(name, kwargs, count)
+    local = LocalGroup(recipe, count)
     stack.callback(local.close)
     return [local]

@@ -8,10 +8,10 @@ import hmac
 import os
 import secrets
 import socket
-from typing import Any
 
 from ..errors import ContactLost, RunError, UserError
 from ..ipc.wire import Channel
+from .recipe import Recipe
 from .worker import DistantGroup
 
 PROTOCOL = "sackit-env-1"
@@ -37,10 +37,8 @@ def channel_over(connection: socket.socket) -> Channel:
 class RemoteGroup(DistantGroup):
     kind = "on env servers"
 
-    def __init__(
-        self, address: str, name: str | None, kwargs: dict[str, Any], count: int, timeout: float
-    ) -> None:
-        """With a `name`, the server must serve that env."""
+    def __init__(self, address: str, recipe: Recipe, count: int, timeout: float) -> None:
+        """If the recipe has a name, the server must serve that env."""
         self.address, self.timeout = address, timeout
         host, _, port = address.rpartition(":")
         try:
@@ -57,7 +55,7 @@ class RemoteGroup(DistantGroup):
                 f"No sackit env server answers at {address} ({error}). Start one there with: "
                 f"python scripts/env_server.py -env ID --port {port}"
             ) from None
-        super().__init__(channel, name, kwargs, count)
+        super().__init__(channel, recipe, count)
 
     def greet(self, channel: Channel) -> None:
         greeting = channel.receive(LARGEST_GREETING)

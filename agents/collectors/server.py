@@ -13,6 +13,7 @@ from typing import Any
 from ..errors import UserError
 from .group import LocalGroup
 from .names import resolve
+from .recipe import Recipe
 from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, proof, proves
 from .worker import serve
 
@@ -38,7 +39,9 @@ class EnvServer(socketserver.ThreadingTCPServer):
                     f"Other machines can reach {host}, so it needs a shared token. Set "
                     f"{TOKEN_VARIABLE} to the same long random text here and on the trainer."
                 )
-            with closing(LocalGroup(name, kwargs)) as trial:  # refuse a bad env before listening
+            with closing(
+                LocalGroup(Recipe(name, kwargs))
+            ) as trial:  # refuse a bad env before listening
                 self.name = trial.task.name
             super().__init__(address, socketserver.BaseRequestHandler)  # type: ignore[arg-type]
         except OSError as error:
@@ -75,7 +78,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
             )
         if not 1 <= request["count"] <= self.most_envs:
             raise UserError(f"The env server allows {self.most_envs} envs. Raise its --most_envs.")
-        return LocalGroup(self.name, self.kwargs, request["count"])
+        recipe = Recipe.from_json(request)._replace(name=self.name, kwargs=self.kwargs)
+        return LocalGroup(recipe, request["count"])
 
     def serves(self, name: str | None) -> bool:
         if name is None or name.rpartition(":")[2] == self.name.rpartition(":")[2]:

@@ -1,13 +1,13 @@
-"""An env as the learner sees it: flat float32 observations, and actions in [-1, 1] or an index."""
+"""An env as the learner sees it: an observation is one row, and actions in [-1, 1] or an index."""
 
-from collections.abc import Iterator
+import copy
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ..errors import UserError
-from .names import ram_command
+from .layout import Layout, leaves, take
 from .space_json import space_from_json, space_to_json
 
 LARGEST_BOUND = 1e9  # envs write "unbounded" as a huge number too
@@ -26,18 +26,18 @@ class Task:
         self.observation_space, self.action_space = observation_space, action_space
         _check_observations(name, observation_space)
         _check_actions(name, action_space)
-        # Bytes, such as Atari's RAM, are brought into [0, 1].
-        scales = [
-            np.full(spaces.flatdim(leaf), 1 / 255 if _holds_bytes(leaf) else 1, np.float32)
-            for leaf in _leaves(observation_space)
-        ]
-        self.observation_scale = np.concatenate(scales)
-        self.observation_size = len(self.observation_scale)
+        self.layout = Layout(observation_space)
+        self.observation_scale = self.layout.scale
+        self.observation_size = self.layout.size
+        self.vector_size, self.cuts = self.layout.vector_size, self.layout.cuts
+        self.images = [(part.start, part.shape, part.dtype) for part in self.layout.images]
+        self.is_plain = not self.images and bool((self.layout.scale == 1).all())  # only flattened
+        self.is_encoded = False
         self.choices: int | None = None
         if isinstance(action_space, spaces.Discrete):
             self.choices, self.action_size = int(action_space.n), 1
         else:
-            boxes: list[Any] = list(_leaves(action_space))
+            boxes: list[Any] = _leaves(action_space)
             self.low = np.concatenate([box.low.ravel() for box in boxes], dtype=np.float64)
             self.high = np.concatenate([box.high.ravel() for box in boxes], dtype=np.float64)
             self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
@@ -46,15 +46,13 @@ class Task:
             self.action_size = len(self.low)
 
     def observation(self, raw: Any) -> np.ndarray:
-        """Always a new array, since envs may reuse theirs."""
-        if not isinstance(self.observation_space, spaces.Box):
-            raw = spaces.flatten(self.observation_space, raw)
-        flat = np.asarray(raw, np.float32).reshape(-1)
-        if len(flat) != self.observation_size:
-            raise ValueError(
-                f"the observation has {len(flat)} numbers, and its space {self.observation_size}"
-            )
-        return flat * self.observation_scale
+        return self.layout.row(raw)
+
+    def encoded(self, size: int) -> "Task":
+        """The task as it looks to a part that gets `size` numbers in place of each observation."""
+        seen = copy.copy(self)
+        seen.observation_size, seen.is_encoded = size, True
+        return seen
 
     def action(self, action: np.ndarray) -> Any:
         """The member of the env's action space that the learner's `action` stands for."""
@@ -68,6 +66,14 @@ class Task:
             return scaled.astype(space.dtype).reshape(space.shape)
         return spaces.unflatten(space, scaled)
 
+    def learner_action(self, action: Any) -> np.ndarray:
+        """The opposite of `action`. One outside the bounds comes out beyond [-1, 1]."""
+        space = self.action_space
+        if isinstance(space, spaces.Discrete):
+            return np.asarray(action, np.float32).reshape(1) - np.float32(space.start)
+        flat = np.concatenate([np.ravel(take(action, path)) for path, _ in leaves(space)])
+        return ((flat - self.middle) / np.where(self.reach, self.reach, 1)).astype(np.float32)
+
     def random_actions(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.choices:
             return rng.integers(self.choices, size=(count, 1)).astype(np.float32)
@@ -76,7 +82,9 @@ class Task:
     def sizes(self) -> str:
         """Equal for two tasks exactly when a network for one fits the other."""
         actions = f"{self.choices} discrete" if self.choices else f"{self.action_size} continuous"
-        return f"{self.observation_size} observations, {actions} actions"
+        seen = ["x".join(map(str, image.shape)) + " image" for image in self.layout.images]
+        seen += [f"{self.layout.vector_size} observations"] * bool(self.layout.vectors)
+        return f"{', '.join(seen)}, {actions} actions"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -93,26 +101,8 @@ class Task:
         return cls(data["name"], observations, actions, data["max_steps"], data["kwargs"])
 
 
-def _leaves(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            yield from _leaves(part)
-    else:
-        yield space
-
-
-def _holds_bytes(space: spaces.Space[Any]) -> bool:
-    return (
-        isinstance(space, spaces.Box)
-        and space.dtype == np.uint8
-        and bool((space.high == 255).all())
-    )
-
-
-def _is_image(space: spaces.Box) -> bool:
-    smallest_side = 8 if _holds_bytes(space) else 32
-    sides = sum(size >= smallest_side for size in space.shape)
-    return sides >= 2 and (_holds_bytes(space) or len(space.shape) > 2)
+def _leaves(space: spaces.Space[Any]) -> list[spaces.Space[Any]]:
+    return [leaf for _, leaf in leaves(space)]
 
 
 def _check_observations(name: str, space: spaces.Space[Any]) -> None:
@@ -123,14 +113,6 @@ def _check_observations(name: str, space: spaces.Space[Any]) -> None:
                 f"{name} observes a {type(leaf).__name__} space, which is not supported. Wrap the "
                 "env to give Box, Discrete, MultiDiscrete or MultiBinary, or Dict or Tuple of them."
             )
-        if isinstance(leaf, spaces.Box) and _is_image(leaf):
-            remedy = "Use a state vector, or wrap the env in gymnasium's FlattenObservation."
-            if name.startswith("ALE/"):
-                remedy = f"Train from the console's RAM with: {ram_command(name[4:-3])}"
-            raise UserError(
-                f"{name} observes images of shape {leaf.shape}, and sackit has no convolutional "
-                f"encoder. {remedy}"
-            )
     if not sum(map(spaces.flatdim, _leaves(space))):
         raise UserError(f"{name} observes nothing. Give it at least one number to observe.")
 
@@ -138,7 +120,7 @@ def _check_observations(name: str, space: spaces.Space[Any]) -> None:
 def _check_actions(name: str, space: spaces.Space[Any]) -> None:
     if isinstance(space, spaces.Discrete):
         return
-    for leaf in list(_leaves(space)) or [space]:
+    for leaf in _leaves(space) or [space]:
         if not isinstance(leaf, spaces.Box) or not leaf.low.size:
             raise UserError(
                 f"{name} acts in {space}, which is not supported. Wrap the env to take one "

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .group import Group, Start
+from .group import Group, Info, Start
 
 LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run resumes
 
@@ -16,6 +16,7 @@ class Transition(NamedTuple):
     next_observation: np.ndarray
     terminated: bool
     truncated: bool
+    info: Info | None = None
 
 
 class Collector:
@@ -56,10 +57,10 @@ class Collector:
         outcomes = [outcome for group in self.groups for outcome in group.receive()]
         transitions = []
         before, self.observations = self.observations, np.empty_like(self.observations)
-        for env, (following, reward, terminated, truncated, first) in enumerate(outcomes):
+        for env, (following, reward, terminated, truncated, first, info) in enumerate(outcomes):
             action = self.actions[env]
             transitions.append(
-                Transition(before[env], action, reward, following, terminated, truncated)
+                Transition(before[env], action, reward, following, terminated, truncated, info)
             )
             self.returns[env] += reward
             self.observations[env] = following if first is None else first

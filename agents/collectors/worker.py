@@ -1,6 +1,6 @@
 """Both ends of a group of envs in another process. Pipes and sockets carry the same messages.
 
-    {"env", "kwargs", "count"}     -> the task        (first message)
+    a recipe, and {"count"}        -> the task        (first message)
     {"seed", "purpose", "starts"}  -> observations and returns
     {"actions"}                    -> outcomes
 
@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import RunError, UserError
 from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
 from .group import LocalGroup, Outcome, Start
+from .recipe import Recipe
 from .task import Task
 
 
@@ -33,7 +34,7 @@ def serve(channel: Channel, open_group: Callable[[dict[str, Any]], LocalGroup]) 
 def _answer(group: LocalGroup, request: dict[str, Any]) -> Any:
     if "actions" in request:
         group.send(_valid_actions(group.task, request["actions"], group.count))
-        return group.receive()
+        return [outcome[: 5 + (outcome.info is not None)] for outcome in group.receive()]
     starts = [Start(*start) for start in request["starts"]]
     for start in starts:
         _valid_actions(group.task, start.actions, len(start.actions))
@@ -56,10 +57,10 @@ class DistantGroup:
 
     task: Task
 
-    def __init__(self, channel: Channel, name: str | None, kwargs: dict[str, Any], count: int):
+    def __init__(self, channel: Channel, recipe: Recipe, count: int) -> None:
         self.channel, self.count = channel, count
         self.label = "an env"
-        self.request({"env": name, "kwargs": kwargs, "count": count})
+        self.request(recipe.to_json() | {"count": count})
 
     def connect(self) -> None:
         """Waits for the envs. Separate from `__init__`, so that many groups start at once."""

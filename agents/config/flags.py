@@ -5,19 +5,13 @@ import difflib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import Field, fields
 from typing import Any, NoReturn
 
 from ..errors import UserError
 from . import values
-from .settings import Settings
+from .settings import FLAGS, Settings
 
-FLAGS: dict[str, Field[Any]] = {flag.name: flag for flag in fields(Settings)}
-SPELLINGS = {
-    spelling: flag.name
-    for flag in FLAGS.values()
-    for spelling in (flag.name, *flag.metadata["aliases"])
-}
+SPELLINGS = {spelling: name for name, flag in FLAGS.items() for spelling in (name, *flag.aliases)}
 DESCRIPTION = """Soft Actor-Critic and its extensions.
 
   python run.py -env Pendulum-v0 -per 1 -ere 1
@@ -41,9 +35,11 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
     flag = FLAGS[name]
     if flag.default is None and (value is None or str(value) in ("None", "null")):
         return None
-    text = json.dumps(value) if isinstance(value, dict) else str(value)
+    text = json.dumps(value) if isinstance(value, dict | list | tuple) else str(value)
     try:
-        return flag.metadata["parse"]("" if value is None or isinstance(value, list) else text)
+        if value is None or (isinstance(value, list | tuple) and flag.parse is not values.widths):
+            return flag.parse("")  # which says what was expected
+        return flag.parse(text)
     except ValueError as expected:
         raise UserError(f"{spelling or '--' + name} must be {expected}, not {text!r}.") from None
 
@@ -57,7 +53,7 @@ def is_flag(word: str) -> bool:
 
 
 def is_switch(name: str) -> bool:
-    return FLAGS[name].metadata["parse"] is values.switch
+    return FLAGS[name].parse is values.switch
 
 
 def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
@@ -110,12 +106,14 @@ def shown(value: Any) -> str:
         return str(int(value))
     if isinstance(value, dict):
         return json.dumps(value)
+    if isinstance(value, list):
+        return ",".join(map(str, value)) + "," * (len(value) == 1)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def shown_default(name: str) -> str:
     default = getattr(Settings(), name)
-    return FLAGS[name].metadata["unset"] if default is None else shown(default)
+    return FLAGS[name].unset if default is None else shown(default)
 
 
 def help_text() -> str:
@@ -126,10 +124,12 @@ def help_text() -> str:
         add_help=False,
     )
     for name, flag in FLAGS.items():
-        if flag.metadata["heading"]:
-            group = parser.add_argument_group(flag.metadata["heading"])
-        spellings = [f"-{alias}" for alias in flag.metadata["aliases"]] + [f"--{name}"]
-        text = f"{flag.metadata['help']} (default: {shown_default(name)})"
+        if flag.heading:
+            group = parser.add_argument_group(flag.heading)
+        if flag.hidden:
+            continue
+        spellings = [f"-{alias}" for alias in flag.aliases] + [f"--{name}"]
+        text = f"{flag.help} (default: {shown_default(name)})"
         group.add_argument(*spellings, action="store_true", help=text.replace("%", "%%"))
     return parser.format_help()
 

@@ -12,30 +12,6 @@ from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
 
-# Flags that cannot both differ from their defaults, and flags that make sense only with another.
-CONFLICTS = [
-    ("saved_model", "resume"),
-    ("alpha", "target_entropy"),
-    ("alpha", "initial_alpha"),
-    ("hogwild", "actors"),
-    ("hogwild", "remote"),
-    ("hogwild", "device"),
-    ("actors", "remote"),
-    ("remote", "render_evals"),
-    ("remote", "video"),
-    ("video", "render_evals"),
-    ("episodes", "hogwild"),
-    ("episodes", "actors"),
-]
-NEEDS = [
-    ("ray_address", "actors"),
-    ("actor_cpus", "actors"),
-    ("hold_ratio", "actors"),
-    ("truncate", "distributional"),
-    ("cvar", "distributional"),
-    ("video", "saved_model"),
-    ("export", "saved_model"),
-]
 ENDLESS = 10**15  # frames
 
 
@@ -72,7 +48,7 @@ def with_config(given: dict[str, Any]) -> dict[str, Any]:
     automatic = re.escape(Settings(**stored).default_info) + r"(_\d+)?"
     if re.fullmatch(automatic, stored.get("info") or ""):
         del stored["info"]
-    return stored | given
+    return stored | {"patched": None} | given
 
 
 def settings_from(given: dict[str, Any]) -> Settings:
@@ -92,22 +68,22 @@ def settings_from(given: dict[str, Any]) -> Settings:
 
 
 def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
-    """A stored `module:Id` runs that module's code, so say so first."""
-    if "env" not in typed and ":" in settings.env and not settings.remote:
-        source = settings.saved_model or settings.config or settings.resume
-        module = settings.env.rpartition(":")[0]
-        print(f"Importing the module {module}, as {source} asks.", flush=True)
+    """A stored `module:Id` or `--parts` runs that module's code, so say so first."""
+    modules = {"env": "" if settings.remote else settings.env.rpartition(":")[0]}
+    source = settings.saved_model or settings.config or settings.resume
+    for name, module in (modules | {"parts": settings.parts or ""}).items():
+        if module and name not in typed:
+            print(f"Importing the module {module}, as {source} asks.", flush=True)
 
 
 def refuse_conflicts(settings: Settings) -> None:
-    defaults = Settings()
-    used = {name for name in FLAGS if getattr(settings, name) != getattr(defaults, name)}
-    for first, second in CONFLICTS:
-        if {first, second} <= used:
-            raise UserError(f"--{first} and --{second} conflict. Leave one of them out.")
-    for first, second in NEEDS:
-        if first in used and second not in used:
-            raise UserError(f"--{first} has no effect without --{second}. Add it, or drop both.")
+    used = set(settings.changed())
+    for name in settings.changed():
+        for other in used.intersection(FLAGS[name].conflicts):
+            raise UserError(f"--{name} and --{other} conflict. Leave one of them out.")
+    for name in settings.changed():
+        if (needed := FLAGS[name].needs) and needed not in used:
+            raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
@@ -130,7 +106,7 @@ def refuse_changes(stored: Settings, wanted: Settings) -> None:
     for name, flag in FLAGS.items():
         old, new = getattr(stored, name), getattr(wanted, name)
         leaves_mode = name == "actors" and bool(old) != bool(new)
-        if old != new and (leaves_mode or not flag.metadata["may_change"]):
+        if old != new and (leaves_mode or not flag.may_change):
             raise UserError(
                 f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "
                 "Leave it as it was, or start a new run from the same flags with --config RUN."

@@ -1,73 +1,69 @@
-"""Every flag, declared once: name, default, range and help."""
+"""Every flag, declared once: its name, default, range and help, and how the rest treats it."""
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any
 
+from .declaration import Flag, flag
 from .values import (
-    Parser,
     addresses,
     choice,
     count,
     device,
     file_ending,
     json_object,
+    module,
     name,
     number,
     or_auto,
     run_name,
     switch,
+    widths,
 )
 
-
-def flag(
-    default: Any,
-    parse: Parser,
-    help: str,
-    *aliases: str,
-    unset: str = "none",
-    heading: str | None = None,
-    may_change: bool = False,
-) -> Any:
-    """`unset` describes a default of None. `may_change` flags can differ when a run resumes."""
-    declared = {"parse": parse, "help": help, "aliases": aliases, "unset": unset}
-    declared |= {"heading": heading, "may_change": may_change}
-    if default == {}:
-        return field(default_factory=dict, metadata=declared)
-    return field(default=default, metadata=declared)
-
-
 positive, fraction = number(0, above=True), number(0, 1)
+NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
+BOOKKEEPING = {"may_change": True, "neutral": True}
+MACHINE = {"may_change": True, "eject_ignores": True}
 
 
 # fmt: off
 @dataclass(frozen=True)
 class Settings:
-    env: str = flag("Pendulum-v0", name, "Gymnasium id, or module:Id for your own", heading="task")
-    env_kwargs: dict[str, Any] = flag({}, json_object, "JSON passed to gymnasium.make")
-    frames: int = flag(100_000, count(0), "env steps to train for, over all envs", may_change=True)
+    env: str = flag(
+        "Pendulum-v0", name, "Gymnasium id, or module:Id for your own", heading="task",
+        neutral=True, named=True, **PLAYBACK)
+    env_kwargs: dict[str, Any] = flag(
+        {}, json_object, "JSON passed to gymnasium.make", neutral=True, **PLAYBACK)
+    frames: int = flag(100_000, count(0), "env steps to train for, over all envs", **BOOKKEEPING)
     episodes: int | None = flag(
         None, count(1), "stop after this many training episodes; -frames then has no default",
-        "ep", may_change=True)
-    seed: int = flag(0, count(0), "the seed of everything random")
+        "ep", conflicts=["hogwild", "actors"], **BOOKKEEPING)
+    seed: int = flag(
+        0, count(0), "the seed of everything random", neutral=True, named=True, **PLAYBACK)
     worker: int = flag(1, count(1, 4096), "envs that step together", "w")
     preset: str | None = flag(
-        None, choice("fast"), "fast: a recipe tuned for wall time; flags that you give win")
+        None, choice("fast"), "fast: a recipe tuned for wall time; flags that you give win",
+        named=True, eject_ignores=True)
 
-    per: bool = flag(False, switch, "prioritized experience replay", heading="add-ons")
-    ere: bool = flag(False, switch, "emphasize recent experience")
-    munchausen: bool = flag(False, switch, "Munchausen reward")
-    d2rl: bool = flag(False, switch, "deep dense networks")
-    distributional: bool = flag(False, switch, "implicit quantile (IQN) critics", "dist")
-    n_step: int = flag(1, count(1, 1000), "steps summed into each return")
+    per: bool = flag(False, switch, "prioritized experience replay", heading="add-ons", label="PER")
+    ere: bool = flag(False, switch, "emphasize recent experience", label="ERE")
+    munchausen: bool = flag(False, switch, "Munchausen reward", label="Munchausen")
+    d2rl: bool = flag(False, switch, "deep dense networks", label="D2RL", **NETWORK)
+    distributional: bool = flag(
+        False, switch, "implicit quantile (IQN) critics", "dist", label="IQN")
+    n_step: int = flag(1, count(1, 1000), "steps summed into each return", label="{}-step")
 
     lr_a: float = flag(3e-4, positive, "learning rate of actor and temperature", heading="learning")
     lr_c: float = flag(3e-4, positive, "learning rate of the critics")
-    alpha: float | None = flag(None, number(0), "a fixed temperature", "a", unset="learned")
+    alpha: float | None = flag(
+        None, number(0), "a fixed temperature", "a", unset="learned",
+        conflicts=["target_entropy", "initial_alpha"])
     gamma: float = flag(0.99, fraction, "discount", "g")
     tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
-    layer_size: int = flag(256, count(1, 65536), "units per hidden layer")
+    layer_size: int | list[int] = flag(
+        256, widths, "units per hidden layer, or a width for each layer: 400,300", **NETWORK)
     batch_size: int = flag(256, count(1, 1e7), "rows per update", "bs")
     replay_memory: int = flag(1_000_000, count(1), "rows that replay holds", "repm")
     learning_starts: int = flag(1000, count(0), "frames of random actions before learning")
@@ -78,7 +74,8 @@ class Settings:
         None, number(-math.inf), "entropy that the temperature holds",
         unset="-dim(A), or 0.6 log(n) for n discrete actions")
 
-    normalize: bool = flag(False, switch, "normalise observations", heading="refinements")
+    normalize: bool = flag(
+        False, switch, "normalise observations", heading="refinements", **NETWORK)
     reward_scale: float | None = flag(
         None, positive, "scale rewards to this root mean square", unset="as they are")
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
@@ -86,9 +83,22 @@ class Settings:
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     truncate: int | None = flag(
         None, count(0), "with -dist: pool the critics' quantiles and drop this many of each (TQC)",
-        unset="their minimum")
+        unset="their minimum", needs="distributional")
     cvar: float = flag(
-        1.0, number(0, 1, above=True), "with -dist: maximise this worst share of returns")
+        1.0, number(0, 1, above=True), "with -dist: maximise this worst share of returns",
+        needs="distributional")
+    critics: int = flag(2, count(1, 100), "critics in the ensemble")
+    lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
+
+    parts: str | None = flag(
+        None, module, "a module whose build_ functions replace those of run.py",
+        heading="your own parts", label="{}", **PLAYBACK)
+    parts_kwargs: dict[str, Any] = flag(
+        {}, json_object, "JSON for those functions to read, as settings.parts_kwargs",
+        needs="parts", **NETWORK)
+    patched: str | None = flag(
+        None, name, "the build_ functions that a program had replaced in run", hidden=True,
+        may_change=True, eject_ignores=True, **NETWORK)
 
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
@@ -101,58 +111,68 @@ class Settings:
     kappa: float = flag(1.0, number(0), "width of the quantile loss's Huber part")
 
     eval_every: int = flag(
-        5000, count(1), "frames between evaluations", heading="evaluation", may_change=True)
-    eval_runs: int = flag(1, count(1), "episodes per evaluation", may_change=True)
+        5000, count(1), "frames between evaluations", heading="evaluation", **BOOKKEEPING)
+    eval_runs: int = flag(1, count(1), "episodes per evaluation", **BOOKKEEPING, **PLAYBACK)
     eval_max_steps: int | None = flag(
         None, count(1), "steps after which an evaluation episode is cut",
-        unset="the env's limit, or 10000", may_change=True)
-    render_evals: bool = flag(False, switch, "show evaluations in a window", may_change=True)
+        unset="the env's limit, or 10000", may_change=True, **PLAYBACK)
+    render_evals: bool = flag(
+        False, switch, "show evaluations in a window", swept=False, **BOOKKEEPING)
 
     info: str | None = flag(
         None, run_name, "name of the run's folder", unset="from env, add-ons and seed",
-        heading="files")
-    runs_dir: str = flag("runs", name, "where run folders go", may_change=True)
-    log_every: int = flag(200, count(1), "frames between TensorBoard's losses", may_change=True)
+        heading="files", neutral=True)
+    runs_dir: str = flag("runs", name, "where run folders go", **BOOKKEEPING)
+    log_every: int = flag(
+        200, count(1), "frames between TensorBoard's losses", eject_ignores=True, **BOOKKEEPING)
     print_every: int | None = flag(
         None, count(1), "training episodes between lines with their average return",
-        may_change=True)
-    checkpoint_every: int = flag(50_000, count(1), "frames between checkpoints", may_change=True)
-    resume: str | None = flag(None, name, "continue this run", may_change=True)
+        eject_ignores=True, **BOOKKEEPING)
+    checkpoint_every: int = flag(
+        50_000, count(1), "frames between checkpoints", eject_ignores=True, **BOOKKEEPING)
+    resume: str | None = flag(None, name, "continue this run", swept=False, **BOOKKEEPING)
     config: str | None = flag(
-        None, name, "JSON file of flags; the command line wins", may_change=True)
+        None, name, "JSON file of flags; the command line wins", eject_ignores=True, **BOOKKEEPING)
     saved_model: str | None = flag(
-        None, name, "evaluate this run folder or policy file, and do not train")
+        None, name, "evaluate this run folder or policy file, and do not train", swept=False,
+        conflicts=["resume"])
     video: str | None = flag(
-        None, file_ending(".gif", ".mp4"), "with --saved_model: record it to this .gif or .mp4")
+        None, file_ending(".gif", ".mp4"), "with --saved_model: record it to this .gif or .mp4",
+        needs="saved_model", conflicts=["render_evals"])
     export: str | None = flag(
-        None, file_ending(".onnx"), "with --saved_model: write it to this .onnx")
+        None, file_ending(".onnx"), "with --saved_model: write it to this .onnx",
+        needs="saved_model")
 
     vector: str = flag(
         "auto", choice("auto", "sync", "process"),
         "step envs in this process (sync) or in subprocesses (process)", heading="machine",
-        may_change=True)
+        **MACHINE)
     threads: int | str = flag(
         "auto", or_auto(count(1, 1024)), "CPU threads of the update", may_change=True)
-    device: str = flag("cpu", device, "where the networks are: cpu, cuda, cuda:N or mps")
-    tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", may_change=True)
+    device: str = flag(
+        "cpu", device, "where the networks are: cpu, cuda, cuda:N or mps", may_change=True)
+    tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", **MACHINE)
 
     hogwild: int = flag(
         0, count(0, 1024), "processes that update shared weights without locks",
-        heading="scaling out")
-    actors: int | str = flag(0, or_auto(count(0, 1e5)), "Ape-X actors on Ray", may_change=True)
+        heading="scaling out", conflicts=["actors", "remote", "device"])
+    actors: int | str = flag(
+        0, or_auto(count(0, 1e5)), "Ape-X actors on Ray", may_change=True, conflicts=["remote"])
     actor_cpus: float = flag(
-        1.0, number(0.001, 1), "CPUs that Ray reserves for each actor", may_change=True)
-    actor_refresh: int = flag(400, count(1), "an actor's frames between fresh weights")
+        1.0, number(0.001, 1), "CPUs that Ray reserves for each actor", needs="actors", **MACHINE)
+    actor_refresh: int = flag(
+        400, count(1), "an actor's frames between fresh weights", eject_ignores=True)
     hold_ratio: bool = flag(
         True, switch, "make actors and learner wait for each other; 0 lets both run free",
-        may_change=True)
+        needs="actors", may_change=True)
     ray_address: str | None = flag(
-        None, name, "a Ray cluster to join", unset="start Ray here", may_change=True)
+        None, name, "a Ray cluster to join", unset="start Ray here", needs="actors", **BOOKKEEPING)
     remote: str | None = flag(
-        None, addresses, "env servers, as HOST:PORT[,HOST:PORT...]", may_change=True)
+        None, addresses, "env servers, as HOST:PORT[,HOST:PORT...]", swept=False,
+        conflicts=["render_evals", "video"], **BOOKKEEPING)
     remote_timeout: float = flag(
         60.0, number(0, 1e6, above=True), "seconds to wait for a silent env server",
-        may_change=True)
+        neutral=True, **MACHINE)
     # fmt: on
 
     @property
@@ -160,14 +180,27 @@ class Settings:
         return self.batch_size * (self.worker if self.scale_batch else 1)
 
     @property
+    def width(self) -> int:
+        """Of the last hidden layer."""
+        return self.layer_size if isinstance(self.layer_size, int) else self.layer_size[-1]
+
+    @property
     def taped(self) -> bool:
         return self.tuned and self.device == "cpu"
 
     @property
+    def labels(self) -> list[str]:
+        """Of the add-ons in use, as reports show them."""
+        used = [(FLAGS[name].label, getattr(self, name)) for name in self.changed()]
+        return [label.format(value) for label, value in used if label]
+
+    @property
     def add_ons(self) -> list[str]:
-        switches = ["per", "ere", "munchausen", "d2rl", "distributional"]
-        names = [name.replace("distributional", "iqn") for name in switches if getattr(self, name)]
-        return names + [f"{self.n_step}step"] * (self.n_step > 1)
+        return [label.lower().replace("-", "") for label in self.labels]
+
+    def changed(self) -> list[str]:
+        """The flags that are not at their defaults."""
+        return [name for name in FLAGS if getattr(self, name) != FLAGS[name].default]
 
     def entropy_target(self, action_size: int, choices: int | None) -> float:
         if self.target_entropy is not None:
@@ -178,3 +211,6 @@ class Settings:
     def default_info(self) -> str:
         env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2])
         return "_".join([env, self.preset or "sac", *self.add_ons, f"seed{self.seed}"])
+
+
+FLAGS: dict[str, Flag] = {field.name: field.metadata["flag"] for field in fields(Settings)}

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any
@@ -71,10 +73,34 @@ def or_auto(parse_other: Parser) -> Parser:
     return parse
 
 
+def widths(text: str) -> int | list[int]:
+    """One width for all layers, or a list of them. `256,` is a single layer."""
+    words = re.split(r"\s*,\s*", text.strip(" []()"))
+    try:
+        if len(words) > 100 or any(re.match(r"0\d", word) for word in words[1:]):  # 1,024
+            raise ValueError
+        sizes = list(map(count(1, 65536), words if words[-1] else words[:-1] or words))
+    except ValueError:
+        raise ValueError(
+            "a whole number from 1 to 65536, or up to 100 of them, as in 400,300"
+        ) from None
+    return sizes if len(words) > 1 or "[" in text else sizes[0]
+
+
 def name(text: str) -> str:
-    if not text.strip() or not text.strip().isprintable():
+    """In an ASCII locale a name keeps its UTF-8 bytes, as Python does for such a file's name."""
+    raw = text.strip().encode(errors="surrogateescape")
+    if not raw or not raw.decode().isprintable():
         raise ValueError("a name")
-    return text.strip()
+    return os.fsdecode(raw) if sys.getfilesystemencoding() == "ascii" else raw.decode()
+
+
+def module(text: str) -> str:
+    """Also from the path of its file, below the working directory."""
+    words = re.split(r"[./\\]", re.sub(r"^\.[/\\]|\.py$", "", name(text)))
+    if not all(re.fullmatch(r"[\w-]+", word) for word in words):
+        raise ValueError("a module's name, or a .py file below the working directory")
+    return ".".join(words)
 
 
 def run_name(text: str) -> str:

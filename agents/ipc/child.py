@@ -3,7 +3,6 @@
 It is a fresh interpreter rather than a fork, so it inherits no threads, locks or simulators.
 """
 
-import importlib
 import json
 import os
 import signal
@@ -13,8 +12,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
+from .modules import function_at, reference_to
 from .wire import Channel
 
 BOOTSTRAP = (
@@ -24,17 +23,11 @@ BOOTSTRAP = (
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def importable_name(name: str) -> str:
-    """The name by which another process can import a module, even if it is `__main__` here."""
-    module = sys.modules[name]
-    return module.__spec__.name if module.__spec__ else Path(str(module.__file__)).stem
-
-
 class Child:
     def __init__(
         self, function: Callable[[Channel], None], threads: int = 1, pass_fds: Sequence[int] = ()
     ) -> None:
-        target = [importable_name(function.__module__), function.__name__, str(os.getpid())]
+        target = [reference_to(function), str(os.getpid())]
         self.process = subprocess.Popen(
             [
                 sys.executable,
@@ -74,7 +67,7 @@ class Child:
         self.channel.close()
 
 
-def enter(module: str, function: str, parent: str) -> None:
+def enter(function: str, parent: str) -> None:
     """The child's first code."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process of a job
         signal.signal(stop, lambda *_: None)
@@ -84,7 +77,7 @@ def enter(module: str, function: str, parent: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
-        getattr(importlib.import_module(module), function)(channel)
+        function_at(function)(channel)
     except ConnectionError:
         pass  # the parent is done
     finally:

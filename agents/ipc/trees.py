@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 
-def split_arrays(tree: Any, arrays: list[np.ndarray]) -> Any:
-    """Moves the arrays to `arrays`, and returns the rest with their positions in their place."""
-    if isinstance(tree, np.ndarray):
+def split_arrays(tree: Any, arrays: list[Any]) -> Any:
+    """Moves what is or gives an array to `arrays`, and returns the rest, with their positions."""
+    if isinstance(tree, np.generic):
+        return tree.item()
+    if hasattr(tree, "__array__"):
         arrays.append(tree)
         return {"$array": len(arrays) - 1}
     if isinstance(tree, dict):

@@ -17,7 +17,7 @@ from .trees import array_hook, split_arrays
 
 LENGTHS = struct.Struct("<II")
 LARGEST_MESSAGE = 64 * 2**20
-DTYPES = ("<f4", "<f8", "<i8")
+DTYPES = ("<f4", "<f8", "<i8", "|u1")
 
 
 class BadMessage(ConnectionError):

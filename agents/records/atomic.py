@@ -1,6 +1,7 @@
 """Replaces a file in one step, so that a kill or a full disk leaves the old one whole."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,7 +30,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _move(partial, path)
     except OSError as error:
         raise write_failure(path, error) from None
     finally:
@@ -37,6 +38,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses for as long as somebody, such as a sweep, is reading the target."""
+    for _ in range(100 if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="surrogateescape"))

@@ -1,6 +1,7 @@
-"""Policy files: ours, and the bare state dicts that the original wrote."""
+"""Policy files: ours, and the bare state dicts that ejected scripts and the original write."""
 
 import io
+import re
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -11,17 +12,13 @@ import torch
 from torch import Tensor
 
 from ..collectors.task import Task
-from ..config.files import read_config
+from ..config.files import read_config, read_json
 from ..config.flags import parse_mapping
 from ..config.formats import check_stamp, stamp
-from ..config.settings import Settings
+from ..config.settings import FLAGS, Settings
 from ..errors import UserError
 from .atomic import replacing
 from .run_config import stored_flags
-
-# The flags that decide how a policy is rebuilt and evaluated.
-NETWORK_FLAGS = ("layer_size", "d2rl", "normalize")
-POLICY_FLAGS = ("env", "env_kwargs", "seed", "eval_runs", "eval_max_steps", *NETWORK_FLAGS)
 
 
 @dataclass
@@ -29,8 +26,9 @@ class SavedPolicy:
     path: Path
     weights: dict[str, Tensor]
     flags: dict[str, Any]
-    task: Task | None  # the original's files do not describe theirs
+    task: Task | None  # bare weights do not describe theirs
     eval_return: float | None = None
+    is_original: bool = False
 
 
 def save_policy(
@@ -81,11 +79,37 @@ def _load(path: Path) -> Any:
 def _interpret(path: Path, data: Any) -> SavedPolicy:
     if isinstance(data, dict) and "log_std_linear.weight" in data:
         return _from_original(path, data)
+    if isinstance(data, dict) and "format" not in data and (flags := _flags_of_ejected(path, data)):
+        return SavedPolicy(path, data, flags, None)
     check_stamp(data, "policy", path)
     task = Task.from_json(data["task"])
-    # Only these flags, so that a later version's new training flags do not matter.
-    flags = parse_mapping({key: data["flags"][key] for key in POLICY_FLAGS if key in data["flags"]})
+    flags = _policy_flags(data["flags"])
     return SavedPolicy(path, data["weights"], flags, task, data.get("eval_return"))
+
+
+def _policy_flags(stored: dict[str, Any]) -> dict[str, Any]:
+    """A user's own builders may read any flag of the algorithm. Ours say which they need."""
+    own = stored.get("parts") or stored.get("patched")
+    needed = [
+        name
+        for name, flag in FLAGS.items()
+        if flag.policy or (own and not flag.neutral and not flag.may_change)
+    ]
+    return parse_mapping({name: stored[name] for name in needed if name in stored})
+
+
+def _flags_of_ejected(path: Path, weights: dict[str, Tensor]) -> dict[str, Any]:
+    """From the .json that the script wrote beside them, and from the shapes."""
+    beside = path.with_suffix(".json")
+    flags = _policy_flags(read_json(beside)) if beside.is_file() else {}
+    layers = [weights[k].shape for k in weights if re.search(r"trunk\.layers\.\d+\.weight", k)]
+    if flags.get("parts") or not layers:
+        return flags
+    return flags | {
+        "layer_size": [outputs for _, outputs in layers],
+        "d2rl": len(layers) > 1 and layers[1][0] > layers[0][1],
+        "normalize": any("normalizer." in key for key in weights),
+    }
 
 
 def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
@@ -96,7 +120,7 @@ def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
         weights[f"{ours}.weight"] = torch.cat([old[f"{name}.weight"] for name in theirs]).T
         weights[f"{ours}.bias"] = torch.cat([old[f"{name}.bias"] for name in theirs])[None]
     flags: dict[str, Any] = {"layer_size": len(old["fc1.bias"]), "d2rl": len(layers) > 2}
-    return SavedPolicy(path, weights, flags, None)
+    return SavedPolicy(path, weights, flags, None, is_original=True)
 
 
 def original_env(path: Path) -> str:

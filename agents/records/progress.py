@@ -10,8 +10,11 @@ BAR = "{percentage:3.0f}%|{bar}| {n}/{total} [{rate_noinv_fmt}, {remaining} left
 
 
 def say(message: str) -> None:
-    """Prints a line without tearing the bar."""
-    tqdm.write(message)
+    """Prints a line without tearing the bar, in characters that the terminal has."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = message.encode(errors="surrogateescape").decode(errors="replace")
+    text = text if "±".encode(encoding, "ignore") else text.replace("±", "+/-")
+    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
 
 

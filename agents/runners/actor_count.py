@@ -8,7 +8,7 @@ from ..collectors.group import Group
 from ..config.settings import Settings
 from ..errors import UserError
 from ..records.progress import say
-from .builders import Parts, load_parts
+from .builders import Builders, builders_at, references
 from .machine import pick_threads
 
 ACTOR_BYTES = 500e6  # a process with torch loaded, with room to spare
@@ -23,7 +23,7 @@ class Timings(NamedTuple):
     update: float
 
 
-def measure(parts: Parts, settings: Settings, probe: Group) -> Timings:
+def measure(parts: Builders, settings: Settings, probe: Group) -> Timings:
     """On parts of its own, which are then thrown away. `probe` is a group of one env."""
     settings = replace(settings, batch_size=settings.batch, worker=1, replay_memory=1000, n_step=1)
     loop = parts.build_sync_loop(settings, [probe], parts.build_learner(settings, probe.task, 0), 0)
@@ -66,12 +66,12 @@ def choose(settings: Settings, timings: Timings, cpus: float, memory: float) -> 
     return actors, "\n".join(lines)
 
 
-def settle_actors(ray: Any, settings: Settings, probe: Group, parts: str) -> Settings:
+def settle_actors(ray: Any, settings: Settings, probe: Group, parts: Builders | str) -> Settings:
     """The settings with a number of actors that Ray's free CPUs can hold."""
     resources = ray.available_resources()
     cpus = resources.get("CPU", 0)
     if settings.actors == "auto":
-        timings = measure(load_parts(parts), settings, probe)
+        timings = measure(builders_at(references(parts)), settings, probe)
         actors, why = choose(settings, timings, cpus, resources["memory"])
         say(why)
         settings = replace(settings, actors=actors)

@@ -13,8 +13,9 @@ from typing import Any
 from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
 from ..records.progress import say
-from ..state import to_arrays
+from ..state import as_arrays
 from .apex_actor import Actor, Chunk, exploration_rate
+from .builders import Builders, references
 from .process_returns import ProcessReturns
 from .stretch import Stretch
 from .trainer import Trainer
@@ -38,9 +39,12 @@ class ActorSlot:
 
 
 class ApexLoop:
-    def __init__(self, ray: Any, settings: Settings, trainer: Trainer, parts: str) -> None:
-        """`parts` names the module that builds them. Close this, to end the actors."""
-        self.ray, self.settings, self.trainer, self.parts = ray, settings, trainer, parts
+    def __init__(
+        self, ray: Any, settings: Settings, trainer: Trainer, parts: Builders | str
+    ) -> None:
+        """Close this, to end the actors."""
+        self.ray, self.settings, self.trainer = ray, settings, trainer
+        self.builders = references(parts)
         self.count = int(settings.actors)
         self.kind = f"in each of {self.count} Ray actors"
         self.slots = [ActorSlot(index) for index in range(self.count)]
@@ -105,7 +109,7 @@ class ApexLoop:
         if slot.handle is None:
             remote = self.ray.remote(num_cpus=settings.actor_cpus, scheduling_strategy="SPREAD")
             slot.handle = remote(Actor).remote(
-                self.parts, replace(settings, device="cpu"), self.serial
+                self.builders, replace(settings, device="cpu"), self.serial
             )
             self.serial += 1
         while len(slot.asked) < CHUNKS_AHEAD:
@@ -121,7 +125,7 @@ class ApexLoop:
 
     def latest_weights(self) -> Any:
         if self.weights[0] != self.updates:
-            arrays = to_arrays(self.trainer.learner.actor.state_dict())
+            arrays = as_arrays(self.trainer.learner.whole_actor.state_dict())
             self.weights = (self.updates, self.ray.put((self.updates, arrays)))
         return self.weights[1]
 

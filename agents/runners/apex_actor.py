@@ -6,8 +6,9 @@ import numpy as np
 
 from ..collectors.group import LocalGroup
 from ..config.settings import Settings
-from ..state import load_arrays
-from .builders import load_parts
+from ..state import load_state
+from .builders import builders_at
+from .envs import recipe_of
 from .machine import using_threads
 
 
@@ -24,16 +25,16 @@ def exploration_rate(index: int, actors: int) -> float:
 
 
 class Actor:
-    def __init__(self, parts: str, settings: Settings, serial: int) -> None:
+    def __init__(self, builders: list[str], settings: Settings, serial: int) -> None:
         """`serial` is new for every actor ever started, so that none repeats an episode."""
-        self.parts, self.settings, self.serial = parts, settings, serial
+        self.builders, self.settings, self.serial = builders, settings, serial
         self.version = -1
 
     def start(self) -> None:
         """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
-        parts, settings = load_parts(self.parts), self.settings
-        group = LocalGroup(settings.env, settings.env_kwargs, settings.worker)
-        self.network = parts.build_actor(settings, group.task)
+        parts, settings = builders_at(self.builders), self.settings
+        group = LocalGroup(recipe_of(settings), settings.worker)
+        self.network = parts.build_learner(settings, group.task, self.serial).whole_actor
         self.rollout = parts.build_rollout(settings, [group], self.network, self.serial)
 
     def collect(self, steps: int, random_share: float, weights: tuple[int, Any] | None) -> Chunk:
@@ -42,7 +43,7 @@ class Actor:
                 self.start()
             if weights is not None:
                 self.version, arrays = weights
-                load_arrays(self.network.state_dict(keep_vars=True), arrays)
+                load_state({"": self.network}, arrays)
             rollout, rows, counts = self.rollout, [], []
             for _ in range(steps):
                 rollout.collector.send(rollout.choose(random_share))
@@ -50,5 +51,5 @@ class Actor:
                 rows += new
                 counts.append(len(new))
         returns, rollout.collector.finished = rollout.collector.finished, []
-        columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
+        columns = [np.array(column) for column in zip(*rows, strict=True)]
         return Chunk(columns, counts, returns, self.version)

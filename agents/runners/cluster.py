@@ -16,12 +16,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, import_extra
+from ..ipc.modules import import_own_module
 from .limits import usable_cores
 
 PROJECT = Path(__file__).resolve().parents[2]
 NOT_SENT = shutil.ignore_patterns("__pycache__", ".*")
 OPTIONS = {"logging_level": logging.ERROR, "log_to_driver": False}
 OWN_TOKEN = secrets.token_hex(32)  # one per process, since Ray remembers the first that it sees
+HOMES = ("HOME", "USERPROFILE")  # the second is Windows'
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
@@ -30,8 +32,13 @@ QUIET = {
 
 
 @contextmanager
-def connected(address: str | None, parts: str) -> Iterator[Any]:
-    """Gives the `ray` module. A connection that the caller has made already is used and kept."""
+def connected(address: str | None, parts: str | None = None) -> Iterator[Any]:
+    """Gives the `ray` module. A connection that the caller has made already is used and kept.
+
+    `parts` names a module that a cluster needs, and that may not have been imported yet.
+    """
+    if parts:
+        import_own_module(parts, "the parts module")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sackit-ray-")))
         # Without this, Ray looks for the machine's outside address and listens there.
@@ -41,7 +48,7 @@ def connected(address: str | None, parts: str) -> Iterator[Any]:
             if not ray.is_initialized():
                 stack.callback(ray.shutdown)
                 if address:
-                    join(ray, address, pack_code(scratch, parts))
+                    join(ray, address, pack_code(scratch, __name__.split(".")[:-3]))
                 else:
                     stack.enter_context(dying_with_us(start_locally(ray, scratch)))
         yield ray
@@ -97,9 +104,9 @@ def start_locally(ray: Any, scratch: Path) -> set[int]:
     # off, unless this file is in its home. So it gets a home of its own; actors get ours back.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
-    environment = {"HOME": str(Path.home()), "PYTHONPATH": path}
+    environment = dict.fromkeys(HOMES, str(Path.home())) | {"PYTHONPATH": path}
     constants = ray._private.ray_constants  # they were read on import, which may have been earlier
-    variables = token() | {"HOME": str(scratch), "PYTHONPATH": path}
+    variables = token() | dict.fromkeys(HOMES, str(scratch)) | {"PYTHONPATH": path}
     with variables_set(variables), ExitStack() as stack:
         stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
         constants.ENABLE_RAY_CLUSTER = False
@@ -129,16 +136,18 @@ def join(ray: Any, address: str, code: Path) -> None:
         raise UserError(f"Cannot join a Ray cluster at {address} ({error}). {remedy}") from None
 
 
-def pack_code(scratch: Path, parts: str) -> Path:
+def pack_code(scratch: Path, package: list[str]) -> Path:
     """A folder with this project, and with what has been imported from the working directory.
 
-    That covers a user's env. A package goes whole, with its data files; a lone module goes alone.
+    That covers a user's env and parts. A package goes whole, with its data files; a lone module
+    goes alone. `package` is the one that this project lies in, if it is installed.
     """
     code = scratch / "code"
-    project = code.joinpath(*parts.split(".")[:-1])
+    project = code.joinpath(*package)
     for folder in ("agents", "buffers", "networks", "scripts"):
         shutil.copytree(PROJECT / folder, project / folder, ignore=NOT_SENT)
-    shutil.copy(PROJECT / "run.py", project)
+    for file in PROJECT.glob("*.py"):
+        shutil.copy(file, project)
     if project != code:
         (project / "__init__.py").touch()  # so that it wins over a sackit installed on a node
     for name in {name.partition(".")[0] for name in sys.modules}:

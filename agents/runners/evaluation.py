@@ -39,7 +39,7 @@ class Evaluator:
                 if np.isnan(actions).any():
                     raise Diverged("an action became non-finite")
                 group.send(actions)
-                [(observation, reward, terminated, truncated, _)] = group.receive()
+                [(observation, reward, terminated, truncated, *_)] = group.receive()
                 total += reward
                 if terminated or truncated:
                     break

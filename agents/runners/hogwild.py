@@ -19,6 +19,7 @@ from ..ipc.child import Child
 from ..ipc.wire import raise_if_error
 from ..records.progress import say
 from ..sac import SAC
+from .builders import Builders, references
 from .hogwild_worker import work
 from .process_returns import ProcessReturns
 from .shared import Shared, new_shared_file
@@ -56,14 +57,18 @@ class Worker:
 
 
 class HogwildLoop:
-    def __init__(self, settings: Settings, learner: SAC, parts: str) -> None:
-        """`parts` names the module that builds them. Close this, to end the workers."""
+    def __init__(self, settings: Settings, learner: SAC, parts: Builders | str) -> None:
+        """Close this, to end the workers."""
         if os.name != "posix":
             raise UserError("--hogwild needs Linux or macOS. On Windows, use WSL.")
         self.kind = f"in each of {settings.hogwild} Hogwild workers"
         self.descriptor = new_shared_file()
         self.shared = Shared(self.descriptor, learner, settings.hogwild)
-        self.setup = {"flags": asdict(settings), "parts": parts, "descriptor": self.descriptor}
+        self.setup = {
+            "flags": asdict(settings),
+            "builders": references(parts),
+            "descriptor": self.descriptor,
+        }
         self.inbox: SimpleQueue[tuple[Worker, Any]] = SimpleQueue()
         self.workers = [self.start_worker(index) for index in range(settings.hogwild)]
         self.deaths = [0] * settings.hogwild

@@ -14,7 +14,9 @@ from ..config.settings import Settings
 from ..errors import RunError, UserError
 from ..ipc.wire import Channel, error_message
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
-from .builders import load_parts
+from .builders import builders_at
+from .envs import recipe_of
+from .randomness import seeded_globally
 from .schedule import Schedule
 from .shared import Shared
 from .sync import SyncLoop
@@ -34,9 +36,12 @@ def own_share(settings: Settings) -> Settings:
 def work(channel: Channel) -> None:
     setup = channel.receive()
     settings, index = own_share(Settings(**setup["flags"])), setup["index"]
-    parts = load_parts(setup["parts"])
+    parts = builders_at(setup["builders"])
     try:
-        with closing(LocalGroup(settings.env, settings.env_kwargs, settings.worker)) as group:
+        with (
+            closing(LocalGroup(recipe_of(settings), settings.worker)) as group,
+            seeded_globally(settings.seed, index),
+        ):
             learner = parts.build_learner(settings, group.task, index)
             shared = Shared(setup["descriptor"], learner, settings.hogwild)
             loop = parts.build_sync_loop(settings, [group], learner, index)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -18,9 +19,10 @@ SECONDS_PER_WORK = 5e-10  # of a whole update on one thread, per such multiply-a
 
 def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:
     row = 4 * (2 * observation_size + action_size + 2) + 9 * settings.per
-    layers, width = (4 if settings.d2rl else 2), settings.layer_size
+    layers = hidden_layers(settings)
     # Rough and on the low side: weights with gradients and moments, and kept activations.
-    update = 4 * layers * (7 * width**2 + 5 * settings.batch * width)
+    update = 4 * sum(7 * width**2 + 5 * settings.batch * width for width in layers)
+    update = update * settings.critics // 2
     update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
     needs = {
         f"A replay of {settings.replay_memory} rows": (settings.replay_memory * row, "-repm"),
@@ -32,6 +34,10 @@ def check_machine(settings: Settings, observation_size: int, action_size: int) -
                 f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
                 f"{usable_memory() / 1e9:,.1f} GB of memory. Lower {flags}."
             )
+    check_device(settings)
+
+
+def check_device(settings: Settings) -> None:
     try:
         torch.zeros(1, device=settings.device)
     except Exception as error:
@@ -40,19 +46,26 @@ def check_machine(settings: Settings, observation_size: int, action_size: int) -
         raise UserError(message) from None
 
 
+def hidden_layers(settings: Settings) -> list[int]:
+    size = settings.layer_size
+    return [size] * (4 if settings.d2rl else 2) if isinstance(size, int) else size
+
+
 def pick_threads(settings: Settings) -> int:
     if settings.hogwild:
         return 1
     if isinstance(settings.threads, int):
         return settings.threads
-    useful = 1 + settings.batch * settings.layer_size**2 // WORK_PER_THREAD
+    useful = 1 + settings.batch * max(hidden_layers(settings)) ** 2 // WORK_PER_THREAD
     threads = min(useful, usable_cores(), 16)
     return max(1, threads - threads % 2)  # the twin critics split evenly
 
 
 def learner_load(settings: Settings) -> Load:
     threads = pick_threads(settings)
-    work = settings.updates * settings.batch * settings.layer_size**2 * (3 if settings.d2rl else 1)
+    work = (
+        settings.updates * settings.batch * sum(a * b for a, b in pairwise(hidden_layers(settings)))
+    )
     if settings.device != "cpu":
         return Load(usable_cores(), 1, 0.0)
     return Load(usable_cores(), threads, work * SECONDS_PER_WORK / threads)

@@ -1,6 +1,7 @@
 """--saved_model: checks that a stored policy fits its env, and evaluates, films or exports it."""
 
 import statistics
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -12,40 +13,85 @@ from ..collectors.group import Group, LocalGroup
 from ..collectors.task import Task
 from ..config.flags import shown
 from ..config.request import announce_import
-from ..config.settings import Settings
+from ..config.settings import FLAGS, Settings
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
 from ..records.atomic import refuse_to_overwrite
-from ..records.policy_file import NETWORK_FLAGS, SavedPolicy, original_env
+from ..records.policy_file import SavedPolicy, original_env
 from ..records.progress import say
 from .envs import open_evaluation_env
 from .evaluation import Evaluator
-from .export import export_onnx
+from .export import export_onnx, interface
+from .machine import check_device, hidden_layers, using_threads
+from .randomness import seeded_globally
 from .video import filming
 
 
-def open_playback(
-    stack: ExitStack, saved: SavedPolicy, given: dict[str, Any]
-) -> tuple[Group, Settings]:
-    """The env and the settings: those stored with the policy, unless flags were `given`."""
-    for name in NETWORK_FLAGS:
-        trained = getattr(Settings(**saved.flags), name)
-        if given.get(name, trained) != trained:
+def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:
+    """Those stored with the policy, unless flags were `given`."""
+    trained = Settings(**saved.flags)
+    for name in (name for name in given if FLAGS[name].policy == "network" and name != "patched"):
+        if not same_network(trained, replace(trained, **{name: given[name]})):
             raise UserError(
-                f"{saved.path} was trained with --{name} {shown(trained)}, not "
+                f"{saved.path} was trained with --{name} {shown(getattr(trained, name))}, not "
                 f"{shown(given[name])}. Leave the flag out: the file knows its network."
             )
-    settings = Settings(**saved.flags | given)
-    if "env" not in given:
-        if saved.task is None:
-            settings = replace(settings, env=original_env(saved.path))
-        announce_import(settings, given)
-    elif "env_kwargs" not in given and given["env"] != saved.flags.get("env"):
+    settings = replace(Settings(**saved.flags | given), patched=trained.patched)
+    if "env" not in given and "env" not in saved.flags:
+        settings = replace(settings, env=original_env(saved.path))
+    elif "env_kwargs" not in given and settings.env != saved.flags.get("env"):
         settings = replace(settings, env_kwargs={})  # they were meant for another env
     if settings.video and "eval_runs" not in given:
         settings = replace(settings, eval_runs=1)
     for name in filter(None, (settings.video, settings.export)):
         refuse_to_overwrite(Path(name).expanduser())
+    check_device(settings)
+    return settings
+
+
+def same_network(first: Settings, second: Settings) -> bool:
+    """`-layer_size 8` and `-layer_size 8,8` are."""
+    return hidden_layers(first) == hidden_layers(second) and first == replace(
+        second, layer_size=first.layer_size
+    )
+
+
+def open_playback(
+    stack: ExitStack, saved: SavedPolicy, given: dict[str, Any]
+) -> tuple[Group, Settings]:
+    settings = playback_settings(saved, given)
+    announce_import(settings, given)
     return open_evaluation_env(stack, settings, "rgb_array" if settings.video else None)
+
+
+def play_back(
+    saved: SavedPolicy,
+    given: dict[str, Any],
+    build_actor: Callable[[Settings, Task], nn.Module],
+    build_evaluator: Callable[[Settings, Group, nn.Module], Evaluator],
+) -> None:
+    """All of --saved_model. An export needs only the task that is stored with the policy."""
+    settings = playback_settings(saved, given)
+    with ExitStack() as stack, using_threads(1), seeded_globally(settings.seed):
+        try:
+            group, settings = open_playback(stack, saved, given)
+        except UserError as no_env:
+            if not settings.export or settings.video or saved.task is None or "env" in given:
+                raise
+            actor = build_actor(settings, saved.task)
+            load_weights(actor, saved, saved.task)
+            export(actor, saved.task, settings.export)
+            say(f"The policy was not evaluated. {no_env}")
+            return
+        actor = build_actor(settings, group.task)
+        load_weights(actor, saved, group.task)
+        play(settings, build_evaluator(settings, group, actor), actor)
+
+
+def export(actor: nn.Module, task: Task, name: str) -> None:
+    export_onnx(actor, task, Path(name).expanduser())
+    say(f"Wrote {name}")
+    for key, meaning in interface(task).items():
+        say(f"  {key}: {meaning}")
 
 
 def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
@@ -56,13 +102,23 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
         f"{saved.path} does not fit {task.name} ({task.sizes()}): it was trained on {trained_on}. "
         "Give the env that it was trained on."
     )
-    if saved.task.sizes() != task.sizes() if saved.task else task.choices:
+    if saved.task.sizes() != task.sizes() if saved.task else saved.is_original and task.choices:
         raise mismatch
     try:
         actor.load_state_dict(saved.weights)
     except RuntimeError:
-        damage = UserError(f"{saved.path} is damaged: its weights do not fit the network it names.")
-        raise (damage if saved.task else mismatch) from None
+        problem = f"{saved.path} is damaged: its weights do not fit the network it names."
+        if module := saved.flags.get("parts"):
+            problem = (
+                f"The weights in {saved.path} do not fit the actor that {module} builds now. "
+                "Restore that module as it was, or name a copy of it with --parts."
+            )
+        elif names := saved.flags.get("patched"):
+            problem = (
+                f"{saved.path} was trained with {names} replaced in run. Replace them in the same "
+                "way before loading it, or put them in a file and name that with --parts."
+            )
+        raise (UserError(problem) if saved.task else mismatch) from None
 
 
 def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> None:
@@ -73,8 +129,7 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> None:
             assert isinstance(group, LocalGroup)
             film = stack.enter_context(filming(group.envs[0], Path(settings.video).expanduser()))
         if settings.export:
-            export_onnx(actor, group.task, Path(settings.export).expanduser())
-            say(f"Wrote {settings.export}")
+            export(actor, group.task, settings.export)
         try:
             returns = evaluator(film or bool)
         except (EnvError, Diverged, ContactLost) as error:

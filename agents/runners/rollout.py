@@ -8,6 +8,7 @@ import torch
 
 from ..collectors.vector import Collector
 from ..held_noise import HeldNoise
+from .randomness import restore
 
 
 class Window(Protocol):
@@ -54,7 +55,7 @@ class Rollout:
 
     def receive(self) -> list[Any]:
         steps = zip(self.windows, self.collector.receive(), strict=True)
-        return [row for window, transition in steps for row in window.push(*transition)]
+        return [row for window, transition in steps for row in window.push(*transition[:6])]
 
     def state(self) -> dict[str, Any]:
         return {
@@ -67,7 +68,7 @@ class Rollout:
 
     def load_state(self, state: dict[str, Any]) -> list[Any] | None:
         """None if the envs came back exactly, or else the last rows of the abandoned episodes."""
-        self.generator.set_state(torch.tensor(state["generator"]))
+        restore(self.generator, state["generator"])
         self.rng.bit_generator.state = state["rng"]
         if self.held is not None:
             self.held.seed, self.held.left = state["held"]

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from ..sac import SAC
-from ..state import learner_tensors
 
 ALIGNMENT = 64  # a cache line
 
@@ -27,7 +26,8 @@ def new_shared_file() -> int:
 class Shared:
     def __init__(self, descriptor: int, learner: SAC, workers: int) -> None:
         """Moves `learner` into the file. The first process to do so gives it its values."""
-        tensors = list({id(t): t for t in learner_tensors(learner).values()}.values())
+        state = learner.state_dict().values()
+        tensors = list({id(t): t for t in state if torch.is_tensor(t) and t.numel()}.values())
         sizes = [8 * (1 + 2 * workers)] + [tensor.nbytes for tensor in tensors]
         starts = np.cumsum([0] + [size + -size % ALIGNMENT for size in sizes]).tolist()
         first = os.fstat(descriptor).st_size == 0

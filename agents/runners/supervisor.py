@@ -8,6 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
+
+from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
@@ -18,7 +21,7 @@ from ..records.progress import Progress, say
 from ..records.run_config import stored_flags
 from ..records.status import RunStatus
 from ..sac import SAC
-from ..state import learner_tensors, load_arrays, to_arrays
+from ..state import as_arrays
 from .evaluation import Evaluator
 from .schedule import Schedule
 from .stop import Stop
@@ -65,7 +68,7 @@ class Supervisor:
                 raise UserError(f"{path} is missing. Restore it, or start anew: --config {folder}")
             return
         with reading_checkpoint(path) as state:
-            refuse_changes(Settings(**state["flags"]), settings)
+            refuse_changes(Settings(**parse_mapping(state["flags"])), settings)
             self.status, self.schedule = RunStatus(**state["ledger"]), Schedule(**state["schedule"])
             if settings.frames < min(self.status.saved, self.schedule.total):
                 raise UserError(
@@ -73,7 +76,7 @@ class Supervisor:
                     "Give a larger -frames."
                 )
             self.schedule.retarget(self.status.saved, settings.frames)
-            load_arrays(learner_tensors(self.learner), state["learner"])
+            self.learner.load_state_dict(state["learner"])
             self.loop.load_state(state["loop"], folder)
             self.log_state = state["logs"]
         if (folder / "best.pt").exists():  # it may be newer than the checkpoint
@@ -159,7 +162,8 @@ class Supervisor:
 
     def evaluate(self) -> None:
         frames, updates = self.loop.frames, self.loop.updates
-        returns = self.evaluator(lambda: self.stop.signal)
+        with torch.random.fork_rng(devices=[]):  # how often it evaluates must change no weight
+            returns = self.evaluator(lambda: self.stop.signal)
         if returns is None:
             return  # still due when the run resumes
         mean, std = statistics.fmean(returns), statistics.pstdev(returns)
@@ -176,18 +180,18 @@ class Supervisor:
             self.save_policy("best.pt", eval_return=mean)
 
     def save_policy(self, name: str, **facts: float) -> None:
-        actor, frame = self.learner.actor, self.loop.frames
+        actor, frame = self.learner.whole_actor, self.loop.frames
         save_policy(self.folder / name, actor, self.settings, self.task, frame=frame, **facts)
 
     def state(self, folder: Path) -> dict[str, Any]:
         loop_state = self.loop.state(folder)  # first, so that the weights hold still
-        tensors = learner_tensors(self.learner)
-        if any(tensor.isnan().any() for tensor in tensors.values()):
+        learner = self.learner.state_dict()
+        if any(value.isnan().any() for value in learner.values() if torch.is_tensor(value)):
             raise Diverged("a weight became non-finite")
         return {
             "flags": stored_flags(self.settings),
             "schedule": asdict(self.schedule),
-            "learner": to_arrays(tensors),
+            "learner": as_arrays(learner),
             "loop": loop_state,
         }
 

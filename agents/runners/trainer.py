@@ -1,14 +1,17 @@
 """The learning half of training: replay -> learner -> priorities, at a set rate per env step."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch.optim.lr_scheduler import LRScheduler
 
-from ..errors import Diverged
-from ..sac import SAC
+from ..errors import Diverged, UserError
+from ..sac import SAC, Update
+from .randomness import restore
 
 TAGS = {
     "critic_loss": "loss/critic",
@@ -24,7 +27,7 @@ class Replay(Protocol):
 
     def add(self, *transition: Any) -> None: ...
 
-    def sample(self, batch_size: int, progress: float) -> Any:
+    def sample(self, batch_size: int, progress: float) -> tuple[np.ndarray, ...]:
         """The fields of a `Batch`, then the rows' indices."""
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None: ...
@@ -38,17 +41,23 @@ class Trainer:
     def __init__(
         self,
         learner: SAC,
-        cycle: Sequence[Callable[..., Any]],
+        cycle: Sequence[Callable[..., Update]],
         replay: Replay,
         batch_size: int,
         rate: float,
+        decay: Callable[[float], None] | None = None,
+        schedulers: Sequence[LRScheduler] = (),
     ) -> None:
         """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
 
-        `rate` is the updates per step of all envs.
+        `rate` is the updates per step of all envs. `decay` sets the learning rates from the
+        fraction of the run that is done, and `schedulers` step after each update.
         """
         self.learner, self.cycle, self.replay = learner, list(cycle), replay
         self.batch_size, self.rate = batch_size, rate
+        if decay and schedulers:
+            raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
+        self.decay, self.schedulers = decay, schedulers
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, float] = {}
@@ -61,6 +70,8 @@ class Trainer:
         return int(self.steps * self.rate + 1e-9) - self.updates
 
     def learn(self, progress: float) -> None:
+        if self.decay is not None:
+            self.decay(progress)
         *batch, indices = self.replay.sample(self.batch_size, progress)
         update = self.cycle[self.updates % len(self.cycle)](*batch)
         for name, tag in TAGS.items():
@@ -68,8 +79,10 @@ class Trainer:
                 self.latest[tag] = float(value)
         if not math.isfinite(sum(self.latest.values())):
             raise Diverged("a loss became non-finite")
-        self.replay.update_priorities(indices, update.td_errors)
+        self.replay.update_priorities(indices, np.asarray(update.td_errors))
         self.updates += 1
+        for scheduler in self.schedulers:
+            scheduler.step()
 
     def scalars(self) -> dict[str, float]:
         return dict(self.latest)
@@ -79,6 +92,7 @@ class Trainer:
         return {
             "replay": self.replay.state(),
             "generator": self.learner.generator.get_state().numpy(),
+            "global generator": torch.get_rng_state().numpy(),
             "steps": self.steps,
             "updates": self.updates,
             "latest": self.latest,
@@ -87,6 +101,13 @@ class Trainer:
     def load_state(self, state: dict[str, Any]) -> None:
         assert self.learner.generator is not None
         self.replay.load_state(state["replay"])
-        self.learner.generator.set_state(torch.tensor(state["generator"]))
+        restore(self.learner.generator, state["generator"])
+        if "global generator" in state:
+            restore(torch.default_generator, state["global generator"])
         self.steps, self.updates = state["steps"], state["updates"]
         self.latest = state.get("latest", {})
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+            for _ in range(self.updates if self.schedulers else 0):  # they may hold any object
+                for scheduler in self.schedulers:
+                    scheduler.step()

@@ -1,11 +1,14 @@
 """Adam as one call of torch's fused kernel, with no Python logic for a tape to miss.
 
-It has the default betas and epsilon of `torch.optim.Adam`, and the same `state`.
+It is a `torch.optim.Optimizer` with the defaults and the `state` of `torch.optim.Adam`. The
+learning rate reaches the kernel in a tensor, so a scheduler can move it under a tape.
 Needs no sibling file.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,34 +17,79 @@ from torch import Tensor
 DENORMAL_GUARD = 1e-13
 
 
-class FusedAdam:
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
-        self.lr, self.weight_decay = lr, weight_decay or DENORMAL_GUARD
-        self.steps = torch.zeros(())
-        self.state = {
-            parameter: {
-                "step": self.steps,
+class Group(dict[str, Any]):
+    """A group of parameters, whose `rate` follows its "lr"."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__(options)
+        self.cell = np.array(float(options["lr"]))
+        self.rate = torch.from_numpy(self.cell)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        if key == "lr":
+            self.cell[()] = value
+
+    def update(self, *args: Any, **options: Any) -> None:
+        for key, value in dict(*args, **options).items():
+            self[key] = value
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return Group, (dict(self),)
+
+
+class FusedAdam(torch.optim.Optimizer):
+    def __init__(self, parameters: Iterable[Any], lr: float, weight_decay: float = 0.0) -> None:
+        defaults = {"lr": lr, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": weight_decay}
+        super().__init__(parameters, defaults)
+        self._opt_called = True  # which a scheduler would otherwise set inside a recording
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Torch's own, like its `zero_grad`, imports its compiler, which takes seconds."""
+        given = param_group["params"]
+        parameters = [given] if isinstance(given, Tensor) else list(given)
+        self.param_groups.append(Group(self.defaults | param_group | {"params": parameters}))
+        for parameter in parameters:
+            self.state[parameter] = {
+                "step": torch.zeros(()),
                 "exp_avg": torch.zeros_like(parameter),
                 "exp_avg_sq": torch.zeros_like(parameter),
             }
-            for parameter in parameters
-        }
 
-    def zero_grad(self) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"param_groups": list(map(Group, state["param_groups"]))})
+
+    def _patch_step_function(self) -> None:
+        """Leaves out the profiler's wrapper around `step`."""
+
+    @property
+    def lr(self) -> float:
+        return self.param_groups[0]["lr"]
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = rate
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self.state:
             parameter.grad = None
 
     @torch.no_grad()
-    def step(self) -> None:
-        rows = [
-            (parameter, parameter.grad, state["exp_avg"], state["exp_avg_sq"], self.steps)
-            for parameter, state in self.state.items()
-            if parameter.grad is not None
-        ]
-        parameters, gradients, means, squares, steps = zip(*rows, strict=True)
-        self.steps += 1
-        torch._fused_adam_(
-            parameters, gradients, means, squares, (), steps,
-            lr=self.lr, beta1=0.9, beta2=0.999, weight_decay=self.weight_decay, eps=1e-8,
-            amsgrad=False, maximize=False,
-        )  # fmt: skip
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            parameters = [p for p in group["params"] if p.grad is not None]
+            if not parameters:
+                continue
+            steps, means, squares = (
+                [self.state[parameter][key] for parameter in parameters]
+                for key in ("step", "exp_avg", "exp_avg_sq")
+            )
+            torch._foreach_add_(steps, 1)
+            torch._fused_adam_(
+                parameters, [parameter.grad for parameter in parameters], means, squares, (), steps,
+                lr=group.rate, beta1=group["betas"][0], beta2=group["betas"][1], eps=group["eps"],  # type: ignore[attr-defined]
+                weight_decay=group["weight_decay"] or DENORMAL_GUARD, amsgrad=False, maximize=False,
+            )  # fmt: skip
+            # The kernel does not tell autograd, which must refuse to use the old weights.
+            torch.autograd.graph.increment_version(parameters)

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+UNDECLARED = {torch.ops.aten.native_batch_norm.default}  # changes its statistics without saying so
+
 
 class NotRecordable(Exception):
     """The call does something that repeating its tensor operations would not repeat."""
@@ -120,6 +122,13 @@ class _Recorder(TorchDispatchMode):
         slot_args, slot_kwargs = replace([args, kwargs], Tensor, self.slot)
         slot_args, slot_kwargs = replace([slot_args, slot_kwargs], torch.Generator, self.generator)
         operation = Operation(op, slot_args, slot_kwargs, [], [])
+        if op in UNDECLARED and args[5]:  # while training
+            operation.changes += slots_in(slot_args[3:5])
+            args = [*args[:3], *replace(args[3:5], Tensor, torch.clone), *args[5:]]
+            result = op(*args)
+            operation.results = replace(result, Tensor, lambda tensor: self.slot(tensor, True))
+            self.recording.operations.append(operation)
+            return result
         declared = op._schema.arguments
         given = dict(zip((argument.name for argument in declared), slot_args, strict=False))
         for argument in declared:
@@ -141,6 +150,7 @@ class _Recorder(TorchDispatchMode):
 
 def record(call: Callable[[], Any]) -> Recording:
     recorder = _Recorder()
+    recorder.generator(torch.default_generator)
     try:
         with recorder:
             outputs = call()

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .adam import Group
 from .program import Program
 from .recording import NotRecordable, Recording, record, replace
 from .threads import Governor, use_threads
@@ -110,6 +111,8 @@ def _numbers(value: object, seen: set[int]) -> Iterator[tuple[dict[Any, Any], An
             yield from _numbers(item, seen)
     attributes = value if isinstance(value, dict) else getattr(value, "__dict__", {})
     for name, item in attributes.items():
+        if isinstance(value, Group) and name == "lr":
+            continue  # it reaches the operations in a tensor
         if isinstance(item, int | float):
             yield attributes, name, item
         else:

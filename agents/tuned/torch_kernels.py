@@ -49,7 +49,7 @@ def product_calls(out: Tensor, bias: Tensor | None, left: Tensor, right: Tensor)
 
 def general_call(op: Any, args: list[Any], kwargs: dict[str, Any], results: list[Any]) -> Call:
     """Any operation. It has no `results` if it works in place."""
-    if op is torch.ops.aten._fused_adam_.default:  # this binding converts long lists faster
+    if op.overloadpacket is torch.ops.aten._fused_adam_:  # this binding converts long lists faster
         return partial(torch._fused_adam_, *args, **kwargs)
     if not results:
         return partial(op._op, *args, **kwargs)

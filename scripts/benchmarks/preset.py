@@ -12,6 +12,7 @@ import numpy as np
 
 from agents.collectors.group import LocalGroup
 from agents.collectors.make import make_env
+from agents.collectors.recipe import Recipe
 from agents.runners.evaluation import Evaluator
 from agents.runners.limits import usable_cores
 
@@ -53,7 +54,7 @@ def theirs(seed: int) -> tuple[float, float]:
     def act(observations: np.ndarray) -> np.ndarray:
         return model.policy.scale_action(model.predict(observations, deterministic=True)[0])
 
-    evaluator = Evaluator(LocalGroup(PENDULUM, {}), act, seed, EPISODES)
+    evaluator = Evaluator(LocalGroup(Recipe(PENDULUM)), act, seed, EPISODES)
     return time_to_score(lambda frames: model.learn(frames, reset_num_timesteps=False), evaluator)
 
 

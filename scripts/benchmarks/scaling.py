@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
 from agents.collectors.placement import step_seconds
+from agents.collectors.recipe import Recipe
 from agents.collectors.remote import RemoteGroup
 from agents.collectors.server import EnvServer
 from agents.ipc.child import Child
@@ -63,7 +64,7 @@ def remote(race: Race) -> None:
         ports = stack.enter_context(closing(Child(serve_with_delays))).channel.receive()
         for delay, port in zip(DELAYS_MS, ports, strict=True):
             address = f"127.0.0.1:{port}"
-            with closing(RemoteGroup(address, None, {}, 1, 60)) as probe:
+            with closing(RemoteGroup(address, Recipe(""), 1, 60)) as probe:
                 probe.connect()
                 # Sending is not in `step_seconds`, which only makes the allowance stricter.
                 trip = 1e3 * statistics.median(step_seconds(probe) for _ in range(5))

@@ -1,134 +1,173 @@
-"""Puts one variant's script together: imports, constants, the project's parts, and the loop."""
+"""Puts one variant's script together: imports, constants, parts, builders, and the loop."""
 
-import json
-import math
+import ast
+import inspect
 import re
-import textwrap
-from dataclasses import asdict
-from string import Template
+import subprocess
+import sys
+from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
-import numpy as np
+from ..project import (
+    FALLBACK_MAX_STEPS,
+    RunError,
+    Settings,
+    Task,
+    UserError,
+    flags,
+    import_parts,
+    load_run,
+)
+from . import constants, loop
+from .shake import Program
+from .source import is_sackits
+from .specialise import Facts, specialised
 
-from ..project import FALLBACK_MAX_STEPS, ROOT, Settings, Task
-from .shake import Source, import_block, names_in, shake, without_hooks
-from .template import ALIASES, PROGRAM
-
-# In the order of the script, which defines everything before its first use.
-FILES = """
-agents/collectors/seeds.py networks/dense.py networks/mlp.py networks/d2rl.py networks/policy.py
-networks/categorical.py networks/critic.py networks/iqn.py
-networks/normalizer.py buffers/uniform.py buffers/sum_tree.py buffers/per.py buffers/ere.py
-buffers/n_step.py agents/returns.py agents/quantile.py agents/truncated.py ALIASES
-agents/protocols.py agents/munchausen.py agents/cvar.py agents/reward_scale.py agents/held_noise.py
-agents/temperature.py agents/sac.py agents/discrete_sac.py
-""".split()  # noqa: SIM905
-# Of these files' docstrings, all but the first line is about swapping parts.
-BRIEF = re.compile(r"/(mlp|policy|critic|uniform|sac)\.py")
-
-
-def facts_of(settings: Settings, task: Task) -> dict[str, Any]:
-    """What the template can ask: every flag, and these."""
-    return asdict(settings) | {
-        "bonus": settings.munchausen,
-        "preparations": settings.normalize or settings.reward_scale,
-        "truncated": settings.truncate is not None,
-        "averse": settings.cvar < 1,
-        "delayed": settings.actor_every > 1,
-        "held": settings.noise_hold > 1,
-        "discrete": task.choices,
-        "fixed": settings.alpha is not None,
-        "windowed": settings.n_step > 1,
-        "scaled": (task.observation_scale != 1).any(),
-        "whole": not task.choices and len(task.whole),
-        "bullet": "Bullet" in task.name,
-    }
-
-
-def fill(template: str, settings: Settings, task: Task) -> str:
-    facts, lines = facts_of(settings, task), []
-    for line in template.splitlines():
-        code, _, condition = line.partition("  #: ")
-        terms = condition.split(", ") if condition else []
-        if all(bool(facts[term.split()[-1]]) != term.startswith("not ") for term in terms):
-            lines.append(code)
-    return Template("\n".join(lines)).substitute(
-        trunk="D2RL" if settings.d2rl else "MLP",
-        critic="IQNCritic" if settings.distributional else "ScalarCritic",
-        learner="DiscreteSAC" if task.choices else "SAC",
-    )
-
-
-def library(settings: Settings, task: Task) -> list[Source]:
-    aliases, sources = Source(fill(ALIASES, settings, task)), []
-    unused = {hook for hook in ("bonus", "preparations") if not facts_of(settings, task)[hook]}
-    for name in FILES:
-        if name == "ALIASES":
-            sources.append(aliases)
-            continue
-        # The learner's default would bring in scalar returns where quantiles are used.
-        text = (ROOT / name).read_text("utf-8").replace("or ExpectedReturn()", "or Returns()")
-        sources.append(source := Source(without_hooks(text, unused)))
-        if BRIEF.search(name):
-            source.about = source.about.partition("\n")[0]
-        source.pieces = [p for p in source.pieces if all(p.name != a.name for a in aliases.pieces)]
-    return sources
-
-
-def constants(settings: Settings, task: Task) -> dict[str, Any]:
-    env, scale = task.name, task.observation_scale
-    if ":" not in env:  # gymnasium imports the module before the colon
-        env = "pybullet_envs_gymnasium:" * ("Bullet" in env) + "ale_py:" * ("ALE/" in env) + env
-    flags = asdict(settings) | {
-        "env": env,
-        "batch_size": settings.batch,
-        "info": settings.info or settings.default_info,
-        "target_entropy": settings.entropy_target(task.action_size, task.choices),
-        "eval_max_steps": settings.eval_max_steps or task.max_steps or FALLBACK_MAX_STEPS,
-    }
-    sizes = {
-        "observation_size": task.observation_size,
-        "observation_scale": float(scale[0]) if len(np.unique(scale)) == 1 else scale.tolist(),
-        "action_size": task.action_size,
-        "choices": task.choices,
-        "whole_actions": [] if task.choices else task.whole.tolist(),
-    }
-    return {name.upper(): value for name, value in (flags | sizes).items()}
-
-
-def literal(value: Any) -> str:
-    """Python for a value that JSON can hold. Whatever a string contains, it stays a string."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(literal, value)) + "]"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    if isinstance(value, str) and value.isprintable():
-        return json.dumps(value, ensure_ascii=False)
-    return re.sub(r"e\+", "e", repr(value)) if isinstance(value, float) else repr(value)
-
-
-def assignment(name: str, value: Any) -> str:
-    line = f"{name} = {literal(value)}"
-    return line + "  # noqa: E501" * (len(line) > 100)
+HOOKS = ("bonus", "preparations", "encoder", "followers")  # the learner's optional parts
+SIZES = {"observation_size", "action_size", "choices"}
+HEAD = '''"""{title}, from sackit (MIT licence)."""
+import copy
+import math
+from dataclasses import dataclass, field'''
+TAIL = 'if __name__ == "__main__":\n    main(Settings(), Task())\n'
+RUFF_OPTIONS = ["--isolated", "--no-cache", "--line-length=100", "--target-version=py311"]
 
 
 def script(settings: Settings, task: Task) -> str:
-    sources = [*library(settings, task), Source(fill(PROGRAM, settings, task))]
-    kept = shake(sources[:-1], sources[-1])
-    used = names_in(kept)[0]
-    used -= {piece.name for piece in kept}  # D2RL is a class here, not the flag
-    title = " + ".join(["SAC", *settings.add_ons])
-    head = f'''\
-        """{title}, from sackit (MIT licence).
+    run, own = load_run(), import_parts(settings.parts) if settings.parts else None
+    own_code = inspect.getsource(own) if own else ""
+    refuse_unread_flags(settings, own_code)
+    settings = as_the_script_has_them(settings, task)
+    facts = facts_of(settings, task, own_code)
 
-        Needs torch, numpy, gymnasium, tensorboard and the env's package. Curves go to runs/.
-        """'''
-    chosen = [assignment(*item) for item in constants(settings, task).items() if item[0] in used]
-    sections = [
-        "\n\n".join([textwrap.dedent(head), import_block(sources, used), "\n".join(chosen)]),
-        *(source.excerpt(kept) for source in sources),
-        'if __name__ == "__main__":\n    main()\n',
+    def prepare(module: ModuleType, source: str) -> str:
+        if module in (run, loop):
+            return specialised(source, facts)
+        if module.__name__.endswith("agents.sac"):
+            # The default would bring in scalar returns where quantiles are used.
+            source = source if own else source.replace("returns or ExpectedReturn()", "returns")
+            return specialised(source, replace(facts, objects={}))
+        return source
+
+    program = Program(loop, run, own, {"Settings", "Task"}, prepare)
+    refuse_unused_builders(program)
+    sources = program.in_order()
+    code = "\n\n".join(map(program.excerpt, sources))
+    imports = [
+        ast.unparse(node) + "  # noqa: F401" * (source is program.own and is_for_effect(node, code))
+        for source in sources
+        for node in program.outside_imports(source)
     ]
-    return "\n\n\n".join(filter(None, sections))
+    # For --saved_model, which sees d2rl in the shapes; and a user's code may call these anything.
+    stored = {name for name in settings.changed() if flags.FLAGS[name].policy} - {"d2rl"}
+    mentioned = set(re.findall(r"\.(\w+)", own_code)) | facts.open_names
+    wanted = {"settings": stored | mentioned, "task": mentioned & SIZES}
+    classes = []
+    for name, owner in facts.objects.items():
+        used = wanted[name] | set(re.findall(rf"\b{name}\.(\w+)", code))
+        classes.append(constants.stand_in(owner, used, facts.open_names))
+    head = HEAD.format(title=" + ".join(["SAC", *settings.add_ons]))
+    return tidied("\n".join([head, *imports, *classes, code, TAIL]))
+
+
+def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
+    env = task.name
+    if ":" not in env:  # gymnasium imports the module before the colon
+        env = "pybullet_envs_gymnasium:" * ("Bullet" in env) + "ale_py:" * ("ALE/" in env) + env
+    return replace(
+        settings,
+        env=env,
+        info=settings.info or settings.default_info,
+        eval_max_steps=settings.eval_max_steps or task.max_steps or FALLBACK_MAX_STEPS,
+        threads=1 if settings.threads == "auto" else settings.threads,
+        tuned=False,
+    )
+
+
+def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
+    """From a learner that is really built, and checked as run.py would."""
+    run, here = load_run(), replace(settings, device="cpu", tuned=True)
+    with run.api.seeded_globally(settings.seed):
+        learner = run.build_learner(here, task)
+        run.api.check_encoder(task, learner.encoder)
+        run.api.check_shapes(learner, task)
+        hooks: dict[str, Any] = {name: getattr(learner, name) for name in HOOKS}
+        hooks["schedulers"] = run.build_schedulers(here, learner)
+    if not settings.weight_decay:
+        hooks["weight_decay"] = 0
+    if settings.actor_every == 1:
+        hooks["with_actor"] = True
+    if re.search(r"\b(build_learner|(Discrete)?SAC\()|SAC\):", own_code):  # it may use any of them
+        hooks = {"schedulers": hooks["schedulers"]}
+    calls = [node for node in ast.walk(ast.parse(own_code)) if isinstance(node, ast.Call)]
+    replacements = [call for call in calls if ast.unparse(call.func).endswith("replace")]
+    changing = {str(keyword.arg) for call in replacements for keyword in call.keywords}
+    changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
+    if learner.encoder is not None:
+        changing |= {"observation_size", "is_encoded"}
+    return Facts(
+        {"settings": settings, "task": task},
+        hooks,
+        changing,
+        {name for name in vars(run) if name not in own_code},
+    )
+
+
+def refuse_unread_flags(settings: Settings, own_code: str) -> None:
+    """A flag is honoured if the loop, or a function of run.py that it leads to, reads it."""
+    functions = {n: f for n, f in vars(load_run()).items() if inspect.isfunction(f)}
+    code = inspect.getsource(loop) + own_code
+    while called := [name for name in functions if re.search(rf"\b{name}\(", code)]:
+        code += "".join(
+            inspect.getsource(functions.pop(name)) for name in called if name not in vars(loop)
+        )
+        functions = {name: f for name, f in functions.items() if name not in called}
+    read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
+    for name in settings.changed():
+        if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:
+            raise UserError(f"An ejected script has no --{name}. Leave the flag out.")
+
+
+def refuse_unused_builders(program: Program) -> None:
+    if program.own is None:
+        return
+    name = program.own.module.__name__
+    for builder in ("build_trainer", "build_rollout", "build_evaluator", "build_sync_loop"):
+        if hasattr(program.own.module, builder):
+            raise UserError(
+                f"An ejected script has its own loop, so it cannot use {name}.{builder}."
+            )
+    for builder in (b for b in vars(program.own.module) if b in program.builders.defined):
+        if builder.startswith("build_") and builder not in program.own.defined:
+            raise UserError(f"Eject copies only {name} itself. Define {builder} in that file.")
+    for node in ast.walk(program.own.text.tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            inner = node not in program.own.imports and is_sackits(
+                program.own.imported_module(node)
+            )
+            if inner or getattr(node, "level", False) or any(a.name == "*" for a in node.names):
+                raise UserError(
+                    f"Eject cannot follow the import in line {node.lineno} of {name}. Import "
+                    "by full names, at the top of the file."
+                )
+
+
+def is_for_effect(node: ast.Import | ast.ImportFrom, code: str) -> bool:
+    return isinstance(node, ast.Import) and (node.names[0].asname or node.names[0].name) not in code
+
+
+def tidied(text: str) -> str:
+    """Ruff merges the imports, drops the unused ones, and closes the gaps that cutting has left."""
+    for command in (
+        ["check", "--fix-only", "--quiet", "--select=F401,F811,I"],
+        ["format", "--config=format.skip-magic-trailing-comma=true"],
+    ):
+        done = subprocess.run(
+            [sys.executable, "-m", "ruff", *command, *RUFF_OPTIONS, "-"],
+            input=text, capture_output=True, encoding="utf-8",
+        )  # fmt: skip
+        if done.returncode:
+            raise RunError(f"Ruff cannot tidy the script: {done.stderr.strip()}")
+        text = done.stdout
+    return text

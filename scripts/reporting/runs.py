@@ -12,11 +12,8 @@ import numpy as np
 
 from ..project import Settings, UserError, config, flags, has_finished
 
-# These do not change what is learned by a frame, or how fast, so they make no variant.
-BOOKKEEPING = {"seed", "info", "runs_dir", "frames", "episodes", "render_evals", "ray_address"}
-BOOKKEEPING |= {"eval_every", "eval_runs", "log_every", "print_every", "checkpoint_every"}
-BOOKKEEPING |= {"resume", "config", "remote", "remote_timeout", "env", "env_kwargs"}
-ADD_ONS = dict(per="PER", ere="ERE", munchausen="Munchausen", d2rl="D2RL", distributional="IQN")
+LABELLED = [name for name, flag in flags.FLAGS.items() if flag.label]
+SETTINGS = [name for name, flag in flags.FLAGS.items() if not flag.neutral and not flag.label]
 
 
 @dataclass
@@ -94,10 +91,11 @@ def label_of(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
     """Names the add-ons and the preset, and what sets the run apart from others of that preset."""
     peers = [other for other in rows if other["preset"] == row["preset"]]
     differing = [name for name in row if any(other[name] != row[name] for other in peers)]
-    parts = [name for flag, name in ADD_ONS.items() if row[flag]]
-    parts += [f"{row['n_step']}-step"] * (row["n_step"] > 1)
-    others = ["preset"] * bool(row["preset"])
-    others += [name for name in differing if name not in (*BOOKKEEPING, *ADD_ONS, "n_step")]
+    parts = Settings(**row).labels
+    others = ["preset"] * bool(row["preset"]) + [name for name in differing if name in SETTINGS]
+    # Flags that mean nothing to this run, such as the options of other runs' parts.
+    idle = [name for name in others if not row[name] and name in ("parts_kwargs", "patched")]
+    others = [name for name in others if name not in idle]
     shown = {name: flags.shown(row[name]) for name in others}
     shown |= {name: flags.shown_default(name) for name in others if row[name] is None}
     return ", ".join([" + ".join(["SAC", *parts]), *(f"{k} {v}" for k, v in shown.items())])
@@ -106,9 +104,9 @@ def label_of(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
 def order(run: Run) -> Any:
     """Simple variants first; and of one seed's runs the longest, which is the one that counts."""
     row = asdict(run.settings)
-    rest = [value for name, value in row.items() if name not in BOOKKEEPING]
+    rest = [row[name] for name in (*LABELLED, *SETTINGS)]
     numbers = [value if isinstance(value, int | float) else -math.inf for value in rest]
-    switches = [not row[flag] for flag in ADD_ONS]
+    switches = [name not in run.settings.changed() for name in LABELLED]
     return len(run.settings.add_ons), switches, numbers, row["seed"], -run.frames[-1]
 
 

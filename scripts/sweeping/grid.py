@@ -6,21 +6,20 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..project import Settings, Task, UserError, config, flags, make_env, request, with_preset
+from ..project import (
+    Settings,
+    Task,
+    UserError,
+    config,
+    flags,
+    import_parts,
+    load_run,
+    make_env,
+    request,
+    with_preset,
+)
 
 Given = dict[str, Any]
-NOT_SWEPT = ("resume", "saved_model", "render_evals", "remote")
-IN_EVERY_NAME = (
-    "env",
-    "seed",
-    "per",
-    "ere",
-    "munchausen",
-    "d2rl",
-    "distributional",
-    "n_step",
-    "preset",
-)
 # One core each. Since threads change the rounding, this also keeps results apart from --jobs.
 ONE_CORE = {"threads": 1, "vector": "sync"}
 
@@ -64,8 +63,8 @@ def axes(argv: list[str]) -> list[list[Given]]:
 
 
 def variant(word: str) -> Given:
-    """From `plain`, `per,ere` or `dist,kappa=0.1`."""
-    parts = [] if word in ("plain", "") else word.split(",")
+    """From `plain`, `per,ere` or `dist,layer_size=400,300`."""
+    parts = [] if word in ("plain", "") else re.split(r",(?=\s*-*[A-Za-z])", word)
     return flags.parse_command_line([f"--{part.strip().lstrip('-')}" for part in parts])
 
 
@@ -76,12 +75,15 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     for choice in itertools.product(*axes(argv)):
         typed = {name: value for part in choice for name, value in part.items()}
         given = request.with_config(typed)
-        for name in NOT_SWEPT:
-            if given.get(name):
+        for name in given:
+            if given[name] and not flags.FLAGS[name].swept:
                 raise UserError(f"A sweep cannot use --{name}. Leave the flag out.")
         given = {k: v for k, v in given.items() if k not in ("config", "info", "runs_dir")}
         given = given | {k: v for k, v in ONE_CORE.items() if given.get(k, "auto") == "auto"}
         settings = request.settings_from(given)
+        if settings.parts:
+            load_run()  # which says what can be replaced
+            import_parts(settings.parts)
         key = repr((settings.env, settings.env_kwargs))
         if key not in tasks:
             request.announce_import(replace(settings, config=typed.get("config")), typed)
@@ -98,14 +100,15 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
     """A run is known by its config, not its name, so a grid can grow without running it again."""
     rows = [asdict(settings) for _, settings in cells]
     varying = [name for name in flags.FLAGS if any(row[name] != rows[0][name] for row in rows)]
-    fixed = [name for name, flag in flags.FLAGS.items() if not flag.metadata["may_change"]]
+    fixed = [name for name, flag in flags.FLAGS.items() if not flag.may_change]
     identity = {*fixed, *varying} - {"info"}
     existing = {
         path.parent: asdict(Settings(**config.read_config(path)))
         for path in sorted(folder.glob("*/config.json"))
     }
     # What only a preset has set says nothing that the preset's name does not.
-    named = [k for k in varying if k not in IN_EVERY_NAME and any(k in given for given, _ in cells)]
+    typed = [k for k in varying if any(k in given for given, _ in cells)]
+    named = [k for k in typed if not flags.FLAGS[k].named and not flags.FLAGS[k].label]
     runs: list[Run] = []
     for (given, settings), row in zip(cells, rows, strict=True):
         same = (path for path, old in existing.items() if all(old[k] == row[k] for k in identity))

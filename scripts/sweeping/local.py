@@ -21,7 +21,7 @@ def train(channel: Channel) -> None:
     def stop_on_hang_up() -> None:
         with suppress(OSError):
             os.read(pipe, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would not run the handler
 
     threading.Thread(target=stop_on_hang_up, daemon=True).start()
     sys.exit(load_run().main(order["argv"]))

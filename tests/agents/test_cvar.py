@@ -6,7 +6,6 @@ from support import checkpoint
 import run
 from agents.collectors.make import make_env
 from agents.config.settings import Settings
-from agents.state import learner_tensors, load_arrays
 
 GAMBLE = (
     "-env toy_envs:Gamble-v0 -dist --kappa 0.01 -layer_size 32 -bs 128 -lr_a 2e-3 -lr_c 2e-3 "
@@ -21,7 +20,7 @@ def test_the_quantiles_are_the_true_ones_and_cvar_prefers_the_safe_action(train,
     assert run.load_policy(folder).act(np.ones(1)) == choice
     state = checkpoint(folder)
     learner = run.build_learner(Settings(**state["flags"]), make_env("toy_envs:Gamble-v0", {})[1])
-    load_arrays(learner_tensors(learner), state["learner"])
+    learner.load_state_dict(state["learner"])
     taus = torch.tensor([0.1, 0.3, 0.5, 0.7, 0.9])
     safe, risky = learner.target_critic(torch.ones(1, 1), taus=taus).mean(dim=0)[0]
     assert safe.tolist() == pytest.approx([1] * 5, abs=0.1)

@@ -158,3 +158,19 @@ def test_the_update_stays_on_its_device_and_never_reads_a_value(choices):
     update = learner.update(random_batch(device="meta", choices=choices))
     assert all(tensor.is_meta for tensor in update)
     assert update.td_errors.shape == (7,)
+
+
+def test_the_encoder_runs_once_on_each_observation_and_learns_from_the_critics_alone():
+    def gradient(with_actor):
+        generator, calls = torch.Generator().manual_seed(0), []
+        encoder = MLP(4, 5, None, generator)
+        encoder.register_forward_hook(lambda _, inputs, output: calls.append(output.requires_grad))
+        actor = GaussianActor(MLP(5, 8, None, generator), 8, 3, generator)
+        critic = ScalarCritic(MLP(8, 8, 2, generator), 8, None, generator)
+        learner = SAC(actor, critic, Temperature(), encoder=encoder, generator=generator)
+        learner.update(random_batch(), with_actor)
+        assert calls == [False, True]
+        assert learner.state_dict()["encoder.layers.0.weight.step"] == 1
+        return encoder.layers[0].weight.grad
+
+    assert torch.equal(gradient(True), gradient(False))

@@ -1,21 +1,27 @@
-import ast
 import itertools
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from support import EVERYTHING, REFINED, ROOT, TINY, between, rows
 
+from agents.config.settings import FLAGS, Settings
+from agents.errors import UserError
 from scripts import eject
+from scripts.ejecting.script import refuse_unread_flags
 
 FIFTY_UPDATES = "-frames 70 --ere_min 5 --ere_cycle 9 -lr_a 3e-3 -lr_c 3e-3 -eval_runs 2"
 SWITCHES = "-per {} -ere {} -munchausen {} -d2rl {} -dist {} -n_step {}"
 ALL_64 = [SWITCHES.format(*choice) for choice in itertools.product(*[(0, 1)] * 5, (1, 3))]
-
+# What each add-on added to the 473 lines of the first release's script.
+ADDED_LINES = {"-per 1": 119, "-ere 1": 34, "-munchausen 1": 23, "-d2rl 1": 5, "-dist 1": 43}
+ADDED_LINES["-n_step 3"] = 44
 
 OTHERS = [
     REFINED,
@@ -24,6 +30,7 @@ OTHERS = [
     "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",
     "-env CartPole-v1 -a 0.2",
+    "-layer_size 9,6,4 --critics 3 --lr_decay 0.1",
     "-env toy_envs:Nested-v0 -w 3 --updates 0.7 --weight_decay 0.1 -eval_every 20",
     "-env HopperPyBulletEnv-v0 --learning_starts 0",
     between("bytes", "nested") + " --eval_max_steps 9",
@@ -45,6 +52,10 @@ def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, tra
     variants = [f"{FIFTY_UPDATES} {flags}" for flags in ALL_64 + OTHERS]
     for index, flags in enumerate(variants):
         script(eject, f"variant_{index}.py {TINY} {flags} --runs_dir ejected -info {index}")
+    for index, flags in enumerate(ALL_64):
+        limit = 473 + sum(lines for flag, lines in ADDED_LINES.items() if flag in flags)
+        limit += 3 * ("-per 1 -ere 1" in flags)
+        assert len(Path(f"variant_{index}.py").read_text().splitlines()) <= limit, flags
     for check in (["check"], ["format", "--check"]):
         subprocess.run(
             [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
@@ -76,16 +87,19 @@ def test_a_script_holds_only_what_it_uses_with_its_comments(script):
         assert part not in full
     assert "load_state" not in full
     assert "# log(1 - tanh(u)^2), in a form that stays finite" in plain
-    assert len(plain.splitlines()) < 480
-    assert len(full.splitlines()) < 800
+    assert "torch.set_num_threads" in plain
 
 
 def test_a_users_text_stays_text(script):
     name = '''a"""; import os; os.abort() # '\\n{x}'''
     script(eject, f"out.py -info {shlex.quote(name)}")
-    body = ast.parse(Path("out.py").read_text()).body
-    [info] = [n for n in body if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == "INFO"]
-    assert info.value.value == name
+    assert runpy.run_path("out.py")["Settings"].info == name
+
+
+def test_a_flag_that_no_builder_reads_is_refused(monkeypatch):
+    monkeypatch.setitem(FLAGS, "log_every", replace(FLAGS["log_every"], eject_ignores=False))
+    with pytest.raises(UserError, match="has no --log_every"):
+        refuse_unread_flags(Settings(log_every=3), "")
 
 
 @pytest.mark.parametrize(

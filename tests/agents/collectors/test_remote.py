@@ -23,6 +23,7 @@ from support import (
 )
 
 from agents.collectors.group import Start
+from agents.collectors.recipe import Recipe
 from agents.collectors.remote import RemoteGroup
 from agents.errors import ContactLost, UserError
 from scripts import env_server
@@ -101,13 +102,13 @@ def test_bad_clients_do_not_stop_the_server(serve, train):
         with socket.create_connection(("127.0.0.1", port)) as client:
             client.sendall(data)
     for actions in (np.zeros((4, 9), np.float32), np.full((1, 3), np.nan, np.float32)):
-        with closing(RemoteGroup(address, None, {}, 1, 10)) as group:
+        with closing(RemoteGroup(address, Recipe(""), 1, 10)) as group:
             group.connect()
             group.begin(0, "training", [Start(0, 0, np.zeros((0, 3), np.float32))])
             group.send(actions)
             with pytest.raises(ContactLost):
                 group.receive()
-    with closing(RemoteGroup(address, None, {}, 10**6, 10)) as greedy:  # noqa: SIM117
+    with closing(RemoteGroup(address, Recipe(""), 10**6, 10)) as greedy:  # noqa: SIM117
         with pytest.raises(UserError, match="allows 256 envs"):
             greedy.connect()
     with socket.create_connection(("127.0.0.1", port)):  # one that says nothing

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from gymnasium.spaces import flatten
 from toy_envs import SPACES, box
 
 from agents.collectors.task import Task
@@ -45,3 +46,13 @@ def test_a_task_survives_json(space):
     back = Task.from_json(json.loads(json.dumps(task.to_json())))
     assert (back.observation_space, back.action_space) == (SPACES[space], SPACES["nested"])
     assert back.to_json() == task.to_json()
+
+
+@pytest.mark.parametrize("space", ["float64", "integer", "scalar", "discrete", "nested"])
+def test_actions_map_both_ways(space):
+    task = Task("toy", SPACES["plain"], SPACES[space])
+    for action in task.random_actions(9, np.random.default_rng(0)):
+        back = task.learner_action(task.action(action))
+        assert back.shape == action.shape
+        again, first = (flatten(SPACES[space], task.action(x)) for x in (back, action))
+        assert again == pytest.approx(first, abs=1e-5)

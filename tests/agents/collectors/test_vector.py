@@ -8,6 +8,7 @@ import toy_envs
 from agents.collectors import placement
 from agents.collectors.group import LocalGroup
 from agents.collectors.process import ProcessGroup
+from agents.collectors.recipe import Recipe
 from agents.collectors.seeds import derive_seed
 from agents.collectors.vector import Collector
 from agents.errors import UserError
@@ -37,17 +38,17 @@ def alone(env, steps):
 @pytest.mark.parametrize("shares", [None, [1, 1, 1, 1], [3, 1]])
 def test_envs_that_end_at_different_steps_equal_single_env_runs(shares):
     with ExitStack() as stack:
-        groups = [ProcessGroup(CLOCK, {"noisy": True}, share) for share in shares or []]
+        groups = [ProcessGroup(Recipe(CLOCK, {"noisy": True}), share) for share in shares or []]
         for group in groups:
             stack.enter_context(closing(group)).connect()
-        collector = Collector(groups or [LocalGroup(CLOCK, {}, 4)], seed=3)
+        collector = Collector(groups or [LocalGroup(Recipe(CLOCK, {}), 4)], seed=3)
         steps = []
         for step in range(430):
             collector.send(np.array([action(env, step) for env in range(4)]))
             steps.append(collector.receive())
     expected = [alone(env, 430) for env in range(4)]
     for env in range(4):
-        found = [[np.array(field).tolist() for field in step[env]] for step in steps]
+        found = [[np.array(field).tolist() for field in step[env][:6]] for step in steps]
         assert found == expected[env][0]
         assert all(after == [before[0], before[1] + 1] for before, _, _, after, _, _ in found)
     assert sorted(collector.finished) == sorted(x for _, returns in expected for x in returns)
@@ -66,7 +67,10 @@ def test_neighbouring_seeds_and_evaluation_share_no_episode():
 
 @pytest.mark.parametrize("name", ["Pendulum-v1", "HopperBulletEnv-v0"])
 def test_a_new_env_is_rebuilt_in_the_middle_of_an_episode(name):
-    with closing(LocalGroup(name, {})) as first, closing(LocalGroup(name, {})) as second:
+    with (
+        closing(LocalGroup(Recipe(name, {}))) as first,
+        closing(LocalGroup(Recipe(name, {}))) as second,
+    ):
         original, rebuilt, rng = (
             Collector([first], 0),
             Collector([second], 0),
@@ -97,9 +101,20 @@ def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch):
         gym.registry, "Here-v0", gym.envs.registration.EnvSpec("Here-v0", toy_envs.Reach)
     )
     monkeypatch.setattr(placement, "MESSAGES", -1)
-    probe, said = LocalGroup("Here-v0", {}), []
+    probe, said = LocalGroup(Recipe("Here-v0", {})), []
     with ExitStack() as stack:
-        [group] = placement.open_groups(stack, probe, 2, "auto", SPARE_CORE, said.append)
+        [group] = placement.open_groups(
+            stack, probe.recipe, probe, 2, "auto", SPARE_CORE, said.append
+        )
         assert (group.kind, group.count, len(said)) == ("in this process", 2, 1)
         with pytest.raises(UserError, match="use -env module:Id, or use --vector sync"):
-            placement.open_groups(stack, probe, 1, "process", SPARE_CORE, said.append)
+            placement.open_groups(stack, probe.recipe, probe, 1, "process", SPARE_CORE, said.append)
+
+
+@pytest.mark.parametrize("kind", [LocalGroup, ProcessGroup])
+def test_the_info_keys_that_were_asked_for_come_with_each_step(kind):
+    with closing(kind(Recipe(CLOCK, info_keys=("t", "pair", "absent")))) as group:
+        getattr(group, "connect", bool)()
+        collector = Collector([group], seed=0)
+        collector.send(action(0, 0)[None])
+        np.testing.assert_equal(collector.receive()[0].info, {"t": 1, "pair": [1, 2]})

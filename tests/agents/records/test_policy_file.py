@@ -1,11 +1,14 @@
 import json
 import re
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from support import EVERYTHING, finish, rows, start
+from gymnasium.spaces import flatten
+from gymnasium.vector.utils import batch_space, iterate
+from support import EVERYTHING, between, finish, rows, start
 from torch import nn
 
 import run
@@ -68,3 +71,38 @@ def test_render_evals_shows_only_the_evaluation_env(train, monkeypatch):
     monkeypatch.setattr(gym, "make", spy)
     train("--render_evals -w 2")
     assert modes == ["human", None, None]
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions"), [("plain", "plain"), ("nested", "nested"), ("discrete",) * 2]
+)
+def test_a_batch_of_observations_gets_each_ones_action(train, observations, actions):
+    policy = run.load_policy(train(f"{between(observations, actions)} --eval_max_steps 2"))
+    seen, acted = (
+        batch_space(s, 4) for s in (policy.task.observation_space, policy.task.action_space)
+    )
+    seen.seed(0)
+    batch = seen.sample()
+    assert acted.contains(policy.act(batch))
+    for observation, action in zip(
+        iterate(seen, batch), iterate(acted, policy.act(batch)), strict=True
+    ):
+        both = [flatten(policy.task.action_space, a) for a in (action, policy.act(observation))]
+        assert both[0] == pytest.approx(both[1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "flags", ["-layer_size 5,4,3 --normalize", f"-env CartPole-v1 {EVERYTHING}"]
+)
+def test_bare_weights_of_our_own_need_only_their_env(train, sackit, flags):
+    stored = torch.load(train(flags) / "policy.pt")
+    torch.save(stored["weights"], "actor.pt")
+    assert "Add -env ID" in sackit("--saved_model actor.pt", status=2)
+    [expected] = [sackit(f"--saved_model {run}").splitlines()[-1] for run in Path("runs").iterdir()]
+    assert expected in sackit(f"--saved_model actor.pt -env {stored['flags']['env']}")
+
+
+def test_a_missing_device_is_refused(train, sackit):
+    folder = train()
+    for flag in ("--saved_model", "--resume"):
+        assert "cuda:63 is not available" in sackit(f"{flag} {folder} --device cuda:63", status=2)

@@ -93,7 +93,7 @@ def test_the_code_that_is_sent_holds_the_users_env_and_nothing_else_of_theirs(
         Path(name).touch()
     monkeypatch.syspath_prepend(tmp_path)
     __import__("my_robots")
-    code = pack_code(tmp_path / "scratch", "sackit.run")
+    code = pack_code(tmp_path / "scratch", ["sackit"])
     assert {path.name for path in code.iterdir()} == {"sackit", "my_robots"}
     assert (code / "my_robots/arm.xml").exists()
     assert (code / "sackit/agents/sac.py").exists()

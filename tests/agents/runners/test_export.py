@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
@@ -43,3 +44,14 @@ def test_an_existing_file_is_kept(train, sackit):
     Path("out.onnx").write_text("mine")
     assert "exists" in sackit(f"--saved_model {train()} --export out.onnx", status=2)
     assert Path("out.onnx").read_text() == "mine"
+
+
+def test_it_needs_no_env_and_names_the_parts_of_a_dict(train, sackit, monkeypatch):
+    folder = train(f"{between('nested', 'nested')} --eval_max_steps 2")
+    monkeypatch.delitem(gym.registry, "Spaces-v0")
+    printed = sackit(f"--saved_model {folder} --export out.onnx")
+    assert "The policy was not evaluated" in printed
+    about = onnxruntime.InferenceSession("out.onnx").get_modelmeta().custom_metadata_map
+    for name in ("observation", "action"):
+        assert about[name] == "float32 [batch, 5], with the columns 0:2 z, 2:3 a.0, 3:5 a.1"
+        assert about[name] in printed

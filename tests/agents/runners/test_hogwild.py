@@ -27,7 +27,6 @@ from agents.config.flags import parse_command_line
 from agents.config.settings import Settings
 from agents.records.checkpoint import reading_checkpoint
 from agents.runners.shared import Shared, new_shared_file
-from agents.state import learner_tensors
 
 
 @pytest.mark.parametrize("tuned", [True, False])
@@ -46,10 +45,10 @@ def test_two_workers_taking_turns_equal_one_serial_learner(tuned):
         batch = [rng.random((7, size), np.float32) for size in (5, 3, 1, 5, 1, 1)]
         alone(*batch)
         turns[step % 2](*batch)
-    expected = learner_tensors(serial)
+    expected = serial.state_dict()
     assert expected["actor.network.head.weight.step"] == 20
     for worker in workers:
-        torch.testing.assert_close(learner_tensors(worker), expected)
+        torch.testing.assert_close(worker.state_dict(), expected)
 
 
 def test_totals_are_shared_out_and_each_worker_has_its_own_curve_and_episodes(train):

@@ -9,7 +9,6 @@ from toy_envs import SPACES
 
 import run
 from agents import api
-from agents.state import learner_tensors
 from agents.tuned.tape import Eager, Tape
 from networks.policy import SquashedGaussian
 
@@ -27,8 +26,8 @@ def assert_same_training(tuned, plain, tape, size, task):
     for batch in batches(size, task, 4):
         for ours, theirs in zip(tape(*batch), eager(*batch), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
-    expected = learner_tensors(plain)
-    for name, tensor in learner_tensors(tuned).items():
+    expected = plain.state_dict()
+    for name, tensor in tuned.state_dict().items():
         # Adam's first moment is the gradient, smoothed. Rounding can flip a ReLU that sits at zero,
         # which changes one row's share of one unit's gradient, so compare whole tensors.
         assert (tensor - expected[name]).norm() <= 1e-3 * expected[name].norm() + 1e-8, name

@@ -1,0 +1,131 @@
+"""The parts of an observation, and the one row that holds them from the env to the networks.
+
+Without images the row is float32: every part flattened, in the space's order. With images it is
+bytes: those of that float32 vector, and then each image, so that a pixel stays one byte.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+Keys = tuple[str | int, ...]  # the keys that lead to a part of a nested space
+Role = Literal["vector", "image", "goal", "mask"]
+ROLES: dict[Keys, Role] = {
+    ("achieved_goal",): "goal",
+    ("desired_goal",): "goal",
+    ("action_mask",): "mask",
+}
+
+
+class Part(NamedTuple):
+    path: Keys
+    space: spaces.Space[Any]
+    role: Role
+    shape: tuple[int, ...]  # as it is stored: flat, unless it is an image
+    dtype: str
+    start: int  # in the vector; for an image, its first byte in the row
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path)) or "observation"
+
+    @property
+    def columns(self) -> slice:
+        itemsize = np.dtype(self.dtype).itemsize if self.role == "image" else 1
+        return slice(self.start, self.start + math.prod(self.shape) * itemsize)
+
+    def take(self, raw: Any) -> Any:
+        return take(raw, self.path)
+
+
+class Layout:
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.space = space
+        self.vectors: list[Part] = []
+        self.images: list[Part] = []
+        end, scales = 0, [np.zeros(0, np.float32)]
+        for path, leaf in leaves(space):
+            if not is_image(leaf):
+                size, role = spaces.flatdim(leaf), ROLES.get(path, "vector")
+                self.vectors.append(Part(path, leaf, role, (size,), "float32", end))
+                scales.append(np.full(size, 1 / 255 if holds_bytes(leaf) else 1, np.float32))
+                end += size
+        self.scale = np.concatenate(scales)  # bytes, such as Atari's RAM, are brought into [0, 1]
+        self.vector_size, end = end, 4 * end
+        self.cuts = [end]  # the bytes at which the vector and each frame end
+        for path, leaf in leaves(space):
+            if is_image(leaf):
+                shape, small = tuple(leaf.shape or ()), leaf.dtype in (np.uint8, np.bool_)
+                part = Part(path, leaf, "image", shape, "uint8" if small else "float32", end)
+                self.images.append(part)
+                frames, stop = frames_in(shape), part.columns.stop
+                self.cuts += np.linspace(end, stop, frames + 1, dtype=int)[1:].tolist()
+                end = self.cuts[-1] = stop + -stop % 4  # so that any float32 is aligned
+        self.size = end if self.images else self.vector_size
+
+    def row(self, raw: Any) -> np.ndarray:
+        """Always a new array, since envs may reuse theirs."""
+        if not self.images:
+            return self.vector(raw)
+        row = np.zeros(self.size, np.uint8)
+        row[: self.cuts[0]] = self.vector(raw).view(np.uint8)
+        for part in self.images:
+            image = np.asarray(part.take(raw))
+            if image.shape != part.shape:
+                raise ValueError(f"{part.name} has shape {image.shape}, and its space {part.shape}")
+            row[part.columns].view(part.dtype).reshape(part.shape)[...] = image
+        return row
+
+    def vector(self, raw: Any) -> np.ndarray:
+        if not self.vectors:
+            return self.scale
+        if not isinstance(self.space, spaces.Box):
+            raw = np.concatenate([spaces.flatten(p.space, p.take(raw)) for p in self.vectors])
+        flat = np.asarray(raw, np.float32).reshape(-1)
+        if len(flat) != self.vector_size:
+            raise ValueError(
+                f"the observation has {len(flat)} numbers, and its space {self.vector_size}"
+            )
+        return flat * self.scale
+
+    def floats(self, row: np.ndarray) -> np.ndarray:
+        """The vector in a row, or in each of a batch of rows."""
+        return row[..., : self.cuts[0]].view(np.float32) if self.images else row
+
+
+def leaves(space: spaces.Space[Any], path: Keys = ()) -> Iterator[tuple[Keys, spaces.Space[Any]]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+def take(raw: Any, path: Keys) -> Any:
+    for key in path:
+        raw = raw[key]
+    return raw
+
+
+def holds_bytes(space: spaces.Space[Any]) -> bool:
+    return (
+        isinstance(space, spaces.Box)
+        and space.dtype == np.uint8
+        and bool((space.high == 255).all())
+    )
+
+
+def is_image(space: spaces.Space[Any]) -> bool:
+    if not isinstance(space, spaces.Box):
+        return False
+    smallest_side = 8 if holds_bytes(space) else 32
+    sides = sum(size >= smallest_side for size in space.shape)
+    return sides >= 2 and (holds_bytes(space) or len(space.shape) > 2)
+
+
+def frames_in(shape: tuple[int, ...]) -> int:
+    """The length of a leading axis of stacked frames or channels, which replay can share."""
+    return shape[0] if len(shape) > 3 or (len(shape) == 3 and shape[0] < shape[2]) else 1

@@ -1,0 +1,41 @@
+"""Names for modules and functions that mean the same in every process of a run."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..errors import UserError
+
+
+def importable_name(name: str) -> str:
+    """The name by which another process can import a module, even if it is `__main__` here."""
+    module = sys.modules[name]
+    return module.__spec__.name if module.__spec__ else Path(str(module.__file__)).stem
+
+
+def reference_to(function: Callable[..., Any]) -> str:
+    return f"{importable_name(function.__module__)}:{function.__name__}"
+
+
+def function_at(reference: str) -> Callable[..., Any]:
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def import_own_module(module: str, what: str) -> ModuleType:
+    """A user's module: an installed one, or one in the working directory."""
+    if sys.modules.get(module):
+        return sys.modules[module]
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        raise UserError(
+            f"Cannot import {what} {module!r} ({type(error).__name__}: {error}). It must be a "
+            f"file {module.replace('.', '/')}.py in {Path.cwd()}, or an installed package."
+        ) from None

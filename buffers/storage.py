@@ -1,0 +1,133 @@
+"""Replay for observations with images, which keeps each distinct frame once, as its bytes.
+
+Such an observation is a row of bytes: a float32 vector, and then frames. This wraps another buffer,
+which holds the vector and the frames' numbers. Frames are told apart by their content alone, so
+stacks, n-step rows and the rows of many envs share them in whatever order they arrive.
+Copy with uniform.py.
+"""
+
+import heapq
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .uniform import Sample, UniformReplay
+
+PIECE_BYTES = 2**24
+
+
+class Frames:
+    """Numbered frames, each kept for as long as a row uses it."""
+
+    def __init__(self) -> None:
+        self.frames: list[bytes] = []
+        self.uses: list[int] = []
+        self.numbers: dict[bytes, int] = {}
+        self.free: list[int] = []
+
+    def hold(self, frame: bytes) -> int:
+        number = self.numbers.get(frame)
+        if number is None:
+            if not self.free:
+                self.free.append(len(self.frames))
+                self.frames.append(b"")
+                self.uses.append(0)
+            number = self.numbers[frame] = heapq.heappop(self.free)
+            self.frames[number] = frame
+        self.uses[number] += 1
+        return number
+
+    def release(self, number: int) -> None:
+        self.uses[number] -= 1
+        if not self.uses[number]:
+            del self.numbers[self.frames[number]]
+            self.frames[number] = b""
+            heapq.heappush(self.free, number)
+
+    def state(self) -> dict[str, Any]:
+        sizes = np.array([len(frame) for frame in self.frames], np.int64)
+        count = max(1, PIECE_BYTES // sizes.max(initial=1))
+        pieces = [Joined(self.frames[i : i + count]) for i in range(0, len(sizes), count)]
+        return {"sizes": sizes, "uses": np.array(self.uses, np.int64), "pieces": pieces}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Empties `state["pieces"]`, so that the frames are never in memory twice."""
+        self.frames, self.uses = [], state["uses"].tolist()
+        piece = np.zeros(0, np.uint8)
+        for size in state["sizes"].tolist():
+            while size > len(piece):
+                piece = np.asarray(state["pieces"].pop(0))
+            self.frames.append(piece[:size].tobytes())
+            piece = piece[size:]
+        self.numbers = {frame: number for number, frame in enumerate(self.frames) if frame}
+        self.free = [number for number, frame in enumerate(self.frames) if not frame]
+
+
+class Joined:
+    """Frames that become one array only at the moment when they are written."""
+
+    def __init__(self, frames: list[bytes]) -> None:
+        self.frames = frames
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        return np.frombuffer(b"".join(self.frames), np.uint8)
+
+
+class ImageReplay:
+    def __init__(self, replay: UniformReplay, capacity: int, cuts: Sequence[int]) -> None:
+        """`cuts` are the bytes at which the vector, and then each frame, ends.
+
+        `replay` must drop its oldest row after `capacity` rows. Its observations are the vector
+        and two numbers per frame, since one float32 cannot count past 2^24.
+        """
+        self.replay, self.capacity, self.cuts = replay, capacity, list(cuts)
+        self.frames = Frames()
+        self.held = np.zeros((capacity, 2, len(cuts) - 1), np.int64)  # the frames of each row
+        self.added = 0
+
+    def __len__(self) -> int:
+        return len(self.replay)
+
+    def add(self, *transition: Any) -> None:
+        observation, action, reward, following, discount = transition
+        held = self.held[self.added % self.capacity]
+        dropped = held.ravel().tolist() if self.added >= self.capacity else []
+        observation, following = self.store(observation, held[0]), self.store(following, held[1])
+        self.replay.add(observation, action, reward, following, discount)
+        for number in dropped:
+            self.frames.release(number)
+        self.added += 1
+
+    def store(self, row: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        vector, *frames, _ = np.split(row, self.cuts)
+        numbers[:] = [self.frames.hold(frame.tobytes()) for frame in frames]
+        return np.concatenate([vector.view(np.float32), *divmod(numbers, 2**16)], dtype=np.float32)
+
+    def rebuild(self, stored: np.ndarray) -> np.ndarray:
+        size, frames = self.cuts[0] // 4, self.frames.frames
+        high, low = np.split(stored[:, size:].astype(np.int64), 2, axis=1)
+        pieces = []
+        for vector, numbers in zip(stored[:, :size], (high * 2**16 + low).tolist(), strict=True):
+            pieces += [vector.tobytes(), *(frames[number] for number in numbers)]
+        return np.frombuffer(bytearray().join(pieces), np.uint8).reshape(len(stored), -1)
+
+    def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
+        sample = self.replay.sample(batch_size, progress)
+        return sample._replace(
+            observations=self.rebuild(sample.observations),
+            next_observations=self.rebuild(sample.next_observations),
+        )
+
+    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
+        self.replay.update_priorities(indices, td_errors)
+
+    def state(self) -> dict[str, Any]:
+        own = {"frames": self.frames.state(), "held": self.held[: self.added], "added": self.added}
+        return own | {"replay": self.replay.state()}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.replay.load_state(state["replay"])
+        self.frames.load_state(state["frames"])
+        self.added = state["added"]
+        self.held[: self.added] = state["held"]

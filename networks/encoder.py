@@ -1,0 +1,52 @@
+"""Turns the rows that replay holds into features, for the actor and the critics alike.
+
+A row without images is a float32 vector. A row with images is bytes: those of that vector, and then
+those of each image. `network(vector, *images)` returns `[batch, features]`. It gets the images in
+the env's own shape, as uint8, or as float32 if they are not bytes. Copy with normalizer.py.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .normalizer import Normalizer
+
+Image = tuple[int, tuple[int, ...], str]  # its first byte in the row, its shape and its dtype
+
+
+class Encoder(nn.Module):
+    def __init__(
+        self, network: nn.Module, vector_size: int, images: Sequence[Image], normalize: bool = False
+    ) -> None:
+        super().__init__()
+        self.network, self.vector_size, self.images = network, vector_size, images
+        self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
+        blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
+        with torch.no_grad():
+            self.features: int = network.eval()(torch.zeros(2, vector_size), *blank).shape[-1]
+        network.train()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        images = [_part(rows, *image) for image in self.images]
+        return self.encode(self.vector(rows), *images)
+
+    def encode(self, vector: Tensor, *images: Tensor) -> Tensor:
+        return self.network(self.normalizer(vector), *images)
+
+    def vector(self, rows: Tensor) -> Tensor:
+        return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows
+
+    def observe(self, batch: Any) -> Any:
+        """Lets the normaliser learn from `batch.observations`, and hands the batch on."""
+        if isinstance(self.normalizer, Normalizer):
+            self.normalizer.observe(batch._replace(observations=self.vector(batch.observations)))
+        return batch
+
+
+def _part(rows: Tensor, start: int, shape: tuple[int, ...], kind: str) -> Tensor:
+    dtype = getattr(torch, kind)
+    first = start // dtype.itemsize
+    return rows.view(dtype)[:, first : first + math.prod(shape)].unflatten(1, shape)

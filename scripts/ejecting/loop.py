@@ -1,0 +1,158 @@
+"""The training loop: one process, plain autograd, and the same random streams as run.py."""
+
+import json
+import time
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+from torch.utils.tensorboard import SummaryWriter
+
+if TYPE_CHECKING or __package__ == "scripts.ejecting":
+    import buffers
+    import run
+    from agents import api
+else:
+    from ... import buffers, run
+    from ...agents import api
+
+
+class Env:
+    """Observations and actions as the networks have them, and a seed per episode."""
+
+    def __init__(self, settings: api.Settings, task: api.Task, purpose: str, index: int) -> None:
+        self.env: Any = gym.make(settings.env, **settings.env_kwargs)
+        self.task, self.stream = task, (settings.seed, purpose, index)
+        if not task.is_plain:
+            self.layout = api.Layout(self.env.observation_space)
+        if "Bullet" in settings.env:
+            self.env.reset(seed=0)  # the very first episode differs from later ones
+        self.reset(0)
+
+    def see(self, raw: Any) -> None:
+        if self.task.is_plain:
+            self.observation = np.float32(spaces.flatten(self.env.observation_space, raw))  # type: ignore[arg-type]
+        else:
+            self.observation = self.layout.row(raw)  # type: ignore[assignment]
+
+    def reset(self, episode: int) -> None:
+        self.see(self.env.reset(seed=api.derive_seed(*self.stream, episode))[0])
+        self.episode, self.total = episode, 0.0
+
+    def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
+        if self.task.choices:
+            command = self.env.action_space.start + int(action[0])
+        else:
+            box: Any = spaces.flatten_space(self.env.action_space)
+            low, high = box.low.astype(float), box.high.astype(float)
+            scaled = np.clip((high + low) / 2 + (high - low) / 2 * action, low, high)
+            if len(self.task.whole):
+                scaled[self.task.whole] = scaled[self.task.whole].round()
+            command = spaces.unflatten(self.env.action_space, scaled)
+        raw, reward, terminated, truncated, _ = self.env.step(command)
+        self.see(raw)
+        self.total += (reward := float(np.squeeze(reward)))
+        return reward, terminated, truncated
+
+
+@torch.no_grad()
+def policy_of(actor: nn.Module, envs: list[Env], settings: api.Settings) -> Any:
+    seen = torch.as_tensor(np.array([env.observation for env in envs]), device=settings.device)
+    if settings.parts:  # some of whose layers may always be in eval mode
+        with api.acting(actor):
+            return actor(seen)
+    policy, _ = actor.eval()(seen), actor.train()  # no dropout while acting
+    return policy
+
+
+def evaluate(actor: nn.Module, env: Env, settings: api.Settings) -> float:
+    """The mean return of the mean action, on the same episodes every time."""
+    totals = []
+    for episode in range(settings.eval_runs):
+        env.reset(episode)
+        for _ in range(settings.eval_max_steps):  # type: ignore[arg-type]
+            if any(env.step(policy_of(actor, [env], settings).mode()[0].numpy(force=True))[1:]):
+                break
+        totals.append(env.total)
+    return float(np.mean(totals))
+
+
+def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.Module:
+    envs = [Env(settings, task, "training", index) for index in range(settings.worker)]
+    evaluation_env = Env(settings, task, "evaluation", 0)
+    if settings.parts:
+        torch.manual_seed(api.derive_seed(settings.seed, "global", 0))  # for nn.Linear and dropout
+    learner = run.build_learner(settings, task)
+    actor = learner.actor if learner.encoder is None else learner.whole_actor
+    replay = run.whole_replay(settings, task) if task.images else run.build_replay(settings, task)
+    schedulers = run.build_schedulers(settings, learner)
+    if settings.lr_decay < 1:
+        decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
+    noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
+    if settings.noise_hold > 1:
+        held, holding = api.HeldNoise(settings.noise_hold), random
+    if settings.n_step > 1:
+        windows = {env: buffers.NStep(settings.n_step, settings.gamma) for env in envs}
+    recent_returns, steps, updates = deque[float](maxlen=100), 0, 0
+
+    for frame in range(0, settings.frames + len(envs), len(envs)):
+        if frame % settings.eval_every < len(envs) or frame >= settings.frames:
+            score = evaluate(actor, evaluation_env, settings)
+            writer.add_scalar("Reward", score, frame)
+            print(f"frame {frame}/{settings.frames}  return {score:.2f}", flush=True)
+        if frame >= settings.frames:
+            break
+        if settings.noise_hold > 1:
+            noise.manual_seed(seed := held.next_seed(holding))
+            random = np.random.default_rng(seed)
+        if frame >= settings.learning_starts:
+            actions = policy_of(actor, envs, settings).sample(noise)[0].numpy(force=True)
+            steps += len(replay) > 0
+        elif task.choices:
+            actions = random.integers(task.choices, size=(len(envs), 1)).astype(np.float32)
+        else:
+            actions = random.uniform(-1, 1, (len(envs), task.action_size)).astype(np.float32)
+        while updates < int(steps * settings.updates + 1e-9):
+            if settings.lr_decay < 1:
+                decay(frame / settings.frames)
+            sample = replay.sample(settings.batch, frame / settings.frames)
+            if settings.actor_every > 1:
+                update = learner.update(sample, updates % settings.actor_every == 0)
+            else:
+                update = learner.update(sample)
+            if settings.per or settings.parts:
+                replay.update_priorities(sample[-1], update.td_errors.numpy(force=True))
+            for scheduler in schedulers:
+                scheduler.step()
+            if updates % 200 == 0 and update.entropy is not None:
+                for name in update._fields[1:]:
+                    writer.add_scalar(f"update/{name}", getattr(update, name), frame)
+            updates += 1
+        for env, action in zip(envs, actions, strict=True):
+            seen, (reward, terminated, truncated) = env.observation, env.step(action)
+            if settings.n_step > 1:
+                step: Any = seen, action, reward, env.observation, terminated, truncated
+                for row in windows[env].push(*step):
+                    replay.add(*row)
+            else:
+                replay.add(
+                    seen, action, reward, env.observation, 0 if terminated else settings.gamma
+                )
+            if terminated or truncated:
+                recent_returns.append(env.total)
+                writer.add_scalar("Average100", np.mean(recent_returns), frame + len(envs))
+                env.reset(env.episode + 1)
+    return actor
+
+
+def main(settings: api.Settings, task: api.Task) -> None:
+    torch.set_num_threads(int(settings.threads))  # several stall whenever one loses its core
+    folder = Path(settings.runs_dir, f"{settings.info}_{time.time():.3f}")
+    with SummaryWriter(folder) as writer:
+        torch.save(train(settings, task, writer).state_dict(), folder / "actor.pt")
+    (folder / "actor.json").write_text(json.dumps(vars(settings)))  # for --saved_model
