@@ -22,6 +22,13 @@ def test_the_python_examples_run_and_learn(tmp_path):
     assert last["eval_return"] > first["eval_return"] / 2
 
 
+def test_the_worked_example_trains(train, monkeypatch):
+    [block] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ideas.md").read_text(), re.DOTALL)
+    Path("droq.py").write_text(block)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    assert rows(train("--parts droq --updates 5"))[-1]["updates"] == 200
+
+
 def test_the_page_of_flags_says_what_the_code_declares():
     page = (ROOT / "docs/flags.md").read_text()
     for name, flag in FLAGS.items():
