@@ -163,6 +163,8 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     replay: buffers.UniformReplay
     if settings.per:
         replay = buffers.PrioritizedReplay(*sizes, sampling, settings.per_alpha, settings.per_beta)
+        if settings.taped:
+            replay.tree = api.native_sum_tree(settings.replay_memory) or replay.tree  # type: ignore[assignment]
     else:
         replay = buffers.UniformReplay(*sizes, sampling)
     if settings.ere:
@@ -188,7 +190,7 @@ def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRSchedul
 def on_arrays(
     settings: api.Settings, function: Callable[..., Any], owner: object, threads: int = 1
 ) -> Callable[..., Any]:
-    """This is all that --tuned changes, besides the optimiser."""
+    """This is all that --tuned changes, besides the optimiser and the sum tree."""
     if settings.taped:
         return api.Tape(function, owner, threads)
     return api.Eager(function, settings.device)

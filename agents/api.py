@@ -44,6 +44,7 @@ from .sac import SAC
 from .temperature import Temperature
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
+from .tuned.native.sum_tree import native_sum_tree
 from .tuned.tape import Eager, Tape
 
 see_through = run_to_end  # its name in the first release

@@ -1,4 +1,6 @@
-"""The tuned CPU path: record a function of plain torch once, then repeat only its arithmetic.
+"""The tuned CPU path: record a function of plain torch once, then run it as machine code.
+
+    tape.py -> recording.py -> watch.py -> program.py -> native/
 
 Start at tape.py. Nothing here knows about SAC, and no gradient is derived by hand.
 """

@@ -2,7 +2,7 @@
 
 It is a `torch.optim.Optimizer` with the defaults and the `state` of `torch.optim.Adam`. The
 learning rate reaches the kernel in a tensor, so a scheduler can move it under a tape.
-Needs no sibling file.
+Copy with private.py.
 """
 
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+
+from . import private
 
 # A dead unit's moments decay into denormal numbers, which many CPUs process very slowly. This
 # much weight decay keeps them normal for free, and is too small to move a float32 weight.
@@ -24,11 +26,16 @@ class Group(dict[str, Any]):
         super().__init__(options)
         self.cell = np.array(float(options["lr"]))
         self.rate = torch.from_numpy(self.cell)
+        self.looks = 0  # at "lr" itself, which a tape must know about
+
+    def __getitem__(self, key: str) -> Any:
+        self.looks += key == "lr"
+        return super().__getitem__(key)
 
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)
         if key == "lr":
-            self.cell[()] = value
+            self.cell[()], self.looks = value, self.looks + 1
 
     def update(self, *args: Any, **options: Any) -> None:
         for key, value in dict(*args, **options).items():
@@ -85,8 +92,8 @@ class FusedAdam(torch.optim.Optimizer):
                 [self.state[parameter][key] for parameter in parameters]
                 for key in ("step", "exp_avg", "exp_avg_sq")
             )
-            torch._foreach_add_(steps, 1)
-            torch._fused_adam_(
+            private.add_to_each(steps, 1)
+            private.fused_adam(
                 parameters, [parameter.grad for parameter in parameters], means, squares, (), steps,
                 lr=group.rate, beta1=group["betas"][0], beta2=group["betas"][1], eps=group["eps"],  # type: ignore[attr-defined]
                 weight_decay=group["weight_decay"] or DENORMAL_GUARD, amsgrad=False, maximize=False,

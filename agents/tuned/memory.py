@@ -1,25 +1,28 @@
-"""Gives every tensor of a recording a fixed place, reusing memory so that it stays in cache.
-
-Copy with recording.py.
-"""
+"""Gives every tensor of a recording a fixed place, reusing memory so that it stays in cache."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .recording import Operation, Recording, Slot, slots_in
+from .recording import NotRecordable, Operation, Recording, slots_in
+from .slot import Slot
 
 CACHE_LINE, HUGE_PAGE = 64, 2**21
-# Element i of the result depends only on element i of each argument, so it may overwrite one.
-ELEMENT_WISE = {"add", "sub", "mul", "div", "neg", "abs", "exp", "relu", "threshold_backward"}
+
+
+def lasting_blocks(recording: Recording) -> set[int]:
+    """Those that can be seen after a call."""
+    results = slots_in([recording.outputs, [slot for _, slot in recording.gradients]])
+    return recording.outside | {slot.block for slot in results}
 
 
 def without_unused(recording: Recording) -> list[Operation]:
     """Drops operations whose results reach neither the outputs nor anything outside."""
-    needed = recording.outside | {slot.block for slot in slots_in(recording.outputs)}
-    kept = []
+    needed, kept = lasting_blocks(recording), []
     for operation in reversed(recording.operations):
         if operation.is_random() or any(slot.block in needed for slot in operation.writes()):
             needed |= {slot.block for slot in operation.reads()}
@@ -43,62 +46,78 @@ def split_constants(operations: list[Operation]) -> tuple[set[int], list[Operati
     return constant, remaining
 
 
+def refuse_aliases(recording: Recording) -> None:
+    """Operations are reordered by the blocks that they touch, so blocks must not overlap."""
+    written = {slot.block for operation in recording.operations for slot in operation.changes}
+    blocks = recording.blocks
+    spans = sorted((blocks[i].data_ptr(), blocks[i].nbytes(), i) for i in recording.outside)
+    for (start, size, first), (following, _, second) in pairwise(s for s in spans if s[1]):
+        if following < start + size and {first, second} & written:
+            raise NotRecordable("it changes memory that two separate tensors share")
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """Large enough for numpy to ask the system for huge pages, if it is large at all."""
+    alignment = HUGE_PAGE if size > HUGE_PAGE // 8 else CACHE_LINE
+    memory = np.zeros(size + 2 * alignment, np.uint8)
+    return memory[-memory.ctypes.data % alignment :]
+
+
 class Memory:
-    def __init__(self, recording: Recording, operations: list[Operation], constant: set[int]):
-        self.blocks = recording.blocks
-        kept = recording.outside | constant | {s.block for s in slots_in(recording.outputs)}
-        self.starts, size = _plan(operations, kept, [block.nbytes() for block in self.blocks])
-        # One allocation, aligned and large enough for numpy to ask the system for huge pages.
-        arena = np.empty(size + 2 * HUGE_PAGE, np.uint8)
-        arena = arena[-arena.ctypes.data % HUGE_PAGE :]
-        self.arena = torch.from_numpy(arena).untyped_storage()
+    def __init__(
+        self, recording: Recording, uses: Sequence[set[int]], sizes: list[int], kept: set[int]
+    ) -> None:
+        """`uses` are the blocks of each step, and `sizes` their bytes. The `kept` do not move."""
+        self.blocks = dict(enumerate(recording.blocks))
+        for tensor, slot in recording.gradients:
+            self.keep_gradient(tensor, slot, recording)
+        self.starts, size = _plan(uses, kept, sizes)
+        self.sizes = sizes
+        self.arena = torch.from_numpy(aligned_bytes(size)).untyped_storage()
+
+    def keep_gradient(self, tensor: Tensor, slot: Slot, recording: Recording) -> None:
+        """`.grad` shows the latest gradient. Tapes that train the same weight share its place."""
+        old, block = tensor.grad, recording.blocks[slot.block]
+        if old is not None and slot.block not in recording.outside:
+            layout = old.stride(), old.storage_offset(), old.untyped_storage().nbytes()
+            read = any(old.data_ptr() == recording.blocks[i].data_ptr() for i in recording.outside)
+            if layout == (slot.strides, slot.offset, block.nbytes()) and not read:
+                self.blocks[slot.block] = old.untyped_storage()
+        tensor.grad = self.view(self.blocks[slot.block], slot.offset, slot)
+
+    def place(self, block: int) -> int:
+        if block in self.starts:
+            return self.arena.data_ptr() + self.starts[block]
+        return self.blocks[block].data_ptr()
+
+    def address(self, slot: Slot) -> int:
+        return self.place(slot.block) + slot.offset * slot.dtype.itemsize
 
     def tensor(self, slot: Slot) -> Tensor:
-        storage, offset = self.blocks[slot.block], slot.offset
-        if slot.block in self.starts:
-            storage, offset = self.arena, offset + self.starts[slot.block] // slot.dtype.itemsize
+        if slot.block not in self.starts:
+            return self.view(self.blocks[slot.block], slot.offset, slot)
+        offset = slot.offset + self.starts[slot.block] // slot.dtype.itemsize
+        return self.view(self.arena, offset, slot)
+
+    @staticmethod
+    def view(storage: torch.UntypedStorage, offset: int, slot: Slot) -> Tensor:
         return torch.empty(0, dtype=slot.dtype).set_(storage, offset, slot.shape, slot.strides)
 
 
-def _plan(
-    operations: list[Operation], kept: set[int], sizes: list[int]
-) -> tuple[dict[int, int], int]:
+def _plan(uses: Sequence[set[int]], kept: set[int], sizes: list[int]) -> tuple[dict[int, int], int]:
     """Where each block that is not `kept` starts in one arena, and the arena's size, in bytes."""
-    last_use = {
-        slot.block: index
-        for index, operation in enumerate(operations)
-        for slot in operation.reads() + operation.writes()
-        if slot.block not in kept
-    }
+    last_use = {block: index for index, blocks in enumerate(uses) for block in blocks - kept}
     starts: dict[int, int] = {}
     free: dict[int, list[int]] = defaultdict(list)  # starts, by size
     end = 0
-    for index, operation in enumerate(operations):
-        slots = operation.reads() + operation.writes()
-        ending = {slot.block for slot in slots if last_use.get(slot.block) == index}
-        for result in slots_in(operation.results):
-            if result.block in kept or result.block in starts:
-                continue
-            size, donor = sizes[result.block], _overwritable(operation, result, ending)
-            if donor is not None:
-                ending.remove(donor)
-                starts[result.block] = starts[donor]
-            elif free[size]:
-                starts[result.block] = free[size].pop()  # the one most likely to be in cache
+    for index, blocks in enumerate(uses):
+        for block in sorted(blocks - kept - starts.keys()):
+            size = sizes[block]
+            if free[size]:
+                starts[block] = free[size].pop()  # the one most likely to be in cache
             else:
-                starts[result.block], end = end, end + size + -size % CACHE_LINE
-        for block in sorted(ending):
+                # The spare lines keep blocks of equal size from competing for the same cache sets.
+                starts[block], end = end, end + size + -size % CACHE_LINE + 3 * CACHE_LINE
+        for block in sorted(block for block in blocks if last_use.get(block) == index):
             free[sizes[block]].append(starts[block])
     return starts, end
-
-
-def _overwritable(operation: Operation, result: Slot, ending: set[int]) -> int | None:
-    """A block whose last use is this operation, and which the result can replace as it goes."""
-    if operation.name not in ELEMENT_WISE:
-        return None
-    layout = (result.dtype, result.shape, result.strides, result.offset)
-    for block in dict.fromkeys(slot.block for slot in operation.reads()):
-        uses = [slot for slot in operation.reads() if slot.block == block]
-        if block in ending and all((s.dtype, s.shape, s.strides, s.offset) == layout for s in uses):
-            return block
-    return None

@@ -1,103 +1,90 @@
-"""Turns a recording into a flat list of calls on preallocated memory.
+"""Turns a recording into stretches of machine code, with calls of torch between them if need be.
 
-Each operation goes to numpy or to torch by its shapes and the thread count alone. Choosing by
-timing would round differently from run to run. Copy with the other files of this folder.
+    operations -> kernels (native/lowering.py) -> fewer kernels (native/fusion.py)
+               -> places in memory (memory.py) -> code, shared out to threads (native/stretch.py)
+
+Every choice follows from shapes and the kind of CPU alone. Choosing by timing or by the number of
+threads would round differently from run to run.
 """
 
-import inspect
-import math
 from collections.abc import Callable
-from functools import cache
+from functools import partial
+from itertools import groupby
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from .memory import Memory, split_constants, without_unused
-from .numpy_kernels import KERNELS
-from .recording import Operation, Recording, Slot, replace
-from .threads import use_threads
-from .torch_kernels import Call, general_call, product_calls
+from .memory import Memory, lasting_blocks, refuse_aliases, split_constants, without_unused
+from .native.compiler import Compiler, host_compiler
+from .native.fusion import fused
+from .native.kernels import InTorch, Product
+from .native.operations import lowered
+from .native.stretch import Stretch
+from .native.team import team_of
+from .recording import Operation, Recording, replace
+from .slot import Slot
+from .threads import Governor, use_threads
+from .torch_kernels import Call, general_call
 
-LARGE = 30_000  # elements, above which torch's element-wise loops beat numpy's
-PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
+SMALL = 2048  # elements, which torch does not share out to its threads
 
 
 class Program:
-    def __init__(self, recording: Recording, threads: int) -> None:
+    def __init__(
+        self, recording: Recording, threads: int, compiler: Compiler | None = None
+    ) -> None:
+        compiler = compiler or host_compiler()
+        refuse_aliases(recording)
         constant, self.operations = split_constants(without_unused(recording))
-        memory = Memory(recording, self.operations, constant)
-        self.outputs = replace(recording.outputs, Slot, lambda slot: memory.tensor(slot).numpy())
+        sizes = [block.nbytes() for block in recording.blocks]
+        lowering = lowered(self.operations, sizes, compiler.target.lanes)
+        results = {slot.block for slot in lowering.faults} | lasting_blocks(recording)
+        self.kernels = fused(lowering.kernels, results)
+        uses = [{s.block for s in kernel.reads() + kernel.writes()} for kernel in self.kernels]
+        uses += [{slot.block for slot in lowering.faults}]
+        self.memory = Memory(recording, uses, sizes, lasting_blocks(recording) | constant)
+        self.outputs = replace(recording.outputs, Slot, lambda s: self.memory.tensor(s).numpy())
+        self.faults = [self.memory.tensor(slot).numpy() for slot in lowering.faults]
+        self.in_torch = [k.operation for k in self.kernels if isinstance(k, InTorch)]
         self.calls: list[Call] = []
-        self.in_torch: list[Operation] = []
-        for operation in self.operations:
-            calls = _numpy_calls(operation, memory) if _suits_numpy(operation, threads) else None
-            if calls is None:
-                calls = _torch_calls(operation, memory.tensor)
-                self.in_torch.append(operation)
-            self.calls += calls
+        self.stretches: list[Stretch] = []
+        for is_torch, kernels in groupby(self.kernels, lambda kernel: isinstance(kernel, InTorch)):
+            if is_torch:
+                self.calls += [self.torch_call(kernel.operation) for kernel in kernels]  # type: ignore[union-attr]
+            else:
+                team = team_of(threads, compiler)
+                self.stretches.append(Stretch(list(kernels), self.memory, compiler, team))  # type: ignore[arg-type]
+                self.calls.append(self.stretches[-1].run)
+        self.run: Callable[[], None] = self.run_calls
+        if any(slot.size > SMALL for op in self.in_torch for slot in op.reads() + op.writes()):
+            self.run = partial(_with_one_torch_thread, self.run)
+        if any(stretch.is_shared for stretch in self.stretches):
+            self.run = partial(Governor(threads, use=self.use_threads).run, self.run)
 
-    @np.errstate(all="ignore")  # like torch, overflow without a warning
-    def run(self) -> None:
+    def torch_call(self, operation: Operation) -> Call:
+        parts = [operation.args, operation.kwargs, operation.results]
+        return general_call(operation.op, *replace(parts, Slot, self.memory.tensor))
+
+    def use_threads(self, threads: int) -> None:
+        for stretch in self.stretches:
+            stretch.together = threads > 1 and stretch.is_shared
+
+    def run_calls(self) -> None:
         for call in self.calls:
             call()
-
-    def same_bits(self, *thread_counts: int) -> bool:
-        """Whether every operation, tried on random numbers, ignores the number of threads."""
-        return all(
-            len({_trial(operation, threads) for threads in thread_counts}) == 1
-            for operation in self.in_torch
-            if not operation.is_random()
-        )
+        for fault in self.faults:
+            if fault.item():
+                raise IndexError("an index is out of bounds in gather, scatter or indexing")
 
     def flops(self) -> int:
         """Of the matrix products in one run."""
-        products = [operation for operation in self.operations if operation.name in PRODUCTS]
-        return sum(2 * math.prod(p.args[-2].shape) * p.args[-1].shape[-1] for p in products)
+        return sum(kernel.flops for kernel in self.kernels if isinstance(kernel, Product))
 
 
-def _suits_numpy(operation: Operation, threads: int) -> bool:
-    slots = operation.reads() + operation.writes()
-    floats = operation.writes() if operation.name == "where" else operation.reads()
-    if operation.name != "logical_and_" and any(slot.dtype != torch.float32 for slot in floats):
-        return False
-    largest = max(math.prod(slot.shape) for slot in slots)
-    if operation.name in PRODUCTS and threads == 1 and operation.args[-2].shape[-1] > 1:
-        return True  # on one thread numpy's BLAS is as fast, and quicker to call
-    return largest < LARGE or (operation.name == "mean" and len(operation.args) == 1)
-
-
-def _numpy_calls(operation: Operation, memory: Memory) -> list[Call] | None:
-    kernel = KERNELS.get(operation.op.__name__)
-    if kernel is None:
-        return None
-    arguments = [*operation.writes(), *operation.args]
-    arguments = replace(arguments, Slot, lambda slot: memory.tensor(slot).numpy())
+def _with_one_torch_thread(call: Call) -> None:
+    """Torch's results can depend on its threads, and they would fight with ours for the cores."""
+    before = torch.get_num_threads()
+    use_threads(1)
     try:
-        inspect.signature(kernel).bind(*arguments, **operation.kwargs)
-    except TypeError:
-        return None  # an option that the kernel does not have
-    return kernel(*arguments, **operation.kwargs)
-
-
-def _torch_calls(operation: Operation, tensor_at: Callable[[Slot], Tensor]) -> list[Call]:
-    parts = [operation.args, operation.kwargs, operation.results]
-    args, kwargs, results = replace(parts, Slot, tensor_at)
-    if operation.name in PRODUCTS and not kwargs:
-        return product_calls(results[0], args[0] if len(args) == 3 else None, *args[-2:])
-    return [general_call(operation.op, args, kwargs, results)]
-
-
-def _trial(operation: Operation, threads: int) -> bytes:
-    generator = torch.Generator().manual_seed(0)
-
-    @cache
-    def filled(slot: Slot) -> Tensor:
-        reach = sum((size - 1) * step for size, step in zip(slot.shape, slot.strides, strict=True))
-        block = torch.rand(max(reach + 1, 0), generator=generator).to(slot.dtype)  # indices are 0
-        return block.as_strided(slot.shape, slot.strides)
-
-    use_threads(threads)
-    for call in _torch_calls(operation, filled):
         call()
-    return b"".join(filled(slot).numpy().tobytes() for slot in operation.writes())
+    finally:
+        use_threads(before)

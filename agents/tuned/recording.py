@@ -1,42 +1,36 @@
 """Records the tensor operations of one call, the backward pass and optimiser steps included.
 
-Recording is a dry run: tensors that existed before the call, and generators, are left as they
-were. Views are not recorded, since a `Slot` already says where a tensor's elements lie.
-Needs no sibling file.
+Recording is a dry run: tensors that existed before the call, their gradients, and generators are
+left as they were. Views are not recorded, since a `Slot` already says where the elements lie.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import ctypes
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
-UNDECLARED = {torch.ops.aten.native_batch_norm.default}  # changes its statistics without saying so
+from . import private
+from .slot import Slot
+
+READERS = ("tolist", "numpy", "__dlpack__")  # they hand out values without an operation
+_one_at_a_time = threading.RLock()
 
 
 class NotRecordable(Exception):
     """The call does something that repeating its tensor operations would not repeat."""
 
 
-@dataclass(frozen=True)
-class Slot:
-    """A tensor's place: a numbered block of memory, and a layout within it."""
-
-    block: int
-    dtype: torch.dtype
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
-
-
 @dataclass
 class Operation:
-    op: Any  # an overload such as torch.ops.aten.add.Tensor
+    op: private.Op
     args: Any
     kwargs: dict[str, Any]
-    results: list[Slot | None]  # new tensors; empty when the operation works in place
+    results: list[Slot | None]  # new tensors; empty when the operation only works in place
     changes: list[Slot]  # arguments changed in place
 
     @property
@@ -59,14 +53,23 @@ class Recording:
     outputs: Any  # what the call returned, with slots for tensors
     blocks: list[torch.UntypedStorage]
     outside: set[int]  # blocks that existed before the call
+    literals: dict[int, bytes] = field(default_factory=dict)  # those of them made by torch.tensor
+    gradients: list[tuple[Tensor, Slot]] = field(default_factory=list)  # what it left in `.grad`
 
     def repeats(self, other: "Recording") -> bool:
         """Whether both did the same things to the same outside memory."""
         return (
             (self.operations, self.outputs) == (other.operations, other.outputs)
-            and self.outside == other.outside
-            and all(self.blocks[i].data_ptr() == other.blocks[i].data_ptr() for i in self.outside)
+            and (self.outside, self.literals) == (other.outside, other.literals)
+            and all(
+                self.blocks[i].data_ptr() == other.blocks[i].data_ptr()
+                for i in self.outside - self.literals.keys()
+            )
         )
+
+    def tensor(self, slot: Slot) -> Tensor:
+        empty = torch.empty(0, dtype=slot.dtype)
+        return empty.set_(self.blocks[slot.block], slot.offset, slot.shape, slot.strides)
 
 
 def replace(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
@@ -87,75 +90,145 @@ def slots_in(value: Any) -> Iterator[Slot]:
     return iter(found)
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
+class _Recorder:
+    def __init__(self, generators: Iterable[torch.Generator]) -> None:
         self.recording = Recording([], None, [], set())
         self.numbers: dict[int, int] = {}
-        self.generators: dict[int, tuple[torch.Generator, Tensor]] = {}
+        self.generators: dict[int, torch.Generator] = {}
+        self.first_states: dict[int, Tensor] = {}
+        self.states: dict[int, Tensor] = {}  # as the latest operation left them
+        self.refusal: NotRecordable | None = None  # kept, in case the function catches it
+        for generator in generators:
+            self.generator(generator)
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # otherwise the first operation imports torch's compiler, which takes seconds
+    def refuse(self, reason: str) -> NotRecordable:
+        self.refusal = NotRecordable(reason)
+        return self.refusal
 
     def slot(self, tensor: Tensor, is_result: bool = False) -> Slot:
+        odd = tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested
+        if odd or not tensor.is_cpu or tensor.layout != torch.strided:
+            raise self.refuse("it uses a tensor that is not a plain one on the CPU")
         storage, blocks = tensor.untyped_storage(), self.recording.blocks
-        if storage._cdata not in self.numbers:
-            self.numbers[storage._cdata] = len(blocks)
-            if not is_result:
-                self.recording.outside.add(len(blocks))
+        number = self.numbers.setdefault(private.identity(storage), len(blocks))
+        if number == len(blocks):
             blocks.append(storage)  # kept alive, so that no later tensor takes its address
+            if not is_result:
+                self.recording.outside.add(number)
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-        return Slot(self.numbers[storage._cdata], tensor.dtype, *layout)
+        return Slot(number, tensor.dtype, *layout)
 
     def generator(self, generator: torch.Generator) -> torch.Generator:
         """Each operation gets a new Python handle on its generator; keep the first."""
-        key = generator._cdata  # type: ignore[attr-defined]
-        return self.generators.setdefault(key, (generator, generator.get_state()))[0]
+        key = private.identity(generator)
+        if key not in self.generators:
+            self.generators[key] = generator
+            self.first_states[key] = self.states[key] = generator.get_state()
+        return self.generators[key]
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if op.is_view or torch.Tag.inplace_view in op.tags:
+    def check_generators(self) -> None:
+        if not all(self.states[key].equal(g.get_state()) for key, g in self.generators.items()):
+            raise self.refuse("it seeds a generator, or sets its state")
+
+    def intercept(self, op: private.Op, args: Any, kwargs: dict[str, Any]) -> Any:
+        if op is torch.ops.aten.lift_fresh.default and args[0].untyped_storage().resizable():
+            start, size = args[0].data_ptr(), args[0].nbytes
+            self.recording.literals[self.slot(args[0]).block] = ctypes.string_at(start, size)
+            op = torch.ops.aten.clone.default  # since the call may go on to change it
+        if op.is_view or op.namespace == "profiler":
             return op(*args, **kwargs)
-        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags):
-            raise NotRecordable(f"it looks at the values of a tensor ({op})")
-        slot_args, slot_kwargs = replace([args, kwargs], Tensor, self.slot)
-        slot_args, slot_kwargs = replace([slot_args, slot_kwargs], torch.Generator, self.generator)
+        if torch.Tag.inplace_view in op.tags:
+            if self.slot(args[0]).block in self.recording.outside and "resize" in op.__name__:
+                raise self.refuse("it resizes a tensor that outlives the call")
+            return op(*args, **kwargs)
+        if _depends_on_values(op, args):
+            raise self.refuse(f"it looks at the values of a tensor ({op})")
+        described = replace([args, kwargs], Tensor, self.slot)
+        slot_args, slot_kwargs = replace(described, torch.Generator, self.generator)
         operation = Operation(op, slot_args, slot_kwargs, [], [])
-        if op in UNDECLARED and args[5]:  # while training
-            operation.changes += slots_in(slot_args[3:5])
-            args = [*args[:3], *replace(args[3:5], Tensor, torch.clone), *args[5:]]
-            result = op(*args)
-            operation.results = replace(result, Tensor, lambda tensor: self.slot(tensor, True))
+        if operation.is_random():
+            self.check_generators()
+        result = self.dry_run(operation, list(args), dict(kwargs))
+        if operation.is_random():
+            self.states = {key: g.get_state() for key, g in self.generators.items()}
+        given = {slot.block for slot in operation.reads()}
+        results = result if isinstance(result, list | tuple) else [result]
+        results = replace(results, Tensor, lambda tensor: self.slot(tensor, True))
+        results = [r if isinstance(r, Slot) and r.block not in given else None for r in results]
+        operation.results = results if any(results) else []
+        if operation.writes():  # or else it was a view after all
             self.recording.operations.append(operation)
-            return result
-        declared = op._schema.arguments
-        given = dict(zip((argument.name for argument in declared), slot_args, strict=False))
-        for argument in declared:
-            if argument.alias_info is not None and argument.alias_info.is_write:
-                operation.changes += slots_in((given | slot_kwargs).get(argument.name))
-
-        if any(slot.block in self.recording.outside for slot in operation.changes):
-            result = kwargs.get("out", args[0]) if op._schema.returns else None
-        else:
-            result = op(*args, **kwargs)
-        if not operation.changes:
-            results = result if isinstance(result, list | tuple) else [result]
-            operation.results = replace(results, Tensor, lambda tensor: self.slot(tensor, True))
-            if {s.block for s in operation.writes()} <= {s.block for s in operation.reads()}:
-                return result  # a view after all
-        self.recording.operations.append(operation)
+        elif not isinstance(result, Tensor | list | tuple | bool) and op.namespace != "aten":
+            raise self.refuse(f"it calls {op} for an effect of its own")
         return result
 
+    def dry_run(self, operation: Operation, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """What the operation would change outside the call, it changes in copies."""
+        originals: dict[int, Tensor] = {}
 
-def record(call: Callable[[], Any]) -> Recording:
-    recorder = _Recorder()
-    recorder.generator(torch.default_generator)
+        def spare(tensor: Tensor) -> Tensor:
+            if self.slot(tensor).block in self.recording.outside:
+                originals[id(copy := tensor.clone())] = tensor
+                return copy
+            return tensor
+
+        changed = []
+        for key in private.changed_arguments(operation.op, args, kwargs):
+            holder: Any = args if isinstance(key, int) else kwargs
+            changed.append(holder[key])
+            holder[key] = replace(holder[key], Tensor, spare)
+        result = operation.op(*args, **kwargs)
+        operation.changes = list(slots_in(replace(changed, Tensor, self.slot)))
+        restored = replace(result, Tensor, lambda tensor: originals.get(id(tensor), tensor))
+        return tuple(restored) if isinstance(result, tuple) else restored
+
+    @contextmanager
+    def without_reading(self, name: str) -> Iterator[None]:
+        original, own, thread = getattr(Tensor, name), name in vars(Tensor), threading.get_ident()
+
+        def reader(*args: Any, **options: Any) -> Any:
+            if threading.get_ident() == thread:
+                raise self.refuse(f"it looks at the values of a tensor (.{name}())")
+            return original(*args, **options)
+
+        setattr(Tensor, name, reader)
+        try:
+            yield
+        finally:
+            setattr(Tensor, name, original) if own else delattr(Tensor, name)
+
+
+def _depends_on_values(op: private.Op, args: Any) -> bool:
+    if op is torch.ops.aten.index.Tensor:  # only a mask decides the shape
+        return any(i is not None and i.dtype in (torch.bool, torch.uint8) for i in args[1])
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags))
+
+
+def record(
+    call: Callable[[], Any],
+    tensors: Iterable[Tensor] = (),
+    generators: Iterable[torch.Generator] = (),
+) -> Recording:
+    """`tensors` and `generators` are those that the call is known to reach."""
+    recorder = _Recorder([torch.default_generator, *generators])
+    gradients = [(tensor, tensor.grad) for tensor in tensors if tensor.is_leaf]
+    recording = recorder.recording
     try:
-        with recorder:
-            outputs = call()
+        with _one_at_a_time, ExitStack() as stack:
+            for name in READERS:
+                stack.enter_context(recorder.without_reading(name))
+            with private.Interceptor(recorder.intercept):
+                outputs = call()
+        recorder.check_generators()
+        if recorder.refusal:
+            raise recorder.refusal
+        recording.outputs = replace(outputs, Tensor, recorder.slot)
+        for tensor, before in gradients:
+            if tensor.grad is not None and tensor.grad is not before:
+                recording.gradients.append((tensor, recorder.slot(tensor.grad)))
     finally:
-        for generator, state in recorder.generators.values():
-            generator.set_state(state)
-    recorder.recording.outputs = replace(outputs, Tensor, recorder.slot)
-    return recorder.recording
+        for key, generator in recorder.generators.items():
+            generator.set_state(recorder.first_states[key])
+        for tensor, before in gradients:
+            tensor.grad = before
+    return recording

@@ -1,8 +1,7 @@
 """Falls back to one thread for as long as several are slower, as when runs share the cores.
 
-Torch's threads wait for each other at every operation, so one that has lost its core stalls them
-all. Switching is allowed only where it changes no bit of any result, which keeps runs
-reproducible. Needs no sibling file.
+A thread that loses its core in the middle of its share stalls the others. Switching changes no bit
+of any result, so runs stay reproducible. Needs no sibling file.
 """
 
 import time
@@ -21,8 +20,13 @@ def use_threads(threads: int) -> None:
 
 
 class Governor:
-    def __init__(self, threads: int, clock: Callable[[], float] = time.perf_counter) -> None:
-        self.threads, self.clock = threads, clock
+    def __init__(
+        self,
+        threads: int,
+        clock: Callable[[], float] = time.perf_counter,
+        use: Callable[[int], None] = use_threads,
+    ) -> None:
+        self.threads, self.clock, self.use = threads, clock, use
         self.calls = 0
         self.alone = float("inf")  # seconds per call on one thread
         self.lost = 0.0
@@ -32,7 +36,7 @@ class Governor:
         self.calls += 1
         start = self.clock()
         together = self.calls > FIRST_CALLS and start >= self.retry_at
-        use_threads(self.threads if together else 1)
+        self.use(self.threads if together else 1)
         call()
         took = self.clock() - start
         if not together:

@@ -1,0 +1,275 @@
+"""Notices any change in the Python objects that a recorded function can reach.
+
+It follows attributes, containers, closures, and the classes and globals that code names, but stays
+out of the code of torch, numpy and the standard library. The check runs before every call, so it
+is a few calls into C over flat lists.
+"""
+
+import gc
+import io
+import random
+import sys
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter, is_, itemgetter
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import private
+from .adam import Group
+from .recording import NotRecordable
+
+LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
+MOST_OBJECTS = 100_000
+LARGEST_ARRAY = (
+    2**20
+)  # bytes; a larger numpy array is watched for being replaced, not for its values
+PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device)
+ABSENT = object()
+
+
+class Watch:
+    def __init__(self, *roots: object) -> None:
+        self.containers: list[Any] = []  # watched whole
+        self.instances: list[Any] = []
+        self.holders: list[dict[str, Any]] = []  # watched for one name each
+        self.names: list[str] = []
+        self.tensors: list[Tensor] = []
+        self.arrays: list[np.ndarray] = []
+        self.groups: list[Group] = []
+        self.generators: list[torch.Generator] = []
+        self.streams: list[Any] = [random, np.random]  # of other random numbers
+        self.seen: dict[object, object] = {}
+        waiting = [*roots, *private.GLOBAL_HOOKS]
+        while waiting:
+            value = waiting.pop()
+            if not isinstance(value, PLAIN) and id(value) not in self.seen:
+                self.seen[id(value)] = value
+                waiting += self.visit(value)
+            if len(self.seen) + len(waiting) > MOST_OBJECTS:
+                raise NotRecordable(f"it can reach over {MOST_OBJECTS} Python objects")
+        self.learnable = [
+            t for t in self.tensors if isinstance(t, torch.nn.Parameter) or t.requires_grad
+        ]
+        self.whole = (*self.containers, *self.instances)
+        self.items, self.facts = self.current_items(), self.current_facts()
+        # Equal values must not pass for the same tensor. Larger ones refuse to be compared.
+        single = [
+            i
+            for i, item in enumerate(self.items)
+            if isinstance(item, Tensor | np.ndarray) and np.prod(item.shape) == 1
+        ]
+        self.pick = itemgetter(single[0], *single) if single else lambda items: ()
+        self.picked = self.pick(self.items)
+
+    def visit(self, value: Any) -> list[object]:
+        """Notes what to watch in `value`, and returns what it leads to."""
+        match value:
+            case Tensor():
+                self.tensors.append(value)
+                return [hooks(value) for hooks in private.TENSOR_HOOKS]
+            case np.ndarray():
+                self.arrays += [value] * (value.nbytes <= LARGEST_ARRAY)
+                return []
+            case torch.Generator():
+                self.generators.append(value)
+                return []
+            case np.random.Generator() | np.random.RandomState() | random.Random():
+                self.streams.append(value)
+                return []
+            case Group():  # its rate reaches the operations in a tensor
+                self.groups.append(value)
+                return [value.rate, *(self.named(value, key) for key in value if key != "lr")]
+            case dict() | list() | set() | deque() | CellType():
+                self.containers.append(value)
+                return gc.get_referents(value)
+            case (
+                tuple()
+                | frozenset()
+                | MethodType()
+                | partial()
+                | property()
+                | staticmethod()
+                | classmethod()
+            ):
+                return [item for item in gc.get_referents(value) if item is not type(value)]
+            case FunctionType():
+                return self.visit_function(value)
+            case type():
+                if _in_library(value.__module__):
+                    return []
+                [members] = gc.get_referents(vars(value))
+                self.containers.append(members)
+                special = ("__annotations__", "__dataclass_fields__", "__dict__")
+                return [*value.__bases__, *(members[key] for key in members if key not in special)]
+            case ModuleType() | io.IOBase():
+                return []
+            case Iterator():
+                raise NotRecordable(f"it can reach an iterator ({type(value).__name__})")
+        return self.visit_instance(value)
+
+    def visit_instance(self, value: object) -> list[object]:
+        attributes = getattr(value, "__dict__", None)
+        if not isinstance(attributes, dict):
+            slotted = hasattr(value, "__slots__")
+            self.instances += [value] * slotted
+            return gc.get_referents(value) if slotted else []
+        self.instances.append(value)  # from Python 3.13 on, it holds its attributes itself
+        self.containers.append(attributes)
+        self.seen[id(attributes)] = attributes
+        busy = (v for key, v in attributes.items() if not key.endswith(private.IDLE_ATTRIBUTES))
+        return [type(value), *busy]
+
+    def visit_function(self, function: FunctionType) -> list[object]:
+        cells = function.__closure__ or ()
+        if _in_library(function.__globals__.get("__name__", "")):  # such as a decorator's wrapper
+            return [item for item in gc.get_referents(*cells) if isinstance(item, FunctionType)]
+        names, found, spaces = set(_names_in(function.__code__)), [], [function.__globals__]
+        for space in spaces:
+            for name in sorted(names & space.keys()):
+                found.append(value := self.named(space, name))
+                is_own_module = isinstance(value, ModuleType) and not _in_library(value.__name__)
+                if is_own_module and all(vars(value) is not other for other in spaces):
+                    spaces.append(vars(value))
+        attributes = [vars(function)] if vars(function) else []
+        return [*found, *cells, *attributes, function.__defaults__, function.__kwdefaults__]
+
+    def named(self, holder: dict[str, Any], name: str) -> object:
+        if (id(holder), name) not in self.seen:
+            self.seen[id(holder), name] = holder
+            self.holders.append(holder)
+            self.names.append(name)
+        return dict.get(holder, name)
+
+    def current_items(self) -> list[object]:
+        items = gc.get_referents(*self.whole)
+        items += map(dict.get, self.holders, self.names)
+        return items
+
+    def current_facts(self) -> list[object]:
+        facts: list[object] = [torch.is_grad_enabled(), torch.get_default_dtype()]
+        facts += map(Tensor.data_ptr, self.tensors)
+        for fact in (_needs_gradient, *private.TENSOR_HOOKS):
+            facts += map(fact, self.learnable)
+        facts += map(np.ndarray.tobytes, self.arrays)
+        return facts
+
+    def unchanged(self) -> bool:
+        items = self.current_items()
+        try:
+            if items != self.items:
+                return False
+        except (RuntimeError, ValueError, TypeError):  # two different tensors or arrays
+            return False
+        return all(map(is_, self.pick(items), self.picked)) and self.current_facts() == self.facts
+
+    def checkpoint(self) -> "Snapshot":
+        return Snapshot(self)
+
+
+class Snapshot:
+    """What it takes to undo the Python side of a recording."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self.contents = [_contents(container) for container in watch.containers]
+        self.values = list(map(dict.get, watch.holders, watch.names))
+        self.data = [(tensor.data, tensor.requires_grad) for tensor in watch.tensors]
+        self.arrays = [array.copy() for array in watch.arrays]
+        self.rates = [(dict.get(group, "lr"), group.looks) for group in watch.groups]
+        self.streams = list(map(_stream_state, watch.streams))
+
+    def undo(self) -> str | None:
+        """Puts everything back, and says what had changed, if anything."""
+        watch, changes = self.watch, []
+        for stream, state in zip(watch.streams, self.streams, strict=True):
+            if repr(_stream_state(stream)) != repr(state):
+                changes.append("draws random numbers outside torch")
+                _set_stream_state(stream, state)
+        for group, (rate, looks) in zip(watch.groups, self.rates, strict=True):
+            if group.looks != looks:
+                changes.append("reads or sets a learning rate")
+                group["lr"] = rate
+        if not watch.unchanged():
+            changes += [*self.undo_objects(), "changes a Python object"]
+        return changes[0] if changes else None
+
+    def undo_objects(self) -> Iterator[str]:
+        watch = self.watch
+        for holder, name, value in zip(watch.holders, watch.names, self.values, strict=True):
+            if dict.get(holder, name) is not value:
+                holder[name] = value
+                yield f"changes the variable {name!r}"
+        for container, before in zip(watch.containers, self.contents, strict=True):
+            if isinstance(container, dict):
+                for key in [*container, *before]:
+                    if container.get(key, ABSENT) is not before.get(key, ABSENT):
+                        _put(watch, container, key, before.get(key, ABSENT))
+                        yield f"changes the Python attribute {key!r}"
+            elif list(map(id, _contents(container))) != list(map(id, before)):
+                _refill(container, before)
+                kind = type(container).__name__.replace("cell", "variable in a closure")
+                yield f"changes a {kind}"
+        for tensor, (data, needs_gradient) in zip(watch.tensors, self.data, strict=True):
+            if (tensor.data_ptr(), tensor.requires_grad) != (data.data_ptr(), needs_gradient):
+                tensor.requires_grad_(needs_gradient).data = data
+                yield "assigns to a tensor's .data or .requires_grad"
+        for array, values in zip(watch.arrays, self.arrays, strict=True):
+            if array.tobytes() != values.tobytes():
+                array[...] = values
+                yield "changes a numpy array"
+
+
+_needs_gradient = attrgetter("requires_grad")
+
+
+def _in_library(module: object) -> bool:
+    return str(module).partition(".")[0] in LIBRARIES
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
+        yield from _names_in(inner)
+
+
+def _contents(container: Any) -> Any:
+    if isinstance(container, CellType):
+        return gc.get_referents(container)
+    return dict(container) if isinstance(container, dict) else list(container)
+
+
+def _put(watch: Watch, container: dict[Any, Any], key: Any, value: object) -> None:
+    for owner in (value for value in watch.seen.values() if isinstance(value, type)):
+        if gc.get_referents(vars(owner))[0] is container:  # a class caches its attributes
+            return delattr(owner, key) if value is ABSENT else setattr(owner, key, value)
+    container.pop(key) if value is ABSENT else container.update({key: value})
+
+
+def _refill(container: Any, items: list[object]) -> None:
+    if not isinstance(container, CellType):
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(items)
+    elif items:
+        container.cell_contents = items[0]
+
+
+def _stream_state(stream: Any) -> Any:
+    if isinstance(stream, np.random.Generator):
+        return stream.bit_generator.state
+    if hasattr(stream, "getstate"):
+        return stream.getstate()
+    kind, keys, *rest = stream.get_state()
+    return kind, keys.tolist(), *rest
+
+
+def _set_stream_state(stream: Any, state: Any) -> None:
+    if isinstance(stream, np.random.Generator):
+        stream.bit_generator.state = state
+    else:
+        (stream.setstate if hasattr(stream, "setstate") else stream.set_state)(state)
