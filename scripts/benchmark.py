@@ -19,12 +19,26 @@ from agents.config.files import read_json
 from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from agents.runners.limits import usable_cores
+from scripts.benchmarks.compiling import release, start_up
 from scripts.benchmarks.preset import preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
 
-ALL = (peers, preset, add_ons, replay, workers, sharing, checkpoints, hogwild, actors, remote)
+ALL = (
+    peers,
+    preset,
+    release,
+    start_up,
+    add_ons,
+    replay,
+    workers,
+    sharing,
+    checkpoints,
+    hogwild,
+    actors,
+    remote,
+)
 SUITES = {suite.__name__: suite for suite in ALL}
 
 

@@ -1,7 +1,14 @@
+import os
 import shlex
 
 import hypothesis
 import pytest
+
+# Before anything reads it: the tests keep their compiled kernels apart from the user's.
+os.environ.setdefault(
+    "SACKIT_CACHE", os.path.join(os.path.dirname(__file__), "..", ".pytest_cache")
+)
+
 from support import TINY
 
 import run

@@ -49,11 +49,11 @@ def test_one_seed_gives_one_result_wherever_envs_run_and_however_often_it_evalua
     assert weights(train(f"{flags} -seed 1")) != expected
 
 
-def test_dropping_to_one_thread_changes_no_bit(train, monkeypatch):
-    flags = "-layer_size 192 -bs 200 --threads 2 -dist -frames 35"
-    expected = weights(train(flags))
-    monkeypatch.setattr("agents.tuned.threads.FIRST_CALLS", 10**9)
-    assert weights(train(flags)) == expected
+def test_the_number_of_threads_changes_no_bit(train):
+    flags = "-layer_size 192 -bs 200 -dist -per -frames 45 --threads"
+    assert (
+        weights(train(f"{flags} 1")) == weights(train(f"{flags} 2")) == weights(train(f"{flags} 5"))
+    )
 
 
 def test_a_run_leaves_global_state_alone(train):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .group import Group, Info, Start
+from .group import Group, Info, Outcome, Start
 
 LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run resumes
 
@@ -27,6 +27,7 @@ class Collector:
         self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
         self.count: int = ends[-1]
         self.finished: list[float] = []  # episode returns, until somebody takes them
+        self.ahead: list[Outcome] | Exception | None = None
         self.restart([0] * self.count)
 
     def restart(self, episodes: list[int]) -> None:
@@ -52,9 +53,20 @@ class Collector:
         for group, share in zip(self.groups, self.shares, strict=True):
             group.send(self.actions[share])
 
+    def step_ahead(self) -> None:
+        """Does the envs' part of `receive` now. What goes wrong is kept for then."""
+        try:
+            self.ahead = [outcome for group in self.groups for outcome in group.receive()]
+        except Exception as error:
+            self.ahead = error
+
     def receive(self) -> list[Transition]:
         """One transition per env. If it raises, the collector is as it was before `send`."""
-        outcomes = [outcome for group in self.groups for outcome in group.receive()]
+        if self.ahead is None:
+            self.step_ahead()
+        outcomes, self.ahead = self.ahead or [], None
+        if isinstance(outcomes, Exception):
+            raise outcomes
         transitions = []
         before, self.observations = self.observations, np.empty_like(self.observations)
         for env, (following, reward, terminated, truncated, first, info) in enumerate(outcomes):

@@ -13,8 +13,9 @@ from ..errors import UserError
 from ..tuned.threads import use_threads
 from .limits import usable_cores, usable_memory
 
-WORK_PER_THREAD = 4_000_000  # multiply-adds of one hidden layer that are worth another thread
-SECONDS_PER_WORK = 5e-10  # of a whole update on one thread, per such multiply-add
+# Multiply-adds of one hidden layer that are worth another thread: natively, and in plain torch.
+WORK_PER_THREAD = {True: 2_000_000, False: 4_000_000}
+SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply-add
 
 
 def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:
@@ -56,7 +57,9 @@ def pick_threads(settings: Settings) -> int:
         return 1
     if isinstance(settings.threads, int):
         return settings.threads
-    useful = 1 + settings.batch * max(hidden_layers(settings)) ** 2 // WORK_PER_THREAD
+    work = settings.batch * max(hidden_layers(settings)) ** 2
+    # On the tuned path a second thread pays at any size, since it updates while the env steps.
+    useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
     threads = min(useful, usable_cores(), 16)
     return max(1, threads - threads % 2)  # the twin critics split evenly
 

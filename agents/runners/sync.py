@@ -39,8 +39,8 @@ class SyncLoop:
             self.unanswered = self.rollout.choose(random_share=0 if warm else 1)
             trainer.steps += warm and len(trainer.replay) > 0
         collector.send(self.unanswered)
-        for _ in range(trainer.owed()):
-            trainer.learn(progress)
+        for left in range(trainer.owed(), 0, -1):
+            trainer.learn(progress, collector.step_ahead if left == 1 else None)
         trainer.store(self.rollout.receive())
         self.unanswered = None
         self.frames += collector.count

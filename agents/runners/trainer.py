@@ -11,6 +11,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from ..errors import Diverged, UserError
 from ..sac import SAC, Update
+from ..tuned.tape import Tape
 from .randomness import restore
 
 TAGS = {
@@ -69,11 +70,13 @@ class Trainer:
     def owed(self) -> int:
         return int(self.steps * self.rate + 1e-9) - self.updates
 
-    def learn(self, progress: float) -> None:
+    def learn(self, progress: float, meanwhile: Callable[[], None] | None = None) -> None:
+        """`meanwhile` is work that can be done ahead, if the update leaves this thread free."""
         if self.decay is not None:
             self.decay(progress)
         *batch, indices = self.replay.sample(self.batch_size, progress)
-        update = self.cycle[self.updates % len(self.cycle)](*batch)
+        call = self.cycle[self.updates % len(self.cycle)]
+        update = call(*batch, meanwhile=meanwhile) if isinstance(call, Tape) else call(*batch)
         for name, tag in TAGS.items():
             if (value := getattr(update, name)) is not None:
                 self.latest[tag] = float(value)

@@ -7,7 +7,8 @@ Every choice follows from shapes and the kind of CPU alone. Choosing by timing o
 threads would round differently from run to run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import groupby
 
@@ -26,6 +27,7 @@ from .threads import Governor, use_threads
 from .torch_kernels import Call, general_call
 
 SMALL = 2048  # elements, which torch does not share out to its threads
+_AS_IT_IS = nullcontext()
 
 
 class Program:
@@ -45,7 +47,7 @@ class Program:
         self.outputs = replace(recording.outputs, Slot, lambda s: self.memory.tensor(s).numpy())
         self.faults = [self.memory.tensor(slot).numpy() for slot in lowering.faults]
         self.in_torch = [k.operation for k in self.kernels if isinstance(k, InTorch)]
-        self.calls: list[Call] = []
+        self.calls: list[Callable[..., None]] = []
         self.stretches: list[Stretch] = []
         for is_torch, kernels in groupby(self.kernels, lambda kernel: isinstance(kernel, InTorch)):
             if is_torch:
@@ -54,11 +56,20 @@ class Program:
                 team = team_of(threads, compiler)
                 self.stretches.append(Stretch(list(kernels), self.memory, compiler, team))  # type: ignore[arg-type]
                 self.calls.append(self.stretches[-1].run)
-        self.run: Callable[[], None] = self.run_calls
-        if any(slot.size > SMALL for op in self.in_torch for slot in op.reads() + op.writes()):
-            self.run = partial(_with_one_torch_thread, self.run)
-        if any(stretch.is_shared for stretch in self.stretches):
-            self.run = partial(Governor(threads, use=self.use_threads).run, self.run)
+        self.last = (
+            self.calls.pop() if self.kernels and not isinstance(self.kernels[-1], InTorch) else None
+        )
+        self.has_large_call = any(
+            s.size > SMALL for op in self.in_torch for s in op.reads() + op.writes()
+        )
+        self.governor = Governor(threads, use=self.use_threads) if threads > 1 else None
+
+    def run(self, meanwhile: Call | None = None) -> None:
+        """`meanwhile` is called near the end, while other threads work, or else after the end."""
+        if self.governor:
+            self.governor.run(partial(self.run_calls, meanwhile))
+        else:
+            self.run_calls(meanwhile)
 
     def torch_call(self, operation: Operation) -> Call:
         parts = [operation.args, operation.kwargs, operation.results]
@@ -66,11 +77,16 @@ class Program:
 
     def use_threads(self, threads: int) -> None:
         for stretch in self.stretches:
-            stretch.together = threads > 1 and stretch.is_shared
+            stretch.together = threads > 1
 
-    def run_calls(self) -> None:
-        for call in self.calls:
-            call()
+    def run_calls(self, meanwhile: Call | None) -> None:
+        with _one_torch_thread() if self.has_large_call else _AS_IT_IS:
+            for call in self.calls:
+                call()
+        if self.last:
+            self.last(meanwhile)
+        elif meanwhile:
+            meanwhile()
         for fault in self.faults:
             if fault.item():
                 raise IndexError("an index is out of bounds in gather, scatter or indexing")
@@ -80,11 +96,12 @@ class Program:
         return sum(kernel.flops for kernel in self.kernels if isinstance(kernel, Product))
 
 
-def _with_one_torch_thread(call: Call) -> None:
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
     """Torch's results can depend on its threads, and they would fight with ours for the cores."""
     before = torch.get_num_threads()
     use_threads(1)
     try:
-        call()
+        yield
     finally:
         use_threads(before)

@@ -47,7 +47,8 @@ class Tape:
         self.eager: Eager | None = None
         self.kinds: object = None  # the shapes and dtypes that it was recorded with
 
-    def __call__(self, *arrays: np.ndarray) -> Any:
+    def __call__(self, *arrays: np.ndarray, meanwhile: Callable[[], None] | None = None) -> Any:
+        """`meanwhile` is other work, which may be done while other threads finish the call."""
         self.calls += 1
         if self.eager is None:
             try:
@@ -56,7 +57,7 @@ class Tape:
                 warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=2)
                 self.eager = Eager(self.function)
             else:
-                self.program.run()
+                self.program.run(meanwhile)
                 return self.program.outputs
         return self.eager(*arrays)
 

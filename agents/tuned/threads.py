@@ -1,7 +1,7 @@
-"""Falls back to one thread for as long as several are slower, as when runs share the cores.
+"""Runs on several threads or on one, whichever has lately been faster.
 
-A thread that loses its core in the middle of its share stalls the others. Switching changes no bit
-of any result, so runs stay reproducible. Needs no sibling file.
+One is faster when runs share the cores, since a thread that loses its core in the middle of its
+share stalls the others. Switching changes no bit of any result. Needs no sibling file.
 """
 
 import time
@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import torch
 
-FIRST_CALLS = 4  # timed on one thread, as the yardstick
-TOLERATED_LOSS = 0.1  # seconds lost against one thread before falling back
-PATIENCE = 30  # how many times the lost time to wait before trying again
+WINDOW = 0.04  # seconds of calls that make one measurement
+SHORTEST_WAIT = 1.0  # seconds before the slower way is tried again
+PATIENCE = 60  # or this many times what such a trial loses
 
 
 def use_threads(threads: int) -> None:
@@ -27,21 +27,30 @@ class Governor:
         use: Callable[[int], None] = use_threads,
     ) -> None:
         self.threads, self.clock, self.use = threads, clock, use
-        self.calls = 0
-        self.alone = float("inf")  # seconds per call on one thread
-        self.lost = 0.0
-        self.retry_at = 0.0
+        self.current, self.other = threads, 1
+        self.seconds = {threads: 0.0, 1: 0.0}  # per call, lately
+        self.calls, self.spent = 0, 0.0
+        self.on_trial, self.retry_at = True, 0.0
 
     def run(self, call: Callable[[], None]) -> None:
-        self.calls += 1
+        self.use(self.current)
         start = self.clock()
-        together = self.calls > FIRST_CALLS and start >= self.retry_at
-        self.use(self.threads if together else 1)
         call()
-        took = self.clock() - start
-        if not together:
-            self.alone = min(took, 1.01 * self.alone)  # a recent best
-            return
-        self.lost = max(0.0, self.lost + took - self.alone)
-        if self.lost > TOLERATED_LOSS:
-            self.retry_at, self.lost = self.clock() + PATIENCE * self.lost, 0.0
+        now = self.clock()
+        self.calls, self.spent = self.calls + 1, self.spent + now - start
+        if self.spent >= WINDOW:
+            self.judge(now)
+            self.calls, self.spent = 0, 0.0
+
+    def judge(self, now: float) -> None:
+        mean, seconds = self.spent / self.calls, self.seconds
+        seconds[self.current] = mean if self.on_trial else 0.7 * seconds[self.current] + 0.3 * mean
+        fast, slow = sorted(seconds.values())
+        is_slower = seconds[self.current] > fast
+        if self.on_trial and fast:  # both have just been measured
+            loss = max(WINDOW, slow) * (1 - fast / slow)
+            self.on_trial, self.retry_at = False, now + max(SHORTEST_WAIT, PATIENCE * loss)
+        else:
+            self.on_trial = is_slower or now >= self.retry_at
+        if is_slower or self.on_trial:
+            self.current, self.other = self.other, self.current

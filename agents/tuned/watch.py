@@ -56,7 +56,8 @@ class Watch:
         self.learnable = [
             t for t in self.tensors if isinstance(t, torch.nn.Parameter) or t.requires_grad
         ]
-        self.whole = (*self.containers, *self.instances)
+        self.empty = [container for container in self.containers if not container]  # most hooks
+        self.whole = (*filter(None, self.containers), *self.instances)
         self.items, self.facts = self.current_items(), self.current_facts()
         # Equal values must not pass for the same tensor. Larger ones refuse to be compared.
         single = [
@@ -119,7 +120,8 @@ class Watch:
             slotted = hasattr(value, "__slots__")
             self.instances += [value] * slotted
             return gc.get_referents(value) if slotted else []
-        self.instances.append(value)  # from Python 3.13 on, it holds its attributes itself
+        if sys.version_info >= (3, 13):  # it holds its attributes itself
+            self.instances.append(value)
         self.containers.append(attributes)
         self.seen[id(attributes)] = attributes
         busy = (v for key, v in attributes.items() if not key.endswith(private.IDLE_ATTRIBUTES))
@@ -162,7 +164,7 @@ class Watch:
     def unchanged(self) -> bool:
         items = self.current_items()
         try:
-            if items != self.items:
+            if items != self.items or any(self.empty):
                 return False
         except (RuntimeError, ValueError, TypeError):  # two different tensors or arrays
             return False

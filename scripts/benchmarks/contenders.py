@@ -4,7 +4,10 @@ A contender is a function that returns `work(amount)`. Work may return facts to 
 """
 
 import atexit
+import json
 import os
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -54,6 +57,26 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         if hasattr(tape, "program"):
             facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
         return facts | {part: total / frames for part, total in seconds.items()}
+
+    return work
+
+
+def checkout(folder: str, flags: str) -> Work:
+    """`sackit`, split into its parts, from another checkout of this project."""
+    program = (
+        "import json, sys; from scripts.benchmarks.contenders import sackit\n"
+        "work = sackit(sys.argv[1], split=True)\n"
+        "for line in sys.stdin: print(json.dumps(work(int(line))), flush=True)"
+    )
+    other = subprocess.Popen(
+        [sys.executable, "-c", program, flags], cwd=folder, text=True,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+    )  # fmt: skip
+
+    def work(frames: int) -> dict[str, float]:
+        assert other.stdout
+        print(frames, file=other.stdin, flush=True)
+        return json.loads(next(line for line in other.stdout if line.startswith("{")))
 
     return work
 
@@ -168,17 +191,20 @@ def resident_bytes(field: str = "VmRSS") -> int:
 
 def replay(rows: int) -> Work:
     """PER alone on a full ring of HalfCheetah's rows: add one, sample 256, set their priorities."""
+    from agents.api import native_sum_tree
     from buffers import PrioritizedReplay
 
     rng = np.random.default_rng(0)
     observation, action = np.ones(26, np.float32), np.ones(6, np.float32)
     errors = rng.exponential(size=256)
+    native_sum_tree(rows)  # so that loading the compiler does not count
     before = resident_bytes()
-    buffer = PrioritizedReplay(rows, 26, 6, rng)
+    buffer: Any = PrioritizedReplay(rows, 26, 6, rng)
+    buffer.tree = native_sum_tree(rows)
     for _ in range(WARM_UP):
         buffer.add(observation, action, 1.0, observation, 0.99)
     fill(buffer, rows)
-    tree = sum(level.nbytes for level in buffer.tree.sums + buffer.tree.maxima[1:])
+    tree = 9 * rows
 
     def work(steps: int) -> dict[str, float]:
         for _ in range(steps):

@@ -71,7 +71,7 @@ def peers(race: Race) -> None:
 def add_ons(race: Race) -> None:
     """Time per frame against plain SAC, all with a million rows stored."""
     variants = ["-dist 1", "-per 1 -ere 1", "-munchausen 1", "-n_step 3", "-d2rl 1"]
-    for env in (PENDULUM, CHEETAH):
+    for env in (PENDULUM, CHEETAH, f"{PENDULUM} -layer_size 64 -bs 100"):
         laps = race.run({v: sackit(f"-env {env} {v}", rows=10**6) for v in ["", *variants]})
         title = f"Time per frame over plain SAC's, {env}"
         for variant in variants:
@@ -106,14 +106,18 @@ def workers(race: Race) -> None:
 
 
 def sharing(race: Race) -> None:
-    """Two default runs on the same cores."""
-    laps = race.run({
-        "one run": sackit(f"-env {PENDULUM}"),
-        "one run, --threads 1": sackit(f"-env {PENDULUM} --threads 1"),
-        "the slower of two runs at once": Entry("sackit", {"flags": f"-env {PENDULUM}"}, copies=2),
-    }, stretch=8)  # fmt: skip
-    for name, results in laps.items():
-        race.report("Sharing the machine", name, column(results), "frames/s")
+    """Two runs on the same cores, with their default threads and with one each."""
+    for sizes in ("-layer_size 256 -bs 256", "-layer_size 64 -bs 100"):
+        flags = f"-env {PENDULUM} {sizes}"
+        laps = race.run({
+            "one run": sackit(flags),
+            "the slower of two": Entry("sackit", {"flags": flags}, copies=2),
+            "with one thread": Entry("sackit", {"flags": f"{flags} --threads 1"}, copies=2),
+        }, stretch=6)  # fmt: skip
+        title = f"Sharing the machine, {sizes}"
+        for name, results in laps.items():
+            race.report(title, name, column(results), "frames/s")
+        race.report(title, "  default threads over one each", ratios(*list(laps.values())[1:]), "x")
 
 
 def checkpoints(race: Race) -> None:

@@ -54,6 +54,17 @@ class Expr:
             new[id(node)] = Expr(node.op, node.dtype, *args)
         return new[id(self)]
 
+    def describe(self) -> object:
+        numbers = {id(node): number for number, node in enumerate(self.nodes())}
+        return tuple(
+            (
+                node.op,
+                node.dtype,
+                *(numbers.get(id(a), a) if node.op != "constant" else repr(a) for a in node.args),
+            )
+            for node in self.nodes()
+        )
+
     def to(self, dtype: torch.dtype) -> "Expr":
         return self if dtype == self.dtype else Expr("cast", dtype, self)
 

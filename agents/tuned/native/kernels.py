@@ -1,7 +1,9 @@
 """What a recording becomes: loop nests, matrix products, and the operations left to torch."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from ..recording import Operation
 from ..slot import Slot
@@ -46,6 +48,19 @@ class Loop:
 
     def writes(self) -> list[Slot]:
         return [store.slot for store in self.stores if store.in_memory]
+
+    def with_slots(self, change: Callable[[Slot], Slot]) -> Self:
+        stores = [
+            Store(change(s.slot), s.value.with_slots(change), s.combine, s.in_memory)
+            for s in self.stores
+        ]
+        sides = {name: change(slot) for name, slot in vars(self).items() if isinstance(slot, Slot)}
+        return replace(self, stores=stores, **sides)  # type: ignore[arg-type]
+
+    def describe(self) -> object:
+        """Equal for two kernels exactly when they do the same."""
+        stores = [(s.slot, s.value.describe(), s.combine, s.in_memory) for s in self.stores]
+        return *stores, *(value for name, value in vars(self).items() if name != "stores")
 
     def work(self) -> int:
         """In instructions on one element each."""

@@ -12,13 +12,15 @@ from functools import partial
 
 import torch
 
+from ..memory import CACHE_LINE
 from ..slot import Slot
 from .compiler import Target
 from .ir import Index
 from .kernels import Product
 from .loop_code import merged_axes
-from .vectors import Code, Kernel, Lanes, register
+from .vectors import Code, Kernel, Lanes
 
+AHEAD = 10  # steps of the depth, by which a far-flung left side is fetched early
 WORTH_PACKING = 3  # tiles that read the same panel
 
 
@@ -164,10 +166,7 @@ class ProductWriter:
             (size, steps[axis])
             for size, axis in merged_axes(left.shape[self.row_axes.stop :], [steps])
         ]
-        kinds, arithmetic = (
-            [f"<{lanes} x float>"] * (height * len(sizes)),
-            Lanes(kernel, lanes, partial(self.place, 0, 0, 0)),
-        )
+        kinds = [f"<{lanes} x float>"] * (height * len(sizes))
 
         def loops(level: int, depth: Index, offset: Index, totals: list[str]) -> list[str]:
             if level < len(nest):
@@ -184,14 +183,15 @@ class ProductWriter:
                 else self.right_vector(source, depth, vector, size)
                 for vector, size in enumerate(sizes)
             ]
+            if abs(nest[-1][1]) * 4 > CACHE_LINE:  # each step is in another line
+                for row, more in (rows[0], rows[-1]):
+                    kernel.prefetch(kernel.at(row, "float", offset, more + AHEAD * nest[-1][1]))
             later: list[str] = []
             for row, more in rows:
                 number = kernel.read("float", kernel.at(row, "float", offset, more), 0, lanes)
                 for right in rights:
-                    a, b, c = (
-                        register(x, torch.float32) for x in (number, right, totals[len(later)])
-                    )
-                    later.append(arithmetic.value(a.real("fmuladd", b, c)))
+                    terms = number, right, totals[len(later)]
+                    later.append(kernel.intrinsic("fmuladd", torch.float32, lanes, *terms))
             return later
 
         totals = iter(loops(0, 0, 0, ["zeroinitializer"] * len(kinds)))

@@ -4,10 +4,14 @@ For several threads the row is cut into phases, within which no thread needs ano
 A large kernel is shared out by its pieces, and the small ones all fall to the first thread.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..memory import CACHE_LINE, Memory, aligned_bytes
-from .compiler import Compiler
+from ..slot import Slot
+from .compiler import Compiler, Target
+from .expressions import POSITIONS
 from .kernels import Loop, Product
 from .loop_code import LoopWriter
 from .product_code import ProductWriter
@@ -15,13 +19,15 @@ from .team import Team
 from .vectors import Code
 
 WORK_PER_SHARE = 60_000  # about a microsecond; less is not worth the meeting of threads
+WORTH_SHARING = 12_000_000  # in a whole stretch; below that, moving data between cores costs more
 Call = tuple[int, int, int, int, int]  # function, arguments, first and last piece, scratch
+_written: dict[object, Code] = {}
 
 
 class Stretch:
     def __init__(self, kernels: list[Loop], memory: Memory, compiler: Compiler, team: Team) -> None:
         self.team, threads = team, team.threads
-        codes = [_code(kernel, compiler) for kernel in kernels]
+        codes = [_code(kernel, compiler.target) for kernel in kernels]
         functions = compiler.functions([code.text for code in codes])
         self.arguments = [np.array([*map(memory.address, c.arguments)], np.uint64) for c in codes]
         room = max(code.scratch for code in codes) + 2 * CACHE_LINE
@@ -39,25 +45,47 @@ class Stretch:
             max(1, min(threads, code.pieces // code.rounds, kernel.work() // WORK_PER_SHARE))
             for kernel, code in zip(kernels, codes, strict=True)
         ]
+        if sum(kernel.work() for kernel in kernels) < WORTH_SHARING:
+            counts = [1] * len(kernels)
         shares = [
             [call for index in phase for call in calls(index, share, counts[index])]
             for phase in _phases(kernels, counts, memory)
             for share in range(threads)
         ]
-        self.is_shared = self.together = max(counts) > 1
+        if max(counts) == 1:  # it is for a helper, while this thread does something else
+            shares.reverse()
+        self.is_shared, self.together = max(counts) > 1, threads > 1
         self.tables = [_table([[calls(i, 0, 1)[0] for i in range(len(codes))]]), _table(shares)]
         self.alone, self.shared = (table.ctypes.data for table in self.tables)
         self.phases = len(shares) // threads
 
-    def run(self) -> None:
-        if not (self.together and self.team.run(self.shared, self.phases)):
+    def run(self, meanwhile: Callable[[], None] | None = None) -> None:
+        wants_help = self.together and (self.is_shared or meanwhile)
+        if not (wants_help and self.team.run(self.shared, self.phases, meanwhile)):
             self.team.run_share(self.alone, 0)
+            if meanwhile:
+                meanwhile()
 
 
-def _code(kernel: Loop, compiler: Compiler) -> Code:
-    if isinstance(kernel, Product):
-        return ProductWriter(kernel, compiler.target).code()
-    return LoopWriter(kernel, compiler.target.lanes).code()
+def _code(kernel: Loop, target: Target) -> Code:
+    """Many kernels differ only in their addresses, and are written once."""
+    places: dict[tuple[int, int], Slot] = {}
+
+    def anywhere(slot: Slot) -> Slot:
+        if slot.block == POSITIONS:
+            return slot
+        place = slot.block, slot.offset * slot.dtype.itemsize
+        places.setdefault(place, slot)
+        return Slot(list(places).index(place), slot.dtype, slot.shape, slot.strides, 0)
+
+    general = kernel.with_slots(anywhere)
+    key = target, general.describe()
+    if key not in _written:
+        is_product = isinstance(general, Product)
+        writer = ProductWriter(general, target) if is_product else LoopWriter(general, target.lanes)  # type: ignore[arg-type]
+        _written[key] = writer.code()
+    slots = list(places.values())
+    return _written[key]._replace(arguments=[slots[s.block] for s in _written[key].arguments])
 
 
 def _phases(kernels: list[Loop], counts: list[int], memory: Memory) -> list[list[int]]:

@@ -10,14 +10,15 @@ import atexit
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
 
 from ..memory import aligned_bytes
 from .compiler import Compiler
 
-SPINS = 400  # looks at the counters, before each further look first offers the core
+SPINS = 2000  # looks at the counters, before each further look first offers the core
 PATIENCE = 30  # looks, before a thread takes another's share
-IDLE = 4000  # looks without any work, before a helper sleeps
+IDLE = 6000  # looks without any work, before a helper sleeps
 
 RUN_SHARE = """
 define void @NAME(ptr %table, i64 %share) nounwind {
@@ -56,14 +57,15 @@ entry:
   %begin_at = getelementptr i64, ptr %state, i64 17
   %table_at = getelementptr i64, ptr %state, i64 18
   %leads = icmp eq i64 %me, 0
-  br i1 %leads, label %post, label %look
+  %posts = icmp ne ptr %job, null
+  br i1 %posts, label %post, label %look
 post:
   %now = load i64, ptr %end_at
   store i64 %now, ptr %begin_at
   store ptr %job, ptr %table_at
   %new_end = add i64 %now, %phases
   store atomic i64 %new_end, ptr %end_at release, align 8
-  br label %look
+  br i1 %leads, label %look, label %exit
 look:
   %looks = phi i64 [0, %entry], [0, %post], [0, %run], [%next, %spin], [%next, %yield]
   %done = load atomic i64, ptr %state acquire, align 8
@@ -146,15 +148,22 @@ class Team:
         self.memory = aligned_bytes(128 * (2 + threads))
         self.state, self.closing = self.memory.ctypes.data, False
 
-    def run(self, table: int, phases: int) -> bool:
-        """False, with nothing done, if another thread is using the team."""
+    def run(self, table: int, phases: int, meanwhile: Callable[[], None] | None = None) -> bool:
+        """This thread calls `meanwhile` before it joins in. False if the team is taken."""
         if not self.busy.acquire(blocking=False):
             return False
         try:
             if not self.helpers:
                 self.start_helpers()
             self.wake()
-            self.work(self.state, 0, table, phases, self.offer)
+            if meanwhile is None:
+                self.work(self.state, 0, table, phases, self.offer)
+                return True
+            try:
+                self.work(self.state, -1, table, phases, self.offer)  # only posts the job
+                meanwhile()
+            finally:
+                self.work(self.state, 0, None, 0, self.offer)
         finally:
             self.busy.release()
         return True

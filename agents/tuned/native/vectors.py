@@ -73,6 +73,17 @@ class Kernel(Function):
             return self.splat(kind, self.fresh(f"load {kind}, ptr {pointer}, align 1"), size)
         return self.gathered(kind, [self.at(pointer, kind, lane * step) for lane in range(size)])
 
+    def intrinsic(self, name: str, dtype: torch.dtype, size: int, *args: str) -> str:
+        vector = f"<{size} x {TYPES[dtype]}>"
+        name = f"{vector} @llvm.{name}.v{size}f{8 * dtype.itemsize}"
+        self.declarations[f"declare {name}({', '.join([vector] * len(args))})"] = None
+        return self.pure(f"call {name}({vector} {f', {vector} '.join(args)})")
+
+    def prefetch(self, pointer: str) -> None:
+        """A hint, which is harmless at any address."""
+        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+
     def gathered(self, kind: str, pointers: list[str]) -> str:
         vector = "poison"
         for lane, pointer in enumerate(pointers):
@@ -197,11 +208,7 @@ class Lanes:
             case "eq" | "ne" | "lt" | "le" | "gt" | "ge":
                 return self.compare(op, node.args[0].dtype, *args)
             case "sqrt" | "fabs" | "copysign" | "fmuladd":
-                name = f"{vector} @llvm.{op}.v{self.size}f{8 * node.dtype.itemsize}"
-                self.kernel.declarations[f"declare {name}({', '.join([vector] * len(args))})"] = (
-                    None
-                )
-                return pure(f"call {name}({', '.join(f'{vector} {arg}' for arg in args)})")
+                return self.kernel.intrinsic(op, node.dtype, self.size, *args)
         return self.value(FUNCTIONS[op](register(args[0], node.dtype)))
 
     def compare(self, op: str, dtype: torch.dtype, first: str, second: str) -> str:

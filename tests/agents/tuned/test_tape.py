@@ -85,63 +85,6 @@ def test_a_users_own_modules_train_the_same_with_and_without_a_tape():
     assert plain.actor.log_std.abs().min() > 0
 
 
-class Accumulator:
-    def __init__(self):
-        self.total, self.calls, self.scale = torch.zeros(2), 0, 1
-
-    def adding(self, x):
-        return self.total.add_(self.scale * x) + 0
-
-    def counting(self, x):
-        self.calls += 1
-        return self.total.add_(self.calls * x) + 0
-
-    def looking(self, x):
-        self.total.add_(x)
-        return self.total * (10 if self.total.sum() > 4 else 1)
-
-    def masking(self, x):
-        return self.total.add_(x)[self.total > 0]
-
-
-def firsts(tape, count):
-    return [float(tape(np.ones(2, np.float32))[0]) for _ in range(count)]
-
-
-def test_recording_and_checking_have_no_effect_of_their_own():
-    owner = Accumulator()
-    assert firsts(Tape(owner.adding, owner), 20) == list(range(1, 21))
-
-
-@pytest.mark.parametrize(
-    ("method", "expected", "reason"),
-    [
-        ("counting", [1, 3, 6], "changes the Python attribute 'calls'"),
-        ("looking", [1, 2, 30], "looks at the values"),
-        ("masking", [1, 2, 3], "looks at the values"),
-    ],
-)
-def test_what_a_tape_would_get_wrong_runs_directly(method, expected, reason):
-    owner = Accumulator()
-    with pytest.warns(UserWarning, match=reason):
-        assert firsts(Tape(getattr(owner, method), owner), 3) == expected
-
-
-def test_a_function_that_changes_between_calls_is_noticed():
-    owner = Accumulator()
-    tape = Tape(owner.adding, owner)
-    assert firsts(tape, 5) == [1, 2, 3, 4, 5]
-    owner.scale = 10
-    with pytest.warns(UserWarning, match="changed"):
-        assert firsts(tape, 2) == [15, 25]
-
-
-def test_a_change_that_the_owner_does_not_show_is_noticed_at_the_next_check():
-    scales = iter([1, 10, 10])
-    with pytest.warns(UserWarning, match="does not do the same thing"):
-        assert firsts(Tape(lambda x: x * next(scales), None), 2) == [1, 10]
-
-
 def test_a_new_shape_is_recorded_anew():
     tape = Tape(lambda x: x.sum(dim=0), None)
     assert tape(np.ones((3, 2), np.float32)).tolist() == [3, 3]

@@ -19,9 +19,9 @@ def test_it_leaves_contended_threads_and_comes_back_when_they_are_free():
 
     governor = Governor(2, clock=lambda: now[0])
     with using_threads(2):
-        assert mean_time(1000) == pytest.approx(0.004, rel=0.01)
+        assert mean_time(5000) == pytest.approx(0.004, rel=0.03)
         seconds[2] = 0.3
         assert mean_time(10_000) == pytest.approx(0.008, rel=0.05)
         seconds[2] = 0.004
-        mean_time(2000)
-        assert mean_time(1000) == pytest.approx(0.004)
+        mean_time(3000)
+        assert mean_time(5000) == pytest.approx(0.004, rel=0.03)

@@ -1,0 +1,101 @@
+"""The suites for what compiling costs, and for what it has gained over an earlier commit."""
+
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from agents.errors import UserError
+from agents.ipc.child import Child
+from agents.ipc.wire import Channel
+
+from ..project import ROOT
+from .contenders import advance
+from .race import Entry, Race, column, ratios
+from .suites import CHEETAH, PENDULUM, sackit
+
+FIRST_RELEASE = "5bb67d1"
+# What --preset fast meant then, so that a later recipe does not change the comparison.
+FAST = (
+    "-bs 128 -t 0.02 -n_step 3 --normalize --reward_scale 1 --actor_every 2 --initial_alpha 0.1 "
+    "--noise_hold 100 --vector sync"
+)
+CASES = {
+    "Pendulum, default flags": f"-env {PENDULUM}",
+    "Pendulum, 2x64": f"-env {PENDULUM} -layer_size 64 -bs 100",
+    "Pendulum, fast": f"-env {PENDULUM} {FAST} -layer_size 64 -lr_a 3e-3 -lr_c 3e-3",
+    "HalfCheetahBullet, fast": (
+        f"-env {CHEETAH} {FAST} -layer_size 128 -lr_a 1e-3 -lr_c 1e-3 "
+        "-dist --quantiles 8 --truncate 1"
+    ),
+}
+
+
+def release(race: Race) -> None:
+    """Frames and updates beside those of the first release. It needs the git history."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["git", "archive", FIRST_RELEASE, "-o", f"{folder}/old.tar"]
+        if subprocess.run(command, cwd=ROOT).returncode:
+            raise UserError(f"The release suite needs commit {FIRST_RELEASE}. Use a full clone.")
+        with tarfile.open(f"{folder}/old.tar") as archive:
+            archive.extractall(folder, filter="data")
+        for title, flags in CASES.items():
+            old = Entry("checkout", {"folder": folder, "flags": flags})
+            laps = race.run({"now": sackit(flags), "split": sackit(flags, split=True), "old": old})
+            times = zip(column(laps["split"], "update"), column(laps["old"], "update"), strict=True)
+            race.report(title, "frames/s over the release's", ratios(laps["now"], laps["old"]), "x")
+            race.report(
+                title, "an update's time over the release's", [a / b for a, b in times], "x"
+            )
+
+
+def first_calls(channel: Channel) -> None:
+    """Sends the seconds of the calls in which acting, evaluating and updating are compiled."""
+    import run
+
+    order = channel.receive()
+    os.environ["SACKIT_CACHE"] = order["cache"]
+    words = f"{order['flags']} --learning_starts 100 --eval_max_steps 1".split()
+    with ExitStack() as stack:
+        supervisor = run.build_supervisor(
+            stack, run.flags.parse_command_line(words), run.api.Stop()
+        )
+        advance(supervisor, 100)
+        start = time.perf_counter()
+        supervisor.evaluator()
+        advance(supervisor, 2)
+        channel.send(time.perf_counter() - start)
+
+
+def start_up(race: Race) -> None:
+    """Compiling with an empty and a full cache, and whole commands with their start-up."""
+
+    def compiling(flags: str, cache: str) -> float:
+        child = Child(first_calls)
+        try:
+            child.channel.send({"flags": flags, "cache": cache})
+            return child.channel.receive()
+        finally:
+            child.close()
+
+    def command(flags: str, cache: str) -> float:
+        words = [sys.executable, str(Path(ROOT, "run.py")), *flags.split(), "--runs_dir", cache]
+        start = time.perf_counter()
+        subprocess.run(
+            words, env=os.environ | {"SACKIT_CACHE": cache}, check=True, capture_output=True
+        )
+        return time.perf_counter() - start
+
+    whole = ["-env Pendulum-v1 -frames 0", "-env Pendulum-v1 --preset fast -frames 8000"]
+    cases = [(f"Compiling: {title}", compiling, flags) for title, flags in CASES.items()]
+    for title, measure, flags in cases + [(f"run.py {flags}", command, flags) for flags in whole]:
+        pairs = []
+        for _ in range(-(-race.repeats // 4)):
+            with tempfile.TemporaryDirectory() as cache:
+                pairs.append((measure(flags, cache), measure(flags, cache)))
+        for name, seconds in zip(("empty cache", "cached"), zip(*pairs, strict=True), strict=True):
+            race.report(title, name, list(seconds), "s")
