@@ -79,13 +79,22 @@ def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
 def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
     weights = generator(settings, "weights", 1)
     inputs = task.observation_size if task.choices else task.observation_size + task.action_size
+    if settings.critic_size:
+        settings = replace(settings, layer_size=settings.critic_size)
     trunk = build_trunk(settings, inputs, settings.critics, weights)
+    if settings.batch_norm:
+        trunk = networks.with_batch_norm(trunk, inputs)
+    if settings.bins:
+        sizes = settings.width, settings.bins, task.choices
+        return networks.HistogramCritic(trunk, *sizes, weights, settings.critics)
     critic_class = networks.IQNCritic if settings.distributional else networks.ScalarCritic
     return critic_class(trunk, settings.width, task.choices, weights, settings.critics)
 
 
 @api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
+    if settings.bins:
+        return api.HistogramReturn(settings.bins, device=settings.device)
     if not settings.distributional:
         return api.ExpectedReturn()
     if settings.truncate is None:
@@ -107,6 +116,8 @@ def build_bonus(settings: api.Settings, task: api.Task) -> api.Bonus | None:
 @api.replaceable
 def build_preparations(settings: api.Settings, task: api.Task) -> list[api.Preparation]:
     """What sees each batch first, and may change it."""
+    if settings.return_scale:
+        return [api.ReturnScale()]
     return [api.RewardScale(settings.reward_scale)] if settings.reward_scale else []
 
 
@@ -138,7 +149,8 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         for part in (actor, critic, encoder, bonus, *preparations):
             if isinstance(part, nn.Module):
                 part.to(settings.device)
-    learner_class = api.DiscreteSAC if task.choices else api.SAC
+    continuous = api.JointBatchSAC if settings.batch_norm else api.SAC
+    learner_class = api.DiscreteSAC if task.choices else continuous
     return learner_class(
         actor,
         critic,
@@ -147,6 +159,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         bonus=bonus,
         preparations=preparations,
         encoder=encoder,
+        constraint=networks.to_unit_norm if settings.unit_norm else None,
         actor_lr=settings.lr_a,
         critic_lr=settings.lr_c,
         weight_decay=settings.weight_decay,
@@ -212,6 +225,8 @@ def build_trainer(
         api.LinearDecay(learner.optimizers, settings.lr_decay) if settings.lr_decay < 1 else None
     )
     replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
+    if settings.has_statistics:
+        replay = api.RecordedReplay(replay, learner.preparations)
     return api.Trainer(learner, cycle, replay, settings.batch, settings.updates, decay, schedulers)
 
 

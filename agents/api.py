@@ -13,13 +13,17 @@ from .config.settings import Settings
 from .cvar import RiskAverse
 from .discrete_sac import DiscreteSAC
 from .held_noise import HeldNoise
+from .histogram import HistogramReturn
 from .ipc.modules import importable_name
+from .joint_batch import JointBatchSAC
 from .lr_decay import LinearDecay
 from .modes import acting
 from .munchausen import Munchausen
 from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
+from .recorded import RecordedReplay
 from .records.policy_file import original_env, read_policy
+from .return_scale import ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
 from .runners.actor_count import settle_actors

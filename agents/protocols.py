@@ -43,6 +43,7 @@ class Returns(Protocol):
 
 
 Optimizer = torch.optim.Optimizer
+Row = tuple[Any, ...]  # one of replay: observation, action, reward, next observation, discount
 Rows = tuple[np.ndarray | Tensor, ...]  # a `Batch`, or a buffer's `Sample`
 Preparation = Callable[[Batch], Batch]
 MakeOptimizer = Callable[..., Optimizer]  # (parameters, lr=..., weight_decay=...)

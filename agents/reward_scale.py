@@ -6,9 +6,10 @@ Replay and the logs keep the env's own rewards; Q is in the scaled ones. Copy wi
 import torch
 from torch import Tensor, nn
 
-from .protocols import Batch
+from .protocols import Batch, Row
 
-REWARD_MEMORY = 10_000  # batches; long, since each change of scale shifts all the targets
+# Long, since each change of scale shifts all the targets.
+REWARD_MEMORY, REWARD_ROWS = 10_000, 1_000_000  # batches, or else stored rows
 
 
 class RewardScale(nn.Module):
@@ -18,13 +19,18 @@ class RewardScale(nn.Module):
     def __init__(self, size: float) -> None:
         """`size` is the root mean square that rewards are to have."""
         super().__init__()
-        self.size = size
+        self.size, self.follows_batches = size, True
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean_square", torch.zeros(1))
 
+    def record(self, row: Row) -> None:
+        share, old = min(self.count.add_(1).item(), REWARD_ROWS), self.mean_square.item()
+        self.mean_square.add_((float(row[2]) ** 2 - old) / share)
+
     def forward(self, batch: Batch) -> Batch:
-        self.count += 1
-        share = self.count.clamp(1, REWARD_MEMORY)
-        self.mean_square += (batch.rewards.square().mean(dim=0) - self.mean_square) / share
+        if self.follows_batches:
+            self.count += 1
+            share = self.count.clamp(1, REWARD_MEMORY)
+            self.mean_square += (batch.rewards.square().mean(dim=0) - self.mean_square) / share
         scale = self.size / (self.mean_square + 1e-12).sqrt()
         return batch._replace(rewards=batch.rewards * scale)

@@ -6,6 +6,7 @@ Add-ons enter as parts, and each changes one thing:
 - `bonus` adds to the reward (munchausen.py);
 - `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
 - `encoder` makes features for the actor and the critics, and learns with the critics alone;
+- `constraint` changes the critics' weights after each step;
 - the batch carries PER's importance weights and the discounts of n-step returns.
 
 Critics return `[critics, batch, quantiles]`, with one quantile for a scalar critic. Rewards,
@@ -14,7 +15,7 @@ Copy with protocols.py, returns.py, state.py and temperature.py.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -48,6 +49,7 @@ class SAC:
         bonus: Bonus | None = None,
         preparations: Sequence[Preparation] = (),
         encoder: nn.Module | None = None,
+        constraint: Callable[[nn.Module], None] | None = None,
         actor_lr: float = 3e-4,
         critic_lr: float = 3e-4,
         weight_decay: float = 0.0,
@@ -60,6 +62,10 @@ class SAC:
         self.bonus = bonus
         self.preparations = preparations
         self.encoder = encoder
+        self.constraint = constraint
+        self.bins = getattr(returns, "outputs", None)
+        if self.constraint is not None:
+            self.constraint(critic)
         self.target_rate, self.generator = target_rate, generator
         self.target_critic = copy.deepcopy(critic).requires_grad_(False)
         self.actor_optimizer = optimizer(actor.parameters(), lr=actor_lr)
@@ -92,7 +98,7 @@ class SAC:
         else:
             actor_loss = entropy = None
         self.update_target_critic()
-        q = values.mean(dim=-1)
+        q = values.mean(dim=-1) if self.bins is None else self.returns.expected(values)[..., 0]
         td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
         return Update(td_errors, critic_loss, actor_loss, temperature, entropy, q.mean())
 
@@ -117,6 +123,8 @@ class SAC:
         self.critic_optimizer.zero_grad()
         loss.backward()
         self.critic_optimizer.step()
+        if self.constraint is not None:
+            self.constraint(self.critic)
         return loss.detach(), values.detach()
 
     def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:

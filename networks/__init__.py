@@ -1,13 +1,16 @@
 """Actors and critics. A network is a trunk (MLP, D2RL) under a head. Needs only torch."""
 
+from .batch_norm import with_batch_norm
 from .categorical import CategoricalActor
 from .critic import ScalarCritic
 from .d2rl import D2RL
 from .encoder import Encoder
+from .histogram import HistogramCritic
 from .iqn import IQNCritic
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
+from .unit_norm import to_unit_norm
 
 __all__ = [
     "D2RL",
@@ -15,8 +18,11 @@ __all__ = [
     "CategoricalActor",
     "Encoder",
     "GaussianActor",
+    "HistogramCritic",
     "IQNCritic",
     "Normalized",
     "Normalizer",
     "ScalarCritic",
+    "to_unit_norm",
+    "with_batch_norm",
 ]

@@ -23,6 +23,7 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.vector_size, self.images = network, vector_size, images
+        self.follows_batches = True
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
         blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
         with torch.no_grad():
@@ -39,9 +40,13 @@ class Encoder(nn.Module):
     def vector(self, rows: Tensor) -> Tensor:
         return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows
 
+    def record(self, row: tuple[Any, ...]) -> None:
+        if isinstance(self.normalizer, Normalizer):
+            self.normalizer.record((row[0].view("float32")[: self.vector_size],))
+
     def observe(self, batch: Any) -> Any:
         """Lets the normaliser learn from `batch.observations`, and hands the batch on."""
-        if isinstance(self.normalizer, Normalizer):
+        if isinstance(self.normalizer, Normalizer) and self.follows_batches:
             self.normalizer.observe(batch._replace(observations=self.vector(batch.observations)))
         return batch
 

@@ -1,8 +1,8 @@
 """Observation normalisation, as a layer in front of the actor and the critics.
 
-Replay keeps raw observations. The statistics follow the batches that are sampled from it, and are
-part of the actor's weights, so a saved or exported policy needs nothing else.
-Needs no sibling file.
+Replay keeps raw observations. The statistics follow the rows that are stored in it, or else the
+batches that are sampled. They are part of the actor's weights, so a saved or exported policy needs
+nothing else. Needs no sibling file.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-MEMORY = 1000  # batches, over which the statistics are averaged
+MEMORY, MEMORY_ROWS = 1000, 1_000_000  # batches or stored rows, over which they are averaged
 LARGEST = 10.0  # standard deviations, for a number that had been constant so far
 
 
@@ -21,6 +21,7 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
+        self.follows_batches = True
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
@@ -28,8 +29,17 @@ class Normalizer(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         return ((observations - self.mean) / (self.variance + 1e-6).sqrt()).clamp(-LARGEST, LARGEST)
 
+    def record(self, row: tuple[Any, ...]) -> None:
+        """Learns from the observation that starts the row, by Welford's method."""
+        mean, share = self.mean, 1 / min(self.count.add_(1).item(), MEMORY_ROWS)
+        deviation = mean.new_tensor(row[0]).sub_(mean)
+        mean.add_(deviation, alpha=share)
+        self.variance.addcmul_(deviation, deviation, value=share).mul_(1 - share)
+
     def observe(self, batch: Any) -> Any:
         """Learns from `batch.observations`, and hands the batch on."""
+        if not self.follows_batches:
+            return batch
         self.count += 1
         share = self.count.clamp(1, MEMORY)
         self.mean += (batch.observations.mean(dim=0) - self.mean) / share

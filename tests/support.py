@@ -22,6 +22,7 @@ REFINED = (
     f"{EVERYTHING} --normalize --reward_scale 2 --actor_every 3 --initial_alpha 0.3 "
     "--noise_hold 9 --truncate 1 --cvar 0.6"
 )
+NORMALISED = "--batch_norm --unit_norm --return_scale --bins 11 --critic_size 9,12"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
 
 

@@ -89,7 +89,7 @@ def test_bad_flags(sackit, flags):
         ('{\n"per": 1\n"ere": 1}', "line 3, column 1"),
         ("[1]", "must hold one JSON object"),
         ("", "is not JSON"),
-        ('{"format_version": 99}', "newer than this sackit's (1). Upgrade sackit."),
+        ('{"format_version": 99}', "newer than this sackit's (2). Upgrade sackit."),
     ],
 )
 def test_bad_config_files(sackit, text, message):
@@ -151,7 +151,7 @@ DAMAGE = {
 }
 POLICY_DAMAGE = DAMAGE | {
     "foreign": (lambda path: torch.save({"conv.weight": torch.ones(2)}, path), "another program"),
-    "newer": (lambda path: rewrite(path, format_version=2), "Upgrade sackit"),
+    "newer": (lambda path: rewrite(path, format_version=99), "Upgrade sackit"),
     "no weights": (lambda path: rewrite(path, weights={}), "do not fit the network"),
     "NaN": (lambda path: rewrite(path, weights={"w": torch.tensor(torch.nan)}), "not finite"),
 }
@@ -176,7 +176,7 @@ def test_a_policy_for_another_env_or_network(train, sackit):
 
 def newer_checkpoint(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("state.json", '{"format": "sackit-checkpoint", "format_version": 2}')
+        archive.writestr("state.json", '{"format": "sackit-checkpoint", "format_version": 99}')
 
 
 CHECKPOINT_DAMAGE = DAMAGE | {

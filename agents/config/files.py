@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import UserError
 from .flags import parse_mapping
-from .formats import check_stamp, stamp
+from .formats import check_stamp, stamp, upgraded
 
 NOT_FLAGS = ("format", "format_version", "versions", "machine")
 # A string, which stays; or a comment or a trailing comma, which people type although JSON has none.
@@ -21,7 +21,7 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UserError(f'{path} must hold one JSON object of flags, such as {{"per": 1}}.')
     if "format" in data or "format_version" in data:
-        check_stamp(stamp("config") | data, "config", path)
+        data = upgraded(data, check_stamp(stamp("config") | data, "config", path))
     try:
         return parse_mapping({key: data[key] for key in data if key not in NOT_FLAGS})
     except UserError as error:

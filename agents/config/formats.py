@@ -6,14 +6,15 @@ from typing import Any
 from ..errors import UserError
 from .values import count
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def stamp(kind: str) -> dict[str, Any]:
     return {"format": f"sackit-{kind}", "format_version": FORMAT_VERSION}
 
 
-def check_stamp(data: Any, kind: str, path: Path) -> None:
+def check_stamp(data: Any, kind: str, path: Path) -> int:
+    """Returns the version."""
     found = data.get("format") if isinstance(data, dict) else None
     if found != f"sackit-{kind}":
         what = found.replace("-", " ") if isinstance(found, str) else "file of another program"
@@ -31,3 +32,9 @@ def check_stamp(data: Any, kind: str, path: Path) -> None:
             f"{path} has format version {version}, which is newer than this sackit's "
             f"({FORMAT_VERSION}). Upgrade sackit."
         )
+    return version
+
+
+def upgraded(flags: dict[str, Any], version: int) -> dict[str, Any]:
+    """A stored run goes on with the behaviour that it began with."""
+    return {"behaviour": version} | flags

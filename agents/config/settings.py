@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from .declaration import Flag, flag
+from .formats import FORMAT_VERSION
 from .values import (
     addresses,
     choice,
@@ -89,6 +90,19 @@ class Settings:
         needs="distributional")
     critics: int = flag(2, count(1, 100), "critics in the ensemble")
     lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
+    critic_size: int | list[int] | None = flag(
+        None, widths, "-layer_size for the critics alone", unset="the actor's")
+    batch_norm: bool = flag(
+        False, switch, "BatchNorm in the critics, on stored and next pairs as one batch")
+    unit_norm: bool = flag(
+        False, switch, "hold the weights of each unit of the critics at length 1",
+        needs="batch_norm")
+    return_scale: bool = flag(
+        False, switch, "scale rewards so that returns stay within -5 and 5",
+        conflicts=["reward_scale"])
+    bins: int | None = flag(
+        None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
+        needs="return_scale", conflicts=["distributional"])
 
     parts: str | None = flag(
         None, module, "a module whose build_ functions replace those of run.py",
@@ -99,6 +113,9 @@ class Settings:
     patched: str | None = flag(
         None, name, "the build_ functions that a program had replaced in run", hidden=True,
         may_change=True, eject_ignores=True, **NETWORK)
+    behaviour: int = flag(
+        FORMAT_VERSION, count(1, FORMAT_VERSION), "the format version that the run began with",
+        hidden=True, **BOOKKEEPING, **NETWORK)
 
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
@@ -183,6 +200,12 @@ class Settings:
     def width(self) -> int:
         """Of the last hidden layer."""
         return self.layer_size if isinstance(self.layer_size, int) else self.layer_size[-1]
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether a part learns from each row as it is stored."""
+        scaled = self.normalize or self.reward_scale is not None or self.parts is not None
+        return self.return_scale or (scaled and self.behaviour > 1)
 
     @property
     def taped(self) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..collectors.task import Task
 from ..config.files import read_config, read_json
 from ..config.flags import parse_mapping
-from ..config.formats import check_stamp, stamp
+from ..config.formats import check_stamp, stamp, upgraded
 from ..config.settings import FLAGS, Settings
 from ..errors import UserError
 from .atomic import replacing
@@ -81,9 +81,9 @@ def _interpret(path: Path, data: Any) -> SavedPolicy:
         return _from_original(path, data)
     if isinstance(data, dict) and "format" not in data and (flags := _flags_of_ejected(path, data)):
         return SavedPolicy(path, data, flags, None)
-    check_stamp(data, "policy", path)
+    version = check_stamp(data, "policy", path)
     task = Task.from_json(data["task"])
-    flags = _policy_flags(data["flags"])
+    flags = _policy_flags(upgraded(data["flags"], version))
     return SavedPolicy(path, data["weights"], flags, task, data.get("eval_return"))
 
 

@@ -84,6 +84,8 @@ def _call_each_part(learner: SAC, task: Task) -> None:
         shape = "critics", ROWS, *choices, outputs
         _shaped("The critic", lambda: learner.critic(*inputs, taus=taus), *shape)
     except UserError as error:
+        if learner.bins is not None:
+            raise UserError(f"{error} The last axis has a logit for each of --bins.") from None
         if taus is None:
             raise
         raise UserError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -20,7 +21,7 @@ SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply
 
 def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:
     row = 4 * (2 * observation_size + action_size + 2) + 9 * settings.per
-    layers = hidden_layers(settings)
+    layers = critic_layers(settings)
     # Rough and on the low side: weights with gradients and moments, and kept activations.
     update = 4 * sum(7 * width**2 + 5 * settings.batch * width for width in layers)
     update = update * settings.critics // 2
@@ -52,12 +53,16 @@ def hidden_layers(settings: Settings) -> list[int]:
     return [size] * (4 if settings.d2rl else 2) if isinstance(size, int) else size
 
 
+def critic_layers(settings: Settings) -> list[int]:
+    return hidden_layers(replace(settings, layer_size=settings.critic_size or settings.layer_size))
+
+
 def pick_threads(settings: Settings) -> int:
     if settings.hogwild:
         return 1
     if isinstance(settings.threads, int):
         return settings.threads
-    work = settings.batch * max(hidden_layers(settings)) ** 2
+    work = settings.batch * max(hidden_layers(settings) + critic_layers(settings)) ** 2
     # On the tuned path a second thread pays at any size, since it updates while the env steps.
     useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
     threads = min(useful, usable_cores(), 16)
@@ -67,7 +72,7 @@ def pick_threads(settings: Settings) -> int:
 def learner_load(settings: Settings) -> Load:
     threads = pick_threads(settings)
     work = (
-        settings.updates * settings.batch * sum(a * b for a, b in pairwise(hidden_layers(settings)))
+        settings.updates * settings.batch * sum(a * b for a, b in pairwise(critic_layers(settings)))
     )
     if settings.device != "cpu":
         return Load(usable_cores(), 1, 0.0)

@@ -90,6 +90,8 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     learner = run.build_learner(settings, task)
     actor = learner.actor if learner.encoder is None else learner.whole_actor
     replay = run.whole_replay(settings, task) if task.images else run.build_replay(settings, task)
+    if settings.has_statistics:
+        replay = api.RecordedReplay(replay, learner.preparations)
     schedulers = run.build_schedulers(settings, learner)
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, settings.lr_decay)

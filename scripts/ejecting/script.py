@@ -24,7 +24,7 @@ from .shake import Program
 from .source import is_sackits
 from .specialise import Facts, specialised
 
-HOOKS = ("bonus", "preparations", "encoder", "followers")  # the learner's optional parts
+HOOKS = ("bonus", "preparations", "encoder", "constraint", "bins", "followers")  # optional
 SIZES = {"observation_size", "action_size", "choices"}
 HEAD = '''"""{title}, from sackit (MIT licence)."""
 import copy
@@ -103,6 +103,8 @@ def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
     calls = [node for node in ast.walk(ast.parse(own_code)) if isinstance(node, ast.Call)]
     replacements = [call for call in calls if ast.unparse(call.func).endswith("replace")]
     changing = {str(keyword.arg) for call in replacements for keyword in call.keywords}
+    if settings.critic_size:
+        changing.add("layer_size")
     changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
     if learner.encoder is not None:
         changing |= {"observation_size", "is_encoded"}

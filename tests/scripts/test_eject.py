@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, REFINED, ROOT, TINY, between, rows
+from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows
 
 from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
@@ -26,6 +26,7 @@ ADDED_LINES["-n_step 3"] = 44
 OTHERS = [
     REFINED,
     f"-env toy_envs:Pick-v0 {REFINED}",
+    NORMALISED,
     "--normalize --noise_hold 5",
     "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",

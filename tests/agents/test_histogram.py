@@ -1,0 +1,22 @@
+import math
+
+import pytest
+import torch
+
+from agents.histogram import HistogramReturn
+
+
+def test_the_value_is_the_mean_of_the_bins_and_the_target_takes_the_lower_critic():
+    returns = HistogramReturn(3)  # at -5, 0 and 5
+    logits = torch.tensor([[[0.2, 0.3, 0.5]], [[0.5, 0.4, 0.1]]]).log()
+    assert returns.expected(logits).flatten().tolist() == pytest.approx([1.5, -2.0])
+    assert returns.pessimistic(logits).item() == pytest.approx(-2.0)
+
+
+@pytest.mark.parametrize(("target", "centre"), [(1.0, 1.0), (40.0, 5.0)])
+def test_the_loss_is_the_cross_entropy_against_a_gaussian(target, centre):
+    predicted = [0.2, 0.3, 0.5]
+    density = [math.exp(-((x - centre) ** 2) / (2 * 3.75**2)) for x in (-5, 0, 5)]
+    expected = -sum(d * math.log(p) for d, p in zip(density, predicted, strict=True)) / sum(density)
+    logits, targets = torch.tensor([[predicted]]).log(), torch.tensor([[target]])
+    assert HistogramReturn(3).losses(logits, targets, None).item() == pytest.approx(expected)
