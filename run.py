@@ -40,6 +40,8 @@ else:
     from . import buffers, networks
     from .agents import api
 
+Callback = Callable[[dict[str, float]], object]
+
 
 def generator(settings: api.Settings, purpose: str, *indices: int) -> torch.Generator:
     device = "cpu" if purpose == "weights" else settings.device
@@ -69,7 +71,11 @@ def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     weights = generator(settings, "weights", 0)
     trunk = build_trunk(settings, task.observation_size, None, weights)
     actor_class = networks.CategoricalActor if task.choices else networks.GaussianActor
-    actor = actor_class(trunk, settings.width, task.choices or task.action_size, weights)
+    actor: nn.Module
+    if task.factors:
+        actor = networks.FactoredActor(trunk, settings.width, task.factors, weights)
+    else:
+        actor = actor_class(trunk, settings.width, task.choices or task.action_size, weights)
     if settings.normalize and not task.is_encoded:
         return networks.Normalized(networks.Normalizer(task.observation_size), actor)
     return actor
@@ -128,14 +134,18 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     if settings.alpha is not None:
         temperature = api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     else:
-        target = settings.entropy_target(task.action_size, task.choices)
+        target = settings.entropy_target(task.action_size, task.combinations)
         initial = settings.initial_alpha
         temperature = api.Temperature(initial, target, settings.lr_a, optimizer, settings.device)
     bonus = build_bonus(settings, task)
     preparations = build_preparations(settings, task)
+    if task.mask and settings.alpha is None and settings.target_entropy is None:
+        legal = api.LegalEntropy(temperature, task.mask, task.options, api.ENTROPY_SHARE)
+        preparations = [*preparations, legal]
     encoder = build_encoder(settings, task)
     if encoder is not None:
-        encoder = networks.Encoder(encoder, task.vector_size, task.images, settings.normalize)
+        sizes = task.vector_size, task.images
+        encoder = networks.Encoder(encoder, *sizes, settings.normalize, task.mask)
         preparations = [encoder.observe, *preparations]
         task = task.encoded(encoder.features)
     actor, critic = build_actor(settings, task), build_critic(settings, task)
@@ -145,12 +155,19 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         if isinstance(actor, networks.Normalized):
             critic = networks.Normalized(actor.normalizer, critic)
             preparations = [actor.normalizer.observe, *preparations]
+    if task.mask:
+        actor = networks.Masked(actor, task.mask)
     if settings.device != "cpu":
         for part in (actor, critic, encoder, bonus, *preparations):
             if isinstance(part, nn.Module):
                 part.to(settings.device)
-    continuous = api.JointBatchSAC if settings.batch_norm else api.SAC
-    learner_class = api.DiscreteSAC if task.choices else continuous
+    learner_class: type[api.SAC]
+    if task.choices:
+        learner_class = api.DiscreteSAC
+    elif task.factors:
+        learner_class = api.JointFactoredSAC if settings.batch_norm else api.FactoredSAC
+    else:
+        learner_class = api.JointBatchSAC if settings.batch_norm else api.SAC
     return learner_class(
         actor,
         critic,
@@ -227,7 +244,12 @@ def build_trainer(
     replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
     if settings.has_statistics:
         replay = api.RecordedReplay(replay, learner.preparations)
-    return api.Trainer(learner, cycle, replay, settings.batch, settings.updates, decay, schedulers)
+    trainer = api.Trainer(
+        learner, cycle, replay, settings.batch, settings.updates, decay, schedulers
+    )
+    if index == 0:
+        trainer.see = api.ScaleHint(settings, task).see
+    return trainer
 
 
 @api.replaceable
@@ -261,7 +283,7 @@ def build_sync_loop(
 ) -> api.SyncLoop:
     rollout = build_rollout(settings, groups, learner.whole_actor, index)
     trainer = build_trainer(settings, groups[0].task, learner, index)
-    return api.SyncLoop(rollout, trainer, settings.learning_starts)
+    return api.SyncLoop(rollout, trainer, settings.learning_starts, not settings.init_from)
 
 
 BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for other processes
@@ -269,7 +291,8 @@ BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for ot
 
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
     """A whole run, ready to start. `stack` closes its envs and processes."""
-    chosen = request.with_config(given)
+    isolation = stack.enter_context(api.Isolation(stop))
+    chosen = api.with_inherited(request.with_config(given))
     settings = request.settings_from(chosen)
     request.announce_import(settings, given)
     api.check_patches(settings, patched := api.patched(globals()))
@@ -283,6 +306,9 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     api.check_encoder(task, learner.encoder)
     if settings.parts or settings.patched:
         api.check_shapes(learner, task)
+    api.load_source(settings, learner, task)
+    if settings.hogwild or settings.actors:
+        api.check_envs_of_workers(stack, settings, evaluation_env)
     loop: api.Loop
     if settings.hogwild:
         loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, BUILDERS)))
@@ -295,12 +321,18 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
         groups = api.open_training_envs(stack, settings, evaluation_env)
         loop = build_sync_loop(settings, groups, learner)
     evaluator = build_evaluator(settings, evaluation_env, learner.whole_actor)
-    return api.Supervisor(settings, loop, learner, evaluator, stop)
+    supervisor = api.Supervisor(settings, loop, learner, evaluator, stop)
+    isolation.wind_up = supervisor.wind_up
+    return supervisor
 
 
-def _train(given: dict[str, Any], stop: api.Stop) -> Path:
+def _train(given: dict[str, Any], stop: api.Stop, callback: Callback | None = None) -> Path:
     with ExitStack() as stack:
-        return api.run_to_end(stack, build_supervisor(stack, given, stop))
+        supervisor = build_supervisor(stack, given, stop)
+        if callback is not None and not (callable(callback) and supervisor.settings.eval_runs):
+            raise api.UserError("callback must be a function, and needs eval_runs of 1 or more.")
+        supervisor.callback = callback
+        return api.run_to_end(stack, supervisor)
 
 
 def _whole_actor(settings: api.Settings, task: api.Task) -> nn.Module:
@@ -308,19 +340,34 @@ def _whole_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     return build_learner(settings, task).whole_actor
 
 
-def _play(given: dict[str, Any]) -> None:
+def _play(given: dict[str, Any]) -> list[float]:
     settings = request.settings_from(given)
     saved = api.read_policy(str(settings.saved_model), settings.runs_dir)
-    api.play_back(saved, given, _whole_actor, build_evaluator)
+    return api.play_back(saved, given, _whole_actor, build_evaluator)
 
 
-def train(**options: Any) -> Path:
-    """Trains with flags given as keywords, and returns the run's folder."""
+def _given(env: object, options: dict[str, Any]) -> dict[str, Any]:
+    if env is None or isinstance(env, str):
+        return flags.parse_mapping(options | ({} if env is None else {"env": env}))
+    return api.flags_for(env, flags.parse_mapping(options))
+
+
+def train(*, env: object = None, callback: Callback | None = None, **options: Any) -> Path:
+    """Trains with flags given as keywords, and returns the run's folder.
+
+    `env` is an id, an env, or a function that makes one. `callback` gets each evaluation's row of
+    progress.csv, and ends the run by returning True.
+    """
     with api.Stop() as stop:
-        folder = _train(flags.parse_mapping(options), stop)
+        folder = _train(_given(env, options), stop, callback)
     if stop.signal:
         raise KeyboardInterrupt
     return folder
+
+
+def evaluate(path: str | Path, env: object = None, **options: Any) -> list[float]:
+    """What --saved_model does, with other flags as keywords. It returns each episode's return."""
+    return _play(_given(env, options | {"saved_model": path}))
 
 
 def load_policy(path: str | Path) -> api.TrainedPolicy:
@@ -329,8 +376,7 @@ def load_policy(path: str | Path) -> api.TrainedPolicy:
     settings, task = api.Settings(**saved.flags), saved.task
     if task is None:  # bare weights leave the bounds to the env
         name = saved.flags.get("env") or api.original_env(saved.path)
-        env, task = api.make_env(name, settings.env_kwargs)
-        env.close()
+        task = api.describe(api.recipe_of(replace(settings, env=name)))
     with api.seeded_globally(settings.seed):
         actor = _whole_actor(settings, task)
     api.load_weights(actor, saved, task)

@@ -1,7 +1,16 @@
 """Failures that reach the user as a few lines naming cause and remedy, without a traceback."""
 
 import importlib
-from types import ModuleType
+import re
+import traceback
+from pathlib import Path
+from types import FrameType, ModuleType, TracebackType
+
+HERE = Path(__file__).parent
+PLUMBING = re.compile(
+    r"<frozen |/importlib/|/gymnasium/(core|wrappers/common|envs/registration)\.py"
+)
+MOST_FRAMES = 20
 
 
 class UserError(Exception):
@@ -31,3 +40,31 @@ def import_extra(module: str, purpose: str, packages: str) -> ModuleType:
         raise UserError(
             f"{purpose} needs an extra ({error}). Run: pip install {packages}"
         ) from None
+
+
+def own_frames(place: TracebackType | FrameType | None) -> str:
+    """Lines with the user's part of a traceback or a stack, each after a line break."""
+    if isinstance(place, FrameType):
+        frames = list(traceback.extract_stack(place))
+        ours = [index for index, frame in enumerate(frames) if HERE in Path(frame.filename).parents]
+        frames = frames[max(ours, default=0) :]
+    else:
+        frames = list(traceback.extract_tb(place))
+    paths = [(frame, Path(frame.filename)) for frame in frames]
+    own = [
+        f for f, path in paths if HERE not in path.parents and not PLUMBING.search(path.as_posix())
+    ]
+    lines = "".join(traceback.format_list(own[-MOST_FRAMES:])).splitlines()
+    return "".join(f"\n{line}" for line in lines if line.strip(" ^~"))
+
+
+def told(error: BaseException) -> str:
+    """An exception of the user's code: a line that names it, and then its frames and its cause."""
+    text = f"{type(error).__name__}: {error}{own_frames(error.__traceback__)}"
+    return f"{text}\n  caused by {told(error.__cause__)}" if error.__cause__ else text
+
+
+def headline(error: object, ending: str) -> str:
+    """Ends the first line of a message that may go on with frames."""
+    first, line_break, rest = str(error).partition("\n")
+    return f"{first}{ending}{line_break}{rest}"

@@ -12,7 +12,7 @@ class Temperature:
     def __init__(
         self,
         initial: float = 1.0,
-        target_entropy: float | None = None,
+        target_entropy: float | Tensor | None = None,
         lr: float = 3e-4,
         optimizer: MakeOptimizer = torch.optim.Adam,
         device: torch.device | str = "cpu",

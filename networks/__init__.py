@@ -5,8 +5,10 @@ from .categorical import CategoricalActor
 from .critic import ScalarCritic
 from .d2rl import D2RL
 from .encoder import Encoder
+from .factored import FactoredActor
 from .histogram import HistogramCritic
 from .iqn import IQNCritic
+from .masked import Masked
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
@@ -17,9 +19,11 @@ __all__ = [
     "MLP",
     "CategoricalActor",
     "Encoder",
+    "FactoredActor",
     "GaussianActor",
     "HistogramCritic",
     "IQNCritic",
+    "Masked",
     "Normalized",
     "Normalizer",
     "ScalarCritic",

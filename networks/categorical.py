@@ -9,6 +9,14 @@ from torch import Tensor, nn
 
 from .dense import Dense
 
+ILLEGAL = -1e4  # a logit whose probability is exactly 0, and whose products stay finite
+
+
+def gumbel_like(log_probs: Tensor, generator: torch.Generator | None) -> Tensor:
+    """The largest of log p plus this noise is a draw from p."""
+    uniform = torch.rand(log_probs.shape, generator=generator, device=log_probs.device)
+    return -(-uniform.clamp(min=1e-20).log()).log()
+
 
 class Categorical:
     def __init__(self, logits: Tensor) -> None:
@@ -19,15 +27,15 @@ class Categorical:
         return self.log_probs.argmax(dim=-1, keepdim=True).float()
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        uniform = torch.rand(
-            self.log_probs.shape, generator=generator, device=self.log_probs.device
-        )
-        gumbel = -(-uniform.log()).log()  # the largest of log p + Gumbel noise is a draw from p
-        actions = (self.log_probs + gumbel).argmax(dim=-1, keepdim=True).float()
+        scores = self.log_probs + gumbel_like(self.log_probs, generator)
+        actions = scores.argmax(dim=-1, keepdim=True).float()
         return actions, self.log_prob(actions)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self.log_probs.gather(-1, actions.long())
+
+    def masked(self, mask: Tensor) -> "Categorical":
+        return Categorical(self.log_probs.masked_fill(mask <= 0, ILLEGAL))
 
 
 class CategoricalActor(nn.Module):

@@ -19,23 +19,30 @@ Image = tuple[int, tuple[int, ...], str]  # its first byte in the row, its shape
 
 class Encoder(nn.Module):
     def __init__(
-        self, network: nn.Module, vector_size: int, images: Sequence[Image], normalize: bool = False
+        self,
+        network: nn.Module,
+        vector_size: int,
+        images: Sequence[Image],
+        normalize: bool = False,
+        mask: tuple[int, int] | None = None,
     ) -> None:
+        """The columns of an action `mask` are passed on as they are, after the features."""
         super().__init__()
         self.network, self.vector_size, self.images = network, vector_size, images
-        self.follows_batches = True
+        self.follows_batches, self.mask = True, mask
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
         blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
         with torch.no_grad():
-            self.features: int = network.eval()(torch.zeros(2, vector_size), *blank).shape[-1]
-        network.train()
+            self.features: int = self.eval().encode(torch.zeros(2, vector_size), *blank).shape[-1]
+        self.train()
 
     def forward(self, rows: Tensor) -> Tensor:
         images = [_part(rows, *image) for image in self.images]
         return self.encode(self.vector(rows), *images)
 
     def encode(self, vector: Tensor, *images: Tensor) -> Tensor:
-        return self.network(self.normalizer(vector), *images)
+        features = self.network(self.normalizer(vector), *images)
+        return torch.cat([features, vector[:, slice(*self.mask)]], -1) if self.mask else features
 
     def vector(self, rows: Tensor) -> Tensor:
         return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows

@@ -8,6 +8,7 @@ Contenders take short turns, and each figure is the median of the rounds, with t
 import json
 import platform
 import sys
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -76,4 +77,4 @@ def benchmark(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(request.exit_status(lambda: benchmark(sys.argv[1:])))
+    sys.exit(request.exit_status(partial(benchmark, sys.argv[1:])))

@@ -32,12 +32,13 @@ def translate(
 
 
 def main(doc: str, preset: Mapping[str, object], names: Mapping[str, list[str]]) -> int:
-    if flags.wants_help(sys.argv[1:]):
+    words = sys.argv[1:]
+    if flags.wants_help(words):
         print(f"{doc}\nAll other flags are those of run.py: see python run.py -h")
         return 0
 
     def command() -> int:
-        argv = translate(sys.argv[1:], preset, names)
+        argv = translate(words, preset, names)
         request.answer_early(argv)
         return load_run().main(argv)
 

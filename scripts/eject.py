@@ -9,14 +9,24 @@ autograd, and follows `run.py --tuned 0` with the same flags.
 import importlib
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from scripts.project import atomic, flags, make_env, request, say, values, with_preset
+    from scripts.project import (
+        atomic,
+        describe,
+        flags,
+        recipe_of,
+        request,
+        say,
+        values,
+        with_preset,
+    )
 else:
-    from .project import atomic, flags, make_env, request, say, values, with_preset
+    from .project import atomic, describe, flags, recipe_of, request, say, values, with_preset
 
 
 def eject(argv: list[str]) -> None:
@@ -28,8 +38,7 @@ def eject(argv: list[str]) -> None:
     settings, out = request.settings_from(given), Path(args.out).expanduser()
     atomic.refuse_to_overwrite(out)
     request.announce_import(settings, typed)
-    env, task = make_env(settings.env, settings.env_kwargs)
-    env.close()
+    task = describe(recipe_of(settings))
     settings = with_preset(settings, given, task.observation_size, task.action_size)
     # Only now, since it loads torch.
     ejecting = importlib.import_module(f"{__package__ or 'scripts'}.ejecting.script")
@@ -39,7 +48,7 @@ def eject(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(lambda: eject(sys.argv[1:]))
+    return request.exit_status(partial(eject, sys.argv[1:]))
 
 
 if __name__ == "__main__":

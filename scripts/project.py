@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ == "scripts":
-    from agents.collectors.make import make_env
+    from agents.collectors.make import describe
+    from agents.collectors.recipe import SHAPING
     from agents.collectors.task import Task
     from agents.config import files as config
     from agents.config import flags, request, values
@@ -26,9 +27,11 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.runners.cluster import connected
     from agents.runners.evaluation import FALLBACK_MAX_STEPS
     from agents.runners.limits import usable_cores
+    from agents.runners.recipes import recipe_of
     from agents.runners.stop import Stop
 else:
-    from ..agents.collectors.make import make_env
+    from ..agents.collectors.make import describe
+    from ..agents.collectors.recipe import SHAPING
     from ..agents.collectors.task import Task
     from ..agents.config import files as config
     from ..agents.config import flags, request, values
@@ -44,6 +47,7 @@ else:
     from ..agents.runners.cluster import connected
     from ..agents.runners.evaluation import FALLBACK_MAX_STEPS
     from ..agents.runners.limits import usable_cores
+    from ..agents.runners.recipes import recipe_of
     from ..agents.runners.stop import Stop
 
 ROOT = Path(__file__).resolve().parents[1]

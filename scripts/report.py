@@ -8,6 +8,7 @@ table.csv, and runs.csv with a row per seed. It needs matplotlib.
 
 import math
 import sys
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,7 +66,7 @@ def report(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(lambda: report(sys.argv[1:]))
+    return request.exit_status(partial(report, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ Start the same command again to skip the finished runs and resume the rest.
 import shlex
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,7 +72,7 @@ def sweep(argv: list[str]) -> int:
 
 
 def main() -> int:
-    return project.request.exit_status(lambda: sweep(sys.argv[1:]))
+    return project.request.exit_status(partial(sweep, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def events(tmp_path, monkeypatch):
+    """Gives what the envs of simulators.py have noted so far."""
+    monkeypatch.setenv("EVENTS", str(path := tmp_path / "events"))
+    return lambda: path.read_text().splitlines()
+
+
 def output_of(main, status, capsys):
     capsys.readouterr()
     actual = main()

@@ -40,6 +40,10 @@ def between(observations="plain", actions="plain"):
     return f"-env toy_envs:Spaces-v0 --env_kwargs '{options}'"
 
 
+def simulator(name, **options):
+    return f"{TINY} -env simulators:{name}-v0 --env_kwargs '{json.dumps(options)}'"
+
+
 def checkpoint(folder):
     with reading_checkpoint(Path(folder) / "checkpoint.npz") as state:
         return state

@@ -12,12 +12,21 @@ from agents.config.flags import FLAGS, shown_default
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_python_examples_run_and_learn(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+def run_examples(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     Path("examples.py").write_text("\n".join(blocks))
     Path("sackit").symlink_to(ROOT)
     environment = os.environ | {"PYTHONWARNINGS": "error:Using plain autograd"}
     subprocess.run([sys.executable, "examples.py"], check=True, env=environment)
+
+
+def test_the_page_for_stable_baselines_users_runs():
+    run_examples("from-sb3.md")
+    assert rows("runs/Pendulum-v1_fast_seed0_2")[0]["eval_return"] > -800
+
+
+def test_the_python_examples_run_and_learn():
+    run_examples("python.md")
     first, *_, last = rows("runs/three_critics")
     assert last["eval_return"] > first["eval_return"] / 2
 

@@ -23,18 +23,19 @@ from support import alive, checkpoint, children, eventually, faulty, linux_only,
         ("loss", "sync", "a loss became non-finite"),
     ],
 )
-def test_a_fault_stops_the_run_and_keeps_the_last_checkpoint(sackit, fault, vector, message):
+def test_a_fault_stops_the_run_and_saves_it_unless_it_has_diverged(sackit, fault, vector, message):
     before = children(os.getpid())
     printed = sackit(f"{faulty(fault)} -w 2 --vector {vector} --checkpoint_every 170", status=1)
     assert message in printed
     assert re.search(r"error: toy_envs:Faulty-v0 at frame \d+", printed)
-    assert "The checkpoint of frame 170 is kept: --resume runs/faulty" in printed
-    assert checkpoint("runs/faulty")["loop"]["frames"] == 170
+    saved = 170 if fault == "loss" else 178
+    assert f"The checkpoint of frame {saved} is kept: --resume runs/faulty" in printed
+    assert checkpoint("runs/faulty")["loop"]["frames"] == saved
     assert children(os.getpid()) == before
 
 
 def test_a_fault_in_evaluation_is_named_as_such(sackit):
-    assert "frame 0: evaluation env 0 raised" in sackit(f"{faulty('raise', 3)} --vector sync", 1)
+    assert "frame 0: evaluation env 0 raised" in sackit(f"{faulty('raise', 23)} --vector sync", 1)
 
 
 @linux_only

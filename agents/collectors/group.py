@@ -5,13 +5,15 @@ env's index and the episode's number. That seed and the episode's actions rebuil
 """
 
 import math
-from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
+import gymnasium as gym
 import numpy as np
 
-from ..errors import EnvError
-from .make import describe_error, make_env
+from ..errors import EnvError, own_frames, told
+from ..ipc.watchdog import CLOSING, Call, Hung
+from .checks import OBSERVATIONS_CHECKED, Notices, check_observation
+from .make import make
 from .recipe import Recipe
 from .seeds import derive_seed
 from .task import Task
@@ -26,13 +28,18 @@ class Start(NamedTuple):
     episode: int
     actions: np.ndarray  # [steps, actions]
 
+    @classmethod
+    def of(cls, task: Task, episode: int = 0) -> "Start":
+        """The beginning of an episode of the first env."""
+        return cls(0, episode, np.zeros((0, task.action_size), np.float32))
+
 
 class Outcome(NamedTuple):
     next_observation: np.ndarray  # the true one, also when the episode has ended
     reward: float
     terminated: bool
     truncated: bool
-    first_observation: np.ndarray | None  # of the next episode, when this one has ended
+    first_observation: np.ndarray | None  # of the next episode, if the env has reset itself
     info: Info | None = None  # the keys that were asked for, if any were
 
 
@@ -40,6 +47,7 @@ class Group(Protocol):
     """Envs that step together, wherever they run."""
 
     kind: str  # for the user: where that is
+    recipe: Recipe
     task: Task
     count: int
 
@@ -57,14 +65,30 @@ class LocalGroup:
     kind = "in this process"
 
     def __init__(self, recipe: Recipe, count: int = 1, render_mode: str | None = None) -> None:
-        self.recipe = recipe
-        made = [make_env(recipe.name, recipe.kwargs, render_mode) for _ in range(count)]
-        self.envs, self.task, self.count = [env for env, _ in made], made[0][1], count
+        self.recipe, self.render_mode = recipe, render_mode
+        self.notices, self.unchecked = Notices("", recipe.notices), OBSERVATIONS_CHECKED
+        self.envs: list[gym.Env[Any, Any]] = []
+        self.fresh: dict[int, tuple[int, np.ndarray]] = {}  # seed and observation, until a step
+        try:
+            self.grow(count)
+        except BaseException:
+            self.close()
+            raise
+
+    def grow(self, count: int) -> None:
+        while len(self.envs) < count:
+            env, self.task = make(self.recipe, self.render_mode, self.notices)
+            self.envs.append(env)
+        self.count = count
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         self.seed, self.purpose = seed, purpose
         self.indices = [start.env for start in starts]
         self.episodes = [start.episode for start in starts]
+        self.steps, self.resets = (
+            [Call(f"the {verb} of {purpose} env {i}", self.recipe.timeout) for i in self.indices]
+            for verb in ("step", "reset")
+        )
         places = []
         for slot, start in enumerate(starts):
             observation, total = self.reset(slot), 0.0
@@ -86,31 +110,40 @@ class LocalGroup:
 
     def reset(self, slot: int) -> np.ndarray:
         seed = derive_seed(self.seed, self.purpose, self.indices[slot], self.episodes[slot])
-        try:
-            observation = self.task.observation(self.envs[slot].reset(seed=seed)[0])
-        except (Exception, SystemExit) as error:
-            raise self.failure(slot, f"raised {describe_error(error)}") from error
-        return self.checked(slot, observation)
+        if (fresh := self.fresh.pop(slot, None)) is None or fresh[0] != seed:
+            try:
+                observation = self.row(self.resets[slot](self.envs[slot].reset, seed=seed)[0])
+            except (Exception, SystemExit, Hung) as error:
+                raise self.broken(slot, self.resets[slot], error) from error
+            fresh = seed, self.checked(slot, observation)
+        self.fresh[slot] = fresh
+        return fresh[1]
 
     def step(self, slot: int, action: np.ndarray) -> Outcome:
+        self.fresh.pop(slot, None)
         try:
-            raw, reward, terminated, truncated, info = self.envs[slot].step(
-                self.task.action(action)
+            raw, reward, terminated, truncated, info = self.steps[slot](
+                self.envs[slot].step, self.task.action(action)
             )
-            observation = self.task.observation(raw)
+            observation, ended = self.row(raw), bool(terminated or truncated)
             reward = float(reward.item() if hasattr(reward, "item") else reward)
             keys = self.recipe.info_keys
-            kept = {key: _numbers(info[key]) for key in keys if key in info} if keys else None
-        except (Exception, SystemExit) as error:
-            raise self.failure(slot, f"raised {describe_error(error)}") from error
+            kept = {k: _numbers(info[k]) for k in keys if k in info} if info and keys else None
+        except (Exception, SystemExit, Hung) as error:
+            raise self.broken(slot, self.steps[slot], error) from error
         if not abs(reward) < 3e38:  # replay holds float32
             raise self.failure(slot, f"returned a non-finite reward ({reward})")
         self.checked(slot, observation)
-        first = None
-        if terminated or truncated:
-            self.episodes[slot] += 1
-            first = self.reset(slot)
-        return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept)
+        self.episodes[slot] += ended
+        first = self.reset(slot) if ended and self.recipe.auto_reset else None
+        return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
+
+    def row(self, raw: Any) -> np.ndarray:
+        observation = self.task.observation(raw)
+        if self.recipe.notices and self.unchecked:
+            self.unchecked -= 1
+            check_observation(self.task.layout, raw, self.notices)
+        return observation
 
     def checked(self, slot: int, observation: np.ndarray) -> np.ndarray:
         vector = self.task.layout.floats(observation)
@@ -120,15 +153,28 @@ class LocalGroup:
             raise self.failure(slot, f"returned a non-finite observation ({where})")
         return observation
 
+    def broken(self, slot: int, call: Call, error: BaseException) -> EnvError:
+        if isinstance(error, Hung):
+            return EnvError(f"{call.what} {error}{own_frames(error.__traceback__)}")
+        return self.failure(slot, f"raised {told(error)}")
+
     def failure(self, slot: int, what: str) -> EnvError:
         return EnvError(f"{self.purpose} env {self.indices[slot]} {what}")
 
     def close(self) -> None:
-        for env in self.envs:
-            with suppress(Exception):  # a broken env must not hide why the run ended
-                env.close()
+        call = Call("the env's close", self.recipe.timeout or CLOSING, stoppable=False)
+        while self.envs:
+            try:
+                call(self.envs.pop().close)
+            except Hung as hung:
+                Notices(call.what, True)(f"{hung}.{own_frames(hung.__traceback__)}")
+            except (Exception, SystemExit):
+                pass  # a broken env must not hide why the run ended
 
 
 def _numbers(value: Any) -> float | np.ndarray:
-    array = np.array(value, np.float64)
+    try:
+        array = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        return math.nan
     return array.item() if array.size == 1 else array

@@ -42,14 +42,15 @@ class Part(NamedTuple):
 
 
 class Layout:
-    def __init__(self, space: spaces.Space[Any]) -> None:
+    def __init__(self, space: spaces.Space[Any], shaping: dict[str, Any] | None = None) -> None:
         self.space = space
+        images = [path for path, leaf in leaves(space) if is_image(leaf, shaping or {})]
         self.vectors: list[Part] = []
         self.images: list[Part] = []
         end, scales = 0, [np.zeros(0, np.float32)]
         for path, leaf in leaves(space):
-            if not is_image(leaf):
-                size, role = spaces.flatdim(leaf), ROLES.get(path, "vector")
+            if path not in images:
+                size, role = spaces.flatdim(leaf), ROLES.get(path[:1], "vector")
                 self.vectors.append(Part(path, leaf, role, (size,), "float32", end))
                 scales.append(np.full(size, 1 / 255 if holds_bytes(leaf) else 1, np.float32))
                 end += size
@@ -57,13 +58,14 @@ class Layout:
         self.vector_size, end = end, 4 * end
         self.cuts = [end]  # the bytes at which the vector and each frame end
         for path, leaf in leaves(space):
-            if is_image(leaf):
+            if path in images:
                 shape, small = tuple(leaf.shape or ()), leaf.dtype in (np.uint8, np.bool_)
                 part = Part(path, leaf, "image", shape, "uint8" if small else "float32", end)
                 self.images.append(part)
                 frames, stop = frames_in(shape), part.columns.stop
                 self.cuts += np.linspace(end, stop, frames + 1, dtype=int)[1:].tolist()
                 end = self.cuts[-1] = stop + -stop % 4  # so that any float32 is aligned
+        self.parts = self.images + self.vectors
         self.size = end if self.images else self.vector_size
 
     def row(self, raw: Any) -> np.ndarray:
@@ -90,6 +92,11 @@ class Layout:
                 f"the observation has {len(flat)} numbers, and its space {self.vector_size}"
             )
         return flat * self.scale
+
+    def span(self, key: str) -> tuple[int, int]:
+        """The columns of the vector that hold this key of a Dict."""
+        parts = [part for part in self.vectors if part.path[:1] == (key,)]
+        return parts[0].start, parts[-1].columns.stop
 
     def floats(self, row: np.ndarray) -> np.ndarray:
         """The vector in a row, or in each of a batch of rows."""
@@ -118,12 +125,13 @@ def holds_bytes(space: spaces.Space[Any]) -> bool:
     )
 
 
-def is_image(space: spaces.Space[Any]) -> bool:
+def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
+    """By the shape of one frame."""
     if not isinstance(space, spaces.Box):
         return False
-    smallest_side = 8 if holds_bytes(space) else 32
-    sides = sum(size >= smallest_side for size in space.shape)
-    return sides >= 2 and (holds_bytes(space) or len(space.shape) > 2)
+    shape = space.shape[1:] if "frame_stack" in shaping else space.shape
+    sides = sum(size >= (8 if holds_bytes(space) else 32) for size in shape)
+    return sides >= 2 and (holds_bytes(space) or len(shape) > 2)
 
 
 def frames_in(shape: tuple[int, ...]) -> int:

@@ -1,31 +1,103 @@
 """Makes one env, with errors that say what to do."""
 
-import os
-import sys
+import math
 import traceback
-from contextlib import nullcontext
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import gymnasium as gym
 
-from ..errors import RunError, UserError, import_extra
+from ..errors import EnvError, RunError, UserError, headline, import_extra, own_frames, told
+from ..ipc.forks import signal_handlers_kept
+from ..ipc.watchdog import Call, Hung
+from .checks import Notices, check_wrappers, layers
+from .given import made_by
+from .guard import Guard, Guarded
+from .masks import find_mask
 from .names import quiet_c_output, resolve
+from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
+from .recipe import Recipe
+from .rendering import choose_opengl, prepare_rendering
 from .task import Task
+from .wrappers import shaped
 
+Env = gym.Env[Any, Any]
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+TAME = ("gymnasium.envs.", "pybullet_envs_gymnasium.", "ale_py.")  # they need no guard or probe
+_imported: dict[str, Guard] = {}  # what importing each module has set, for all its envs to have
 
 
 def describe_error(error: BaseException) -> str:
-    """An env's exception on one line, with the place that raised it."""
+    """An exception on one line, with the place that raised it."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
-def make_env(
-    name: str, kwargs: dict[str, Any], render_mode: str | None = None
-) -> tuple[gym.Env[Any, Any], Task]:
-    name = resolve(name)
-    entry_point = str(gym.spec(name.rpartition(":")[2]).entry_point)
+def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) -> tuple[Env, Task]:
+    """Unwrapped, and ready to step."""
+    env, task = make(Recipe(name, kwargs), render_mode)
+    try:
+        env.reset(seed=0)
+    except Exception as error:
+        raise RunError(f"{task.name} failed at frame 0: {told(error)}") from None
+    return env, task
+
+
+def describe(recipe: Recipe) -> Task:
+    env, task = make(recipe)
+    env.close()
+    return task
+
+
+def make(
+    recipe: Recipe, render_mode: str | None = None, notices: Notices | None = None
+) -> tuple[Env, Task]:
+    call = Call(f"{recipe.name if recipe.factory is None else 'the env'} to be made")
+    try:
+        with signal_handlers_kept():
+            return call(_make, recipe, render_mode, notices or Notices("", False))
+    except Hung as hung:
+        raise EnvError(f"Making the env {hung}.{own_frames(hung.__traceback__)}") from None
+
+
+def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[Env, Task]:
+    if render_mode == "rgb_array":
+        choose_opengl()
+    name, entry_point, guard = "the env", "", Guard()
+    if recipe.factory is None:
+        with (importing := _imported.setdefault(recipe.name.rpartition(":")[0], Guard())):
+            name = resolve(recipe.name)
+        entry_point, guard = (
+            str(gym.spec(name.rpartition(":")[2]).entry_point),
+            Guard(importing.own),
+        )
+        _import_extra(name, entry_point)
+    if render_mode is not None:
+        prepare_rendering(name, entry_point, render_mode)
+    tame = entry_point.startswith(TAME)
+    with guard, ExitStack() as stack:
+        if "bullet" in entry_point or "ale_py" in entry_point:
+            stack.enter_context(quiet_c_output())
+        env, name = _construct(name, recipe, render_mode)
+        notices.name = name
+        try:
+            refuse_old_gym(name, env.observation_space, env.action_space)
+            if not tame:
+                env = OldApi(env, notices) if recipe.factory else adapted_inside(env, notices)
+            env, shaping = _shape(env, recipe, notices)
+            spaces = env.observation_space, env.action_space
+            task = Task(name, *spaces, _max_steps(env, shaping), recipe.kwargs, shaping)
+        except (Exception, SystemExit) as error:
+            with suppress(Exception):
+                env.close()
+            if isinstance(error, UserError):
+                raise
+            raise RunError(f"{name} failed at frame 0: {told(error)}") from None
+    check_wrappers(env, notices)
+    return env if tame and not recipe.wrappers else Guarded(env, guard), task
+
+
+def _import_extra(name: str, entry_point: str) -> None:
     for package, extra in EXTRAS.items():
         if entry_point.startswith(package):
             try:
@@ -33,39 +105,55 @@ def make_env(
             except gym.error.DependencyNotInstalled:
                 message = f'{name} needs an extra. Run: pip install "gymnasium[{extra}]"'
                 raise UserError(message) from None
-    options = {"disable_env_checker": True} | kwargs
-    if render_mode is not None:
-        _check_rendering(name, entry_point, render_mode)
-        options["render_mode"] = render_mode
-    with quiet_c_output() if "bullet" in entry_point or "ale_py" in entry_point else nullcontext():
-        try:
-            env = gym.make(name, **options)
-        except Exception as error:
-            remedy = " Check --env_kwargs." if kwargs else ""
-            raise UserError(f"Cannot make {name}: {describe_error(error)}.{remedy}") from None
-        try:
-            max_steps = env.spec.max_episode_steps if env.spec else None
-            task = Task(name, env.observation_space, env.action_space, max_steps, kwargs)
-            # A PyBullet env's first episode differs from later ones with the same seed.
-            env.reset(seed=0)
-        except UserError:
-            env.close()
-            raise
-        except Exception as error:
-            raise RunError(f"{name} failed at frame 0: {describe_error(error)}") from None
-    return env, task
 
 
-def _check_rendering(name: str, entry_point: str, render_mode: str) -> None:
-    if entry_point.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")):
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
-    screens = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")]
-    headless = sys.platform == "linux" and not set(screens) - {None, "", "dummy"}
-    if render_mode == "rgb_array" and headless:
-        os.environ["SDL_VIDEODRIVER"] = "dummy"  # or pygame prints errors as it looks for a screen
-    if render_mode == "human" and headless and entry_point.startswith(("gymnasium", "pybullet")):
-        raise UserError(
-            "--render_evals needs a display, and there is none. Leave it out, or record the "
-            "policy with --saved_model RUN --video out.gif."
+def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Env, str]:
+    try:
+        if recipe.factory is not None:
+            return made_by(recipe.factory, recipe.kwargs, render_mode)
+        options: dict[str, Any] = {"disable_env_checker": True} | recipe.kwargs
+        options |= {"render_mode": render_mode} if render_mode else {}
+        return gym.make(name, **options), name
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        if "gym.Env" in str(error) or "'gym." in str(error):  # as gymnasium.make words it
+            raise UserError(f"{name} is an env of the old gym package. {SHIMMY}") from None
+        remedy = ". Check --env_kwargs." if recipe.kwargs else "."
+        raise UserError(f"Cannot make {name}: {headline(told(error), remedy)}") from None
+
+
+def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, Any]]:
+    modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
+    if any(module.startswith("pybullet_envs") for module in modules):
+        env.reset(seed=0)  # their first episode differs from later ones with the same seed
+    outer = recipe.shaping()
+    inner = {"wrappers": outer.pop("wrappers")} if recipe.wrappers else {}
+    if "gymnasium.envs.box2d.bipedal_walker" in modules:
+        inner["fresh_world"] = True
+    try:
+        env = shaped(env, inner)
+    except UserError:
+        raise
+    except Exception as error:
+        remedy = ". Check the arguments in --wrappers."
+        raise UserError(f"Cannot wrap {notices.name}: {headline(told(error), remedy)}") from None
+    env, source = find_mask(env, recipe.first_seed) if recipe.masks else (env, None)
+    if source == "unfit":
+        notices("observes an action_mask that lacks a number for each option, so it is not obeyed.")
+    elif source:
+        outer["masks"] = source
+    return shaped(env, outer), inner | outer
+
+
+def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:
+    """In the agent's decisions."""
+    limits = [e._max_episode_steps for e in layers(env) if isinstance(e, gym.wrappers.TimeLimit)]
+    options = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
+    if options.get("max_num_frames_per_episode"):  # Atari's own
+        skip = options.get("frameskip", 1)
+        limits.append(
+            options["max_num_frames_per_episode"] // (skip if isinstance(skip, int) else 2)
         )
+    repeat = 1 if "masks" in shaping else shaping.get("action_repeat", 1)
+    return math.ceil(min(limits) / repeat) if limits else None

@@ -15,6 +15,8 @@ from gymnasium.error import Error as GymError
 
 from ..errors import UserError, import_extra
 from ..ipc.modules import import_own_module
+from .old_api import refuse_old_id
+from .recipe import GIVEN
 
 # The 57 standard games, so that an old Atari id is recognised without the Atari extra.
 ATARI_GAMES = """
@@ -58,6 +60,11 @@ def ram_command(game: str) -> str:
 
 def resolve(name: str) -> str:
     """An id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
+    if name.endswith(GIVEN):
+        raise UserError(
+            f"The env {name} came from Python, and is not stored. Give it again, with env= in "
+            "run.train or run.evaluate."
+        )
     module, _, env_id = name.rpartition(":")
     if module:
         import_own_module(module, "the env module")
@@ -78,6 +85,7 @@ def resolve(name: str) -> str:
             )
     current = _current_version(env_id)
     if current is None:
+        refuse_old_id(env_id)
         raise UserError(f"There is no env {name!r}. {_suggestion(env_id)}")
     return f"{module}:{current}" if module else current
 

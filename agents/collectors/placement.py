@@ -1,20 +1,23 @@
 """Decides where the training envs run, and starts them there. The weights never depend on it."""
 
-import statistics
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-import numpy as np
-
 from ..errors import RunError, UserError
-from .group import Group, LocalGroup, Start
-from .process import ProcessGroup
+from .checks import Notices
+from .group import Group, Start
+from .probe import Company, trace
+from .process import start_processes
 from .recipe import Recipe
 
 # Seconds that the messages of a vector step cost this process: in all, and more for each env.
 MESSAGES, PER_ENV = 3e-4, 1e-4
+SHARED = "has instances that disturb each other in one process."
+UNSEEDED = (
+    "does not repeat an episode from its seed, so evaluations vary and resuming is not exact. Draw "
+    "all its randomness from self.np_random, after super().reset(seed=seed)."
+)
 
 
 class Load(NamedTuple):
@@ -40,22 +43,6 @@ def split(count: int, parts: int) -> list[int]:
     return [len(range(part, count, parts)) for part in range(min(count, parts))]
 
 
-def step_seconds(group: Group) -> float:
-    """The typical time of one step of a group of one env, from a few random actions."""
-    task, rng = group.task, np.random.default_rng(0)
-    times: list[float] = []
-    try:
-        group.begin(0, "probe", [Start(0, 0, task.random_actions(0, rng))])
-        while len(times) < 15 and sum(times) < 0.1:
-            group.send(task.random_actions(1, rng))
-            start = time.perf_counter()
-            group.receive()
-            times.append(time.perf_counter() - start)
-    except RunError:
-        return 0.0  # training will meet the same fault, and report it with its frame
-    return statistics.median(times)
-
-
 def open_groups(
     stack: ExitStack,
     recipe: Recipe,
@@ -64,28 +51,48 @@ def open_groups(
     vector: str,
     load: Load,
     say: Callable[[str], None],
+    seed: int = 0,
+    examined: bool = True,
 ) -> list[Group]:
-    """`probe` is a spare env of the same kind. `stack` closes the groups."""
+    """`probe` is the evaluation's env. `stack` closes the groups."""
+    name, company = probe.task.name, Company(stack, recipe, probe, seed)
+    first = trace(probe) if vector == "auto" else None
     shares = [1] * count if vector == "process" else []
-    if vector == "auto":
-        shares = split(count, useful_processes(count, step_seconds(probe), load))
+    if first is not None:
+        shares = split(count, useful_processes(count, first.seconds, load))
+    seeded, shared = company.examine(first, set(shares) != {1}) if examined else (True, False)
+    if not seeded:
+        Notices(name, True)(UNSEEDED)
+    if not shares:
+        company.open()
+    if shared or company.refusal or (shared is None and vector == "auto"):
+        shares = [1] * count
+    if shared:
+        Notices(name, True)(f"{SHARED} So each instance gets a process of its own.")
     if shares:
         try:
-            with ExitStack() as attempt:
-                groups = []
-                for share in shares:
-                    groups.append(ProcessGroup(recipe, share))
-                    attempt.callback(groups[-1].close)
-                for group in groups:
-                    group.connect()
-                stack.push(attempt.pop_all())
-                return list(groups)
-        except UserError as error:
-            problem = f"A subprocess cannot make {recipe.name}, which this process can."
-            if vector == "process":
-                remedy = "Register it in a module and use -env module:Id, or use --vector sync."
+            groups = start_processes(stack, recipe, shares)
+            if company.refusal:  # it may come from the reset
+                groups[0].begin(seed, "training", [Start.of(probe.task)])
+            return list(groups)
+        except (UserError, RunError) as error:
+            if company.refusal or (vector == "process" and "Cannot make" in str(error)):
+                raise no_second_instance(name, company.refusal or error) from None
+            problem = f"A subprocess cannot make {name}, which this process can."
+            if vector == "process" or shared:
+                other = "--eval_env training" if shared else "--vector sync"
+                remedy = f"Register it in a module and use -env module:Id, or use {other}."
                 raise UserError(f"{problem} {remedy}\n({error})") from None
             say(f"{problem} Stepping envs in this process.")
-    local = LocalGroup(recipe, count)
-    stack.callback(local.close)
-    return [local]
+    company.open()
+    if company.second is None:
+        raise no_second_instance(name, company.refusal)
+    company.second.grow(count)
+    return [company.second]
+
+
+def no_second_instance(name: str, error: Exception | None) -> UserError:
+    return UserError(
+        f"A second instance of {name} failed, beside the one for evaluation. If only one can "
+        f"exist, add --eval_env training.\n{error}"
+    )

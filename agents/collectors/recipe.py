@@ -1,21 +1,41 @@
 """All that it takes to make an env again, in this process or in another."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+GIVEN = "()"  # ends the name of an env that came from Python, and not from Gymnasium's registry
+SHAPING = ("wrappers", "frame_stack", "action_repeat")  # see wrappers.py
+LIMITS = {"frame_stack": 64, "action_repeat": 1000}
 
 
 class Recipe(NamedTuple):
+    """The defaults are what the first release did, whose env servers know only the first two."""
+
     name: str  # empty, for whatever an env server serves
     kwargs: dict[str, Any] = {}  # noqa: RUF012
     info_keys: tuple[str, ...] = ()  # what each step passes on from its `info`
+    wrappers: list[Any] = []  # noqa: RUF012
+    frame_stack: int | None = None
+    action_repeat: int = 1
+    masks: bool = False  # whether to look for an action mask
+    first_seed: int = 0  # of the reset that this may take
+    auto_reset: bool = True  # or else an episode starts only when it is asked for
+    timeout: float | None = None
+    notices: bool = False  # whether to print what the checks find
+    factory: Callable[..., Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Leaves out what is at its default, so that a server of the first release can answer."""
         chosen = {k: v for k, v in self._asdict().items() if v != self._field_defaults.get(k, v)}
+        chosen.pop("factory", None)
         return chosen | {"env": self.name or None, "kwargs": self.kwargs}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Recipe":
-        recipe = cls(
-            data["env"] or "", **{key: data[key] for key in cls._fields[1:] if key in data}
-        )
+        fields = {key: data[key] for key in cls._fields[1:] if key in data and key != "factory"}
+        recipe = cls(data["env"] or "", **fields)
         return recipe._replace(info_keys=tuple(recipe.info_keys))
+
+    def shaping(self) -> dict[str, Any]:
+        """The wrapping that it asks for."""
+        asked = {key: getattr(self, key) for key in SHAPING}
+        return {key: value for key, value in asked.items() if value not in (None, [], 1)}

@@ -8,6 +8,7 @@ import hmac
 import os
 import secrets
 import socket
+from contextlib import suppress
 
 from ..errors import ContactLost, RunError, UserError
 from ..ipc.wire import Channel
@@ -55,7 +56,18 @@ class RemoteGroup(DistantGroup):
                 f"No sackit env server answers at {address} ({error}). Start one there with: "
                 f"python scripts/env_server.py -env ID --port {port}"
             ) from None
+        self.link, self.given_up = link, False
         super().__init__(channel, recipe, count)
+
+    def connect(self) -> None:
+        super().connect()
+        for key in self.recipe.shaping().keys() - self.task.shaping.keys():
+            raise UserError(f"The env server at {self.address} knows no --{key}. Upgrade it.")
+
+    def interrupt(self, late: float) -> None:
+        self.given_up = True
+        with suppress(OSError):
+            self.link.shutdown(socket.SHUT_RDWR)
 
     def greet(self, channel: Channel) -> None:
         greeting = channel.receive(LARGEST_GREETING)
@@ -70,7 +82,7 @@ class RemoteGroup(DistantGroup):
             )
 
     def lost(self, error: OSError) -> RunError:
-        what = f"was lost ({error})"
+        what = f"did not answer for {self.label}" if self.given_up else f"was lost ({error})"
         if isinstance(error, TimeoutError):
             what = f"was silent for {self.timeout:g} s (--remote_timeout)"
         return ContactLost(f"the env server at {self.address} {what}")

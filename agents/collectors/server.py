@@ -2,32 +2,42 @@
 
 import ipaddress
 import os
+import re
 import secrets
 import socket
 import socketserver
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 from ..errors import UserError
-from .group import LocalGroup
+from .group import Group, LocalGroup
 from .names import resolve
-from .recipe import Recipe
+from .probe import Company
+from .process import Apart
+from .recipe import LIMITS, Recipe
 from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, proof, proves
 from .worker import serve
 
 GREETING_SECONDS = 10
 MOST_CONNECTIONS = 64
+HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open no file or window
 
 
 class EnvServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
     def __init__(
-        self, name: str, kwargs: dict[str, Any], host: str, port: int, most_envs: int = 256
+        self,
+        name: str,
+        kwargs: dict[str, Any],
+        host: str,
+        port: int,
+        most_envs: int = 256,
+        wrappers: list[Any] | None = None,
     ) -> None:
-        self.kwargs, self.most_envs = kwargs, most_envs
+        self.kwargs, self.most_envs, self.wrappers = kwargs, most_envs, wrappers or []
         self.connections = threading.Semaphore(MOST_CONNECTIONS)
         try:
             self.address_family, _, _, _, address = socket.getaddrinfo(
@@ -39,14 +49,19 @@ class EnvServer(socketserver.ThreadingTCPServer):
                     f"Other machines can reach {host}, so it needs a shared token. Set "
                     f"{TOKEN_VARIABLE} to the same long random text here and on the trainer."
                 )
-            with closing(
-                LocalGroup(Recipe(name, kwargs))
-            ) as trial:  # refuse a bad env before listening
-                self.name = trial.task.name
+            self.try_out(Recipe(name, kwargs, wrappers=self.wrappers, masks=True))
             super().__init__(address, socketserver.BaseRequestHandler)  # type: ignore[arg-type]
         except OSError as error:
             message = f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
             raise UserError(message) from None
+
+    def try_out(self, recipe: Recipe) -> None:
+        """Refuses a bad env before listening, and sees whether instances can share a process."""
+        with ExitStack() as stack:
+            trial = stack.enter_context(closing(LocalGroup(recipe._replace(notices=True))))
+            self.name, company = trial.task.name, Company(stack, recipe, trial)
+            shared = company.examine().shared if self.most_envs > 1 else False
+            self.apart = shared is not False or company.refusal is not None
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         if not self.connections.acquire(blocking=False):
@@ -69,8 +84,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
         finally:
             self.connections.release()
 
-    def open_group(self, request: dict[str, Any]) -> LocalGroup:
-        """The trainer chooses only how many. It cannot make the server import or configure."""
+    def open_group(self, request: dict[str, Any]) -> Group:
+        """The trainer cannot make the server import anything, or choose the env."""
         if not self.serves(request["env"]) or request["kwargs"] not in ({}, self.kwargs):
             raise UserError(
                 f"The env server serves {self.name} with the arguments {self.kwargs}. Leave -env "
@@ -79,7 +94,18 @@ class EnvServer(socketserver.ThreadingTCPServer):
         if not 1 <= request["count"] <= self.most_envs:
             raise UserError(f"The env server allows {self.most_envs} envs. Raise its --most_envs.")
         recipe = Recipe.from_json(request)._replace(name=self.name, kwargs=self.kwargs)
-        return LocalGroup(recipe, request["count"])
+        recipe = recipe._replace(wrappers=recipe.wrappers or self.wrappers)
+        names = [name for w in recipe.wrappers for name in (w if isinstance(w, dict) else [w])]
+        if recipe.wrappers != self.wrappers and (
+            self.wrappers or not all(map(HARMLESS.fullmatch, names))
+        ):
+            raise UserError(
+                f"The env server has the wrappers {self.wrappers}, and imports none for a trainer. "
+                "Start it with the same --wrappers."
+            )
+        if not all(1 <= (getattr(recipe, key) or 1) <= most for key, most in LIMITS.items()):
+            raise UserError(f"The env server's limits are {LIMITS}. Ask for less.")
+        return (Apart if self.apart else LocalGroup)(recipe, request["count"])
 
     def serves(self, name: str | None) -> bool:
         if name is None or name.rpartition(":")[2] == self.name.rpartition(":")[2]:

@@ -8,30 +8,32 @@ A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of 
 """
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 
 from ..errors import RunError, UserError
+from ..ipc.watchdog import FORCE, Call
 from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
-from .group import LocalGroup, Outcome, Start
+from .group import Group, Outcome, Start
 from .recipe import Recipe
 from .task import Task
 
 
-def serve(channel: Channel, open_group: Callable[[dict[str, Any]], LocalGroup]) -> None:
+def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> None:
     """Answers requests until the channel closes, which raises `ConnectionError`."""
-    try:
-        with closing(open_group(channel.receive())) as group:
+    with ExitStack() as stack:
+        try:
+            group = stack.enter_context(closing(open_group(channel.receive())))
             channel.send({"result": group.task.to_json()})
             while True:
                 channel.send({"result": _answer(group, channel.receive())})
-    except (UserError, RunError) as error:
-        channel.send(error_message(error))
+        except (UserError, RunError) as error:
+            channel.send(error_message(error))
 
 
-def _answer(group: LocalGroup, request: dict[str, Any]) -> Any:
+def _answer(group: Group, request: dict[str, Any]) -> Any:
     if "actions" in request:
         group.send(_valid_actions(group.task, request["actions"], group.count))
         return [outcome[: 5 + (outcome.info is not None)] for outcome in group.receive()]
@@ -57,10 +59,11 @@ class DistantGroup:
 
     task: Task
 
-    def __init__(self, channel: Channel, recipe: Recipe, count: int) -> None:
-        self.channel, self.count = channel, count
+    def __init__(self, channel: Channel, recipe: Recipe, count: int, **more: Any) -> None:
+        self.channel, self.recipe, self.count = channel, recipe, count
         self.label = "an env"
-        self.request(recipe.to_json() | {"count": count})
+        self.waiting = Call("an env to be made", interrupt=self.interrupt)
+        self.request(recipe.to_json() | {"count": count} | more)
 
     def connect(self) -> None:
         """Waits for the envs. Separate from `__init__`, so that many groups start at once."""
@@ -69,7 +72,15 @@ class DistantGroup:
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         self.label = f"{purpose} env {', '.join(str(start.env) for start in starts)}"
         self.request({"seed": seed, "purpose": purpose, "starts": starts})
-        return [(observation, total) for observation, total in self.reply()]
+        self.expect(sum(1 + len(start.actions) for start in starts))
+        places = [(observation, total) for observation, total in self.reply()]
+        self.expect(2 * self.count)  # each may step and reset
+        return places
+
+    def expect(self, calls: int) -> None:
+        """The other end times its envs itself, if it can. This is for when it cannot."""
+        limit = self.recipe.timeout and calls * self.recipe.timeout + FORCE + 1
+        self.waiting = Call(self.label, limit, interrupt=self.interrupt)
 
     def send(self, actions: np.ndarray) -> None:
         self.request({"actions": actions})
@@ -88,11 +99,15 @@ class DistantGroup:
         try:
             if self.failure is not None:
                 raise self.failure
-            message = self.channel.receive()
+            message = self.waiting(self.channel.receive)
         except OSError as error:
             raise self.lost(error) from None
         raise_if_error(message)
         return message["result"]
+
+    def interrupt(self, late: float) -> None:
+        """Called from another thread, again and again, to end the wait for a reply."""
+        raise NotImplementedError
 
     def lost(self, error: OSError) -> RunError:
         raise NotImplementedError

@@ -19,6 +19,7 @@ class Flag:
     may_change: bool = False  # when a run resumes
     # A policy is rebuilt with its "network" flags, and played with its "playback" flags by default.
     policy: Literal["network", "playback"] | None = None
+    inherited: bool = False  # --init_from takes it from its run, as it does the "network" flags
     label: str | None = None  # names an add-on in folders and reports; {} is its value
     neutral: bool = False  # changes neither what is learned nor how fast, so it makes no variant
     named: bool = False  # a run's automatic name shows it already

@@ -35,13 +35,35 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
     flag = FLAGS[name]
     if flag.default is None and (value is None or str(value) in ("None", "null")):
         return None
-    text = json.dumps(value) if isinstance(value, dict | list | tuple) else str(value)
+    if flag.parse is values.keys and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    text = as_json(value, name) if isinstance(value, dict | list | tuple) else str(value)
     try:
-        if value is None or (isinstance(value, list | tuple) and flag.parse is not values.widths):
+        takes_list = flag.parse in (values.widths, values.wrappers)
+        if value is None or (isinstance(value, list | tuple) and not takes_list):
             return flag.parse("")  # which says what was expected
         return flag.parse(text)
     except ValueError as expected:
         raise UserError(f"{spelling or '--' + name} must be {expected}, not {text!r}.") from None
+
+
+def as_json(value: object, name: str) -> str:
+    """A flag is stored with its run, so it holds only what JSON gives back unchanged."""
+
+    def plain(other: Any) -> Any:
+        if getattr(other, "shape", None) == ():  # a numpy scalar
+            return other.item()
+        if isinstance(other, type) and name == "wrappers":
+            return f"{other.__module__}:{other.__name__}"
+        raise TypeError(f"it holds a {type(other).__name__}")
+
+    try:
+        return json.dumps(value, default=plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UserError(
+            f"{name} is stored as JSON, and {error}. Give lists, numbers and text, or make the env "
+            "in a factory: env=lambda: MyEnv(...)"
+        ) from None
 
 
 def parse_mapping(mapping: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,10 +126,10 @@ def shown(value: Any) -> str:
     """A value as it is typed."""
     if isinstance(value, bool):
         return str(int(value))
-    if isinstance(value, dict):
-        return json.dumps(value)
-    if isinstance(value, list):
+    if isinstance(value, list) and value and isinstance(value[0], int):
         return ",".join(map(str, value)) + "," * (len(value) == 1)
+    if isinstance(value, dict | list):
+        return json.dumps(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

@@ -41,6 +41,8 @@ def with_preset(
     if settings.preset is None or settings.resume:
         return settings
     recipe = fast(observation_size, action_size)
+    if settings.init_from:  # there is a policy and a temperature to begin with
+        recipe = {k: recipe[k] for k in recipe if k not in ("learning_starts", "initial_alpha")}
     merged = replace(settings, **{name: recipe[name] for name in recipe if name not in given})
     # Parts of the recipe that a given flag has left no room for.
     if merged.alpha is not None:

@@ -17,6 +17,7 @@ ENDLESS = 10**15  # frames
 
 def exit_status(command: Callable[[], int | None]) -> int:
     """Runs a command, and turns the failures that we foresee into a message and a status."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]  # an env's module may parse them as its own
     try:
         return command() or 0
     except (UserError, RunError) as error:
@@ -24,6 +25,8 @@ def exit_status(command: Callable[[], int | None]) -> int:
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        sys.argv = arguments
 
 
 def answer_early(argv: Sequence[str]) -> None:
@@ -33,7 +36,9 @@ def answer_early(argv: Sequence[str]) -> None:
         sys.exit(0)
 
     def check() -> None:
-        settings_from(with_config(parse_command_line(argv)))
+        given = with_config(parse_command_line(argv))
+        if not given.get("init_from"):  # whose run may supply what another flag needs
+            settings_from(given)
 
     if status := exit_status(check):
         sys.exit(status)
@@ -68,10 +73,12 @@ def settings_from(given: dict[str, Any]) -> Settings:
 
 
 def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
-    """A stored `module:Id` or `--parts` runs that module's code, so say so first."""
-    modules = {"env": "" if settings.remote else settings.env.rpartition(":")[0]}
-    source = settings.saved_model or settings.config or settings.resume
-    for name, module in (modules | {"parts": settings.parts or ""}).items():
+    """A stored `module:Id`, wrapper or `--parts` runs that module's code, so say so first."""
+    wrappers = [name for w in settings.wrappers for name in (w if isinstance(w, dict) else [w])]
+    names = [("env", settings.env), *(("wrappers", name) for name in wrappers)]
+    modules = [] if settings.remote else [(flag, name.rpartition(":")[0]) for flag, name in names]
+    source = settings.saved_model or settings.config or settings.resume or settings.init_from
+    for name, module in dict.fromkeys([*modules, ("parts", settings.parts or "")]):
         if module and name not in typed:
             print(f"Importing the module {module}, as {source} asks.", flush=True)
 
@@ -87,6 +94,8 @@ def refuse_conflicts(settings: Settings) -> None:
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
+    if not settings.eval_runs and (needy := used & {"stop_at", "render_evals", "video"}):
+        raise UserError(f"--{min(needy)} needs evaluations. Give -eval_runs 1 or more.")
     if (settings.truncate or 0) >= settings.quantiles:
         raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")
     if settings.hogwild and settings.threads not in ("auto", 1):
@@ -109,5 +118,6 @@ def refuse_changes(stored: Settings, wanted: Settings) -> None:
         if old != new and (leaves_mode or not flag.may_change):
             raise UserError(
                 f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "
-                "Leave it as it was, or start a new run from the same flags with --config RUN."
+                "Leave it as it was, or start a new run from its weights with --init_from RUN, or "
+                "from its flags with --config RUN."
             )

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .declaration import Flag, flag
@@ -14,6 +15,7 @@ from .values import (
     device,
     file_ending,
     json_object,
+    keys,
     module,
     name,
     number,
@@ -21,11 +23,14 @@ from .values import (
     run_name,
     switch,
     widths,
+    wrappers,
 )
 
 positive, fraction = number(0, above=True), number(0, 1)
+ENTROPY_SHARE = 0.6  # of a uniform choice's
 NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
 BOOKKEEPING = {"may_change": True, "neutral": True}
+SHAPING = {"inherited": True, **PLAYBACK}
 MACHINE = {"may_change": True, "eject_ignores": True}
 
 
@@ -37,7 +42,7 @@ class Settings:
         neutral=True, named=True, **PLAYBACK)
     env_kwargs: dict[str, Any] = flag(
         {}, json_object, "JSON passed to gymnasium.make", neutral=True, **PLAYBACK)
-    frames: int = flag(100_000, count(0), "env steps to train for, over all envs", **BOOKKEEPING)
+    frames: int = flag(100_000, count(0), "decisions to train for, over all envs", **BOOKKEEPING)
     episodes: int | None = flag(
         None, count(1), "stop after this many training episodes; -frames then has no default",
         "ep", conflicts=["hogwild", "actors"], **BOOKKEEPING)
@@ -47,13 +52,17 @@ class Settings:
     preset: str | None = flag(
         None, choice("fast"), "fast: a recipe tuned for wall time; flags that you give win",
         named=True, eject_ignores=True)
+    stop_at: float | None = flag(
+        None, number(-math.inf), "end at the first evaluation that is this good", **BOOKKEEPING)
+    init_from: str | None = flag(
+        None, name, "start from the weights of this run or policy file", conflicts=["saved_model"])
 
     per: bool = flag(False, switch, "prioritized experience replay", heading="add-ons", label="PER")
     ere: bool = flag(False, switch, "emphasize recent experience", label="ERE")
     munchausen: bool = flag(False, switch, "Munchausen reward", label="Munchausen")
     d2rl: bool = flag(False, switch, "deep dense networks", label="D2RL", **NETWORK)
     distributional: bool = flag(
-        False, switch, "implicit quantile (IQN) critics", "dist", label="IQN")
+        False, switch, "implicit quantile (IQN) critics", "dist", label="IQN", inherited=True)
     n_step: int = flag(1, count(1, 1000), "steps summed into each return", label="{}-step")
 
     lr_a: float = flag(3e-4, positive, "learning rate of actor and temperature", heading="learning")
@@ -61,7 +70,7 @@ class Settings:
     alpha: float | None = flag(
         None, number(0), "a fixed temperature", "a", unset="learned",
         conflicts=["target_entropy", "initial_alpha"])
-    gamma: float = flag(0.99, fraction, "discount", "g")
+    gamma: float = flag(0.99, fraction, "discount", "g", inherited=True)
     tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
     layer_size: int | list[int] = flag(
         256, widths, "units per hidden layer, or a width for each layer: 400,300", **NETWORK)
@@ -78,7 +87,8 @@ class Settings:
     normalize: bool = flag(
         False, switch, "normalise observations", heading="refinements", **NETWORK)
     reward_scale: float | None = flag(
-        None, positive, "scale rewards to this root mean square", unset="as they are")
+        None, positive, "scale rewards to this root mean square", unset="as they are",
+        inherited=True)
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
@@ -88,25 +98,36 @@ class Settings:
     cvar: float = flag(
         1.0, number(0, 1, above=True), "with -dist: maximise this worst share of returns",
         needs="distributional")
-    critics: int = flag(2, count(1, 100), "critics in the ensemble")
+    critics: int = flag(2, count(1, 100), "critics in the ensemble", inherited=True)
     lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
     critic_size: int | list[int] | None = flag(
-        None, widths, "-layer_size for the critics alone", unset="the actor's")
+        None, widths, "-layer_size for the critics alone", unset="the actor's", inherited=True)
     batch_norm: bool = flag(
-        False, switch, "BatchNorm in the critics, on stored and next pairs as one batch")
+        False, switch, "BatchNorm in the critics, on stored and next pairs as one batch",
+        inherited=True)
     unit_norm: bool = flag(
         False, switch, "hold the weights of each unit of the critics at length 1",
-        needs="batch_norm")
+        needs="batch_norm", inherited=True)
     return_scale: bool = flag(
         False, switch, "scale rewards so that returns stay within -5 and 5",
-        conflicts=["reward_scale"])
+        conflicts=["reward_scale"], inherited=True)
     bins: int | None = flag(
         None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
-        needs="return_scale", conflicts=["distributional"])
+        needs="return_scale", conflicts=["distributional"], inherited=True)
+
+    wrappers: list[Any] = flag(
+        [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',
+        heading="your own env", **PLAYBACK)
+    frame_stack: int | None = flag(
+        None, count(1, 64), "observe this many of the last observations", unset="1", **SHAPING)
+    action_repeat: int = flag(1, count(1, 1000), "env steps for each decision", **SHAPING)
+    env_timeout: float | None = flag(
+        None, positive, "seconds that an env's step, reset or close may take", neutral=True,
+        **MACHINE)
 
     parts: str | None = flag(
         None, module, "a module whose build_ functions replace those of run.py",
-        heading="your own parts", label="{}", **PLAYBACK)
+        heading="your own parts", label="{}", **SHAPING)
     parts_kwargs: dict[str, Any] = flag(
         {}, json_object, "JSON for those functions to read, as settings.parts_kwargs",
         needs="parts", **NETWORK)
@@ -129,7 +150,15 @@ class Settings:
 
     eval_every: int = flag(
         5000, count(1), "frames between evaluations", heading="evaluation", **BOOKKEEPING)
-    eval_runs: int = flag(1, count(1), "episodes per evaluation", **BOOKKEEPING, **PLAYBACK)
+    eval_runs: int = flag(
+        1, count(0), "episodes per evaluation; 0 for no evaluations", **BOOKKEEPING, **PLAYBACK)
+    eval_env: str = flag(
+        "separate", choice("separate", "training"),
+        "evaluate on a separate env, or on the training one between its episodes",
+        conflicts=["worker", "hogwild", "actors"], **BOOKKEEPING)
+    log_info: str | None = flag(
+        None, keys, "log these keys of the env's info, as KEY[,KEY...]", eject_ignores=True,
+        **BOOKKEEPING)
     eval_max_steps: int | None = flag(
         None, count(1), "steps after which an evaluation episode is cut",
         unset="the env's limit, or 10000", may_change=True, **PLAYBACK)
@@ -192,6 +221,17 @@ class Settings:
         neutral=True, **MACHINE)
     # fmt: on
 
+    factory: Callable[..., Any] | None = field(default=None, compare=False)  # from run.train(env=)
+
+    def flags(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FLAGS}
+
+    @property
+    def one_instance(self) -> bool:
+        """Whether the run makes a single env, and no second one to evaluate on."""
+        alone = self.worker == 1 and not self.hogwild and not self.actors
+        return alone and (self.eval_env == "training" or not self.eval_runs)
+
     @property
     def batch(self) -> int:
         return self.batch_size * (self.worker if self.scale_batch else 1)
@@ -228,12 +268,12 @@ class Settings:
     def entropy_target(self, action_size: int, choices: int | None) -> float:
         if self.target_entropy is not None:
             return self.target_entropy
-        return 0.6 * math.log(choices) if choices else -action_size
+        return ENTROPY_SHARE * math.log(choices) if choices else -action_size
 
     @property
     def default_info(self) -> str:
-        env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2])
+        env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2].removesuffix("()"))
         return "_".join([env, self.preset or "sac", *self.add_ons, f"seed{self.seed}"])
 
 
-FLAGS: dict[str, Flag] = {field.name: field.metadata["flag"] for field in fields(Settings)}
+FLAGS: dict[str, Flag] = {f.name: f.metadata["flag"] for f in fields(Settings) if f.metadata}

@@ -129,6 +129,34 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
+def wrappers(text: str) -> list[Any]:
+    """A single one needs no list around it."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = text.strip()
+
+    def is_wrapper(entry: object) -> bool:
+        pairs = (entry if isinstance(entry, dict) else {str(entry): {}}).items()
+        fine = [re.fullmatch(r"[\w.-]+:\w+", str(k)) and isinstance(v, dict) for k, v in pairs]
+        return len(fine) == 1 and all(fine)
+
+    entries = value if isinstance(value, list) else [value]
+    if not all(map(is_wrapper, entries)):
+        raise ValueError(
+            """a JSON list such as '["my:Noisy", {"gymnasium.wrappers:ClipReward": """
+            """{"max_reward": 1}}]'"""
+        )
+    return entries
+
+
+def keys(text: str) -> str:
+    words = [word.strip() for word in name(text).split(",")]
+    if not all(words):
+        raise ValueError("a key, or several with commas between")
+    return ",".join(words)
+
+
 def addresses(text: str) -> str:
     parts = [part.strip() for part in text.split(",")]
     matches = [re.fullmatch(r"(?:[\w.-]+|\[[\w:%.]+\]):(\d{1,5})", part) for part in parts]

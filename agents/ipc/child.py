@@ -5,6 +5,7 @@ It is a fresh interpreter rather than a fork, so it inherits no threads, locks o
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -12,9 +13,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
+import cloudpickle
+import numpy as np
+
+from ..errors import EnvError, UserError
+from .forks import PIPES
 from .modules import function_at, reference_to
-from .wire import Channel
+from .watchdog import CLOSING, FORCE, GRACE, Watchdog
+from .wire import Channel, error_message
 
 BOOTSTRAP = (
     "import importlib, json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -45,6 +53,7 @@ class Child:
         )
         assert self.process.stdout and self.process.stdin
         self.channel = Channel(self.process.stdout, self.process.stdin)
+        PIPES.add(self.channel)
 
     def ending(self) -> str:
         """How it ended, once its channel has."""
@@ -57,23 +66,49 @@ class Child:
         with suppress(OSError):
             self.channel.writer.close()
 
-    def close(self) -> None:
-        self.hang_up()
-        try:
-            self.process.wait(timeout=2)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
-        self.channel.close()
+    def kill(self) -> None:
+        """With whatever it has started."""
+        self.process.kill()
+        with suppress(OSError, AttributeError):  # Windows has no process groups
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    def close(self, patience: float | None = None) -> None:
+        """`patience` is the time that each of its envs may take to close."""
+        if not self.channel.reader.closed:
+            self.hang_up()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    self.process.wait(timeout=GRACE + FORCE + (patience or CLOSING))
+            finally:
+                self.kill()
+                self.process.wait()
+                self.channel.close()
+
+
+def packed(factory: Callable[..., Any] | None) -> np.ndarray | None:
+    """A user's function, for a child's pipe alone: what comes from elsewhere is never unpickled."""
+    try:
+        return factory and np.frombuffer(cloudpickle.dumps(factory), np.uint8)
+    except Exception as error:
+        raise UserError(
+            f"The env's factory cannot be sent to another process ({error}). Let it make all that "
+            "the env needs, and hold nothing open itself."
+        ) from None
+
+
+def unpacked(data: np.ndarray | None) -> Callable[..., Any] | None:
+    return None if data is None else cloudpickle.loads(data.tobytes())
 
 
 def enter(function: str, parent: str) -> None:
     """The child's first code."""
+    del sys.argv[1:]  # an env's module may parse them
     for stop in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process of a job
         signal.signal(stop, lambda *_: None)
     threading.Thread(target=_follow, args=(int(parent),), daemon=True).start()
     # Move the pipes away from the standard streams, so that an env's prints cannot reach them.
     channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    PIPES.add(channel)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
@@ -82,10 +117,37 @@ def enter(function: str, parent: str) -> None:
         pass  # the parent is done
     finally:
         channel.close()
+        if os.name == "posix" and os.getppid() != int(parent):
+            _end()
+
+
+def childs_watchdog(channel: Channel, stopping: Callable[[], object] = bool) -> Watchdog:
+    """It also interrupts an env when the parent has hung up."""
+
+    def parent_left() -> bool:
+        if os.name != "posix":
+            return False
+        poll = select.poll()
+        poll.register(channel.reader, select.POLLHUP)
+        return bool(poll.poll(0))
+
+    def give_up(message: str) -> None:
+        with suppress(OSError):
+            channel.send(error_message(EnvError(message)))
+        _end()
+
+    return Watchdog(lambda: stopping() or parent_left(), rescue=give_up)
 
 
 def _follow(parent: int) -> None:
-    """Ends this process when its parent is gone, even in the middle of an env that hangs."""
+    """Ends this process when its parent is gone, and its envs have had the time to close."""
     while os.name != "posix" or os.getppid() == parent:
         time.sleep(0.5)
+    time.sleep(CLOSING)
+    _end()
+
+
+def _end() -> None:
+    if os.name == "posix":
+        os.killpg(0, signal.SIGKILL)  # its own group, since it began a session
     os._exit(1)

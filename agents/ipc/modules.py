@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import UserError
+from ..errors import UserError, own_frames
 
 
 def importable_name(name: str) -> str:
@@ -38,4 +38,5 @@ def import_own_module(module: str, what: str) -> ModuleType:
         raise UserError(
             f"Cannot import {what} {module!r} ({type(error).__name__}: {error}). It must be a "
             f"file {module.replace('.', '/')}.py in {Path.cwd()}, or an installed package."
+            f"{own_frames(error.__traceback__)}"
         ) from None

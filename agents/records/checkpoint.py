@@ -26,7 +26,9 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 
 @contextmanager
-def reading_checkpoint(path: Path, arrays: bool = True) -> Iterator[dict[str, Any]]:
+def reading_checkpoint(
+    path: Path, arrays: bool = True, only: str | None = None
+) -> Iterator[dict[str, Any]]:
     """A state that does not fit what loads it, inside the block, counts as damage too."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -37,6 +39,8 @@ def reading_checkpoint(path: Path, arrays: bool = True) -> Iterator[dict[str, An
 
             text = archive.read("state.json")
             check_stamp(json.loads(text), "checkpoint", path)
+            if only is not None:
+                text = json.dumps({only: json.loads(text)[only]}).encode()
             state = json.loads(text, object_hook=array_hook(array_at) if arrays else None)
         yield state
     except (UserError, RunError):

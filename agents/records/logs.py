@@ -4,7 +4,10 @@ A checkpoint notes how long the logs were. Resuming cuts them back to that, so t
 which run again are not logged twice.
 """
 
+import csv
+import io
 import json
+import math
 import os
 import textwrap
 import time
@@ -20,10 +23,16 @@ from .atomic import write_failure, write_text
 COLUMNS = ("frame", "updates", "wall_s", "eval_return", "eval_std", "train_s", "eval_episodes")
 
 
+def absent(column: str) -> float:
+    """For an evaluation in which the env never gave that key."""
+    return 0.0 if column == "eval_success" else math.nan
+
+
 class Logs:
     def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
         self.folder = folder
         self.rows: list[list[float]] = state["rows"] if state else []
+        self.columns: list[str] = list((state or {}).get("columns", COLUMNS))
         self.sizes: dict[str, int] = state["sizes"] if state else {}
         for path in folder.glob("events.out.tfevents.*.sackit"):
             if path.name in self.sizes:
@@ -60,15 +69,19 @@ class Logs:
 
     def evaluation(self, **row: float) -> None:
         self.scalars(int(row["frame"]), {"Reward": row["eval_return"]})
-        self.rows.append([row[column] for column in COLUMNS])
+        self.columns += [name for name in row if name not in self.columns]
+        self.rows.append([row.get(name, absent(name)) for name in self.columns])
         self.write_rows()
 
     def write_rows(self) -> None:
-        lines = [",".join(map(str, row)) + "\n" for row in [COLUMNS, *self.rows]]
-        write_text(self.folder / "progress.csv", "".join(lines))
+        text = io.StringIO()
+        rows = ([*row, *map(absent, self.columns[len(row) :])] for row in self.rows)
+        csv.writer(text, lineterminator="\n").writerows([self.columns, *rows])
+        write_text(self.folder / "progress.csv", text.getvalue())
 
     def state(self) -> dict[str, Any]:
-        return {"rows": self.rows, "sizes": self.sizes | {self.path.name: self.file.tell()}}
+        sizes = self.sizes | {self.path.name: self.file.tell()}
+        return {"columns": self.columns, "rows": self.rows, "sizes": sizes}
 
     def close(self) -> None:
         with suppress(OSError):  # a full disk has been reported already

@@ -103,6 +103,8 @@ def _flags_of_ejected(path: Path, weights: dict[str, Tensor]) -> dict[str, Any]:
     beside = path.with_suffix(".json")
     flags = _policy_flags(read_json(beside)) if beside.is_file() else {}
     layers = [weights[k].shape for k in weights if re.search(r"trunk\.layers\.\d+\.weight", k)]
+    if not any(re.match(r"(0|unmasked)\.", key) for key in weights) and (flags or layers):
+        flags["behaviour"] = 1  # it has no encoder and obeys no mask, whatever the env offers
     if flags.get("parts") or not layers:
         return flags
     return flags | {
@@ -120,6 +122,7 @@ def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
         weights[f"{ours}.weight"] = torch.cat([old[f"{name}.weight"] for name in theirs]).T
         weights[f"{ours}.bias"] = torch.cat([old[f"{name}.bias"] for name in theirs])[None]
     flags: dict[str, Any] = {"layer_size": len(old["fc1.bias"]), "d2rl": len(layers) > 2}
+    flags["behaviour"] = 1
     return SavedPolicy(path, weights, flags, None, is_original=True)
 
 

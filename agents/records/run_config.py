@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from .atomic import write_text
 
 def stored_flags(settings: Settings) -> dict[str, Any]:
     """What describes the run, as opposed to the command that started it this time."""
-    return asdict(settings) | {"resume": None, "config": None}
+    return settings.flags() | {"resume": None, "config": None}
 
 
 def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> None:

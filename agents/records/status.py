@@ -4,6 +4,7 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..collectors.tally import Facts, facts_of
 from ..config.settings import Settings
 from ..errors import UserError
 from .checkpoint import reading_checkpoint
@@ -18,17 +19,24 @@ class RunStatus:
     train_s: float = 0.0  # without evaluations, logs and checkpoints
     episodes: int = 0
     recent_returns: list[float] = field(default_factory=list)
+    recent_facts: list[Facts] = field(default_factory=list)
+    last_return: float | None = None  # of an evaluation
 
     def add_episode(self, total: float) -> float:
         """Returns the average of the last 100."""
         self.recent_returns = [*self.recent_returns[-99:], total]
+        self.recent_facts = [*self.recent_facts[-99:], facts_of(total)]
         self.episodes += 1
         return statistics.fmean(self.recent_returns)
 
     def last_frame(self, settings: Settings, frames: int) -> int:
         """Where the run ends, as far as is known at `frames`."""
         enough = settings.episodes is not None and self.episodes >= settings.episodes
-        return frames if enough else settings.frames
+        return frames if enough or self.reached(settings) else settings.frames
+
+    def reached(self, settings: Settings) -> bool:
+        score, latest = settings.stop_at, self.last_return
+        return score is not None and latest is not None and latest >= score
 
     def finished(self, settings: Settings) -> bool:
         return self.evaluated >= self.last_frame(settings, self.saved)

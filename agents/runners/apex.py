@@ -22,7 +22,7 @@ from .trainer import Trainer
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
 RESTARTS = 3  # in a row, of an actor that never delivers
-SILENCE_SECONDS = 600
+SILENCE_SECONDS, CLOSING_SECONDS = 600, 10
 FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no ratio is held
 
 
@@ -117,7 +117,7 @@ class ApexLoop:
             if slot.stale_frames >= settings.actor_refresh:
                 weights, slot.stale_frames = self.latest_weights(), 0
             share = exploration_rate(slot.index, self.count)
-            if self.asked_frames < settings.learning_starts:
+            if self.asked_frames < settings.learning_starts and not settings.init_from:
                 share = 1
             slot.asked.append(slot.handle.collect.remote(self.steps, share, weights))
             slot.stale_frames += self.steps * settings.worker
@@ -162,6 +162,9 @@ class ApexLoop:
         self.serial = state["serial"] + self.count  # past those started after the checkpoint
 
     def close(self) -> None:
-        for slot in self.slots:
-            if slot.handle is not None:
-                self.ray.kill(slot.handle)
+        handles = [slot.handle for slot in self.slots if slot.handle is not None]
+        closes, patience = [handle.close.remote() for handle in handles], self.settings.env_timeout
+        if closes:
+            self.ray.wait(closes, num_returns=len(closes), timeout=patience or CLOSING_SECONDS)
+        for handle in handles:
+            self.ray.kill(handle)

@@ -1,15 +1,18 @@
 """One Ape-X actor: it plays with recent weights, and returns what it saw in chunks."""
 
+import os
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..collectors.group import LocalGroup
 from ..config.settings import Settings
+from ..ipc.watchdog import Watchdog
 from ..state import load_state
 from .builders import builders_at
-from .envs import recipe_of
 from .machine import using_threads
+from .recipes import recipe_of
 
 
 class Chunk(NamedTuple):
@@ -24,21 +27,29 @@ def exploration_rate(index: int, actors: int) -> float:
     return 0.4 ** (1 + 7 * index / (actors - 1)) if actors > 1 else 0.0
 
 
+def watchdog() -> Watchdog:
+    """An actor that cannot be interrupted ends, and is then started anew."""
+    return Watchdog(rescue=lambda _: os._exit(1))
+
+
 class Actor:
+    group: LocalGroup | None
+
     def __init__(self, builders: list[str], settings: Settings, serial: int) -> None:
         """`serial` is new for every actor ever started, so that none repeats an episode."""
         self.builders, self.settings, self.serial = builders, settings, serial
-        self.version = -1
+        self.version, self.group = -1, None
 
     def start(self) -> None:
         """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
         parts, settings = builders_at(self.builders), self.settings
-        group = LocalGroup(recipe_of(settings), settings.worker)
+        del sys.argv[1:]  # an env's module may parse them
+        self.group = group = LocalGroup(recipe_of(settings), settings.worker)
         self.network = parts.build_learner(settings, group.task, self.serial).whole_actor
         self.rollout = parts.build_rollout(settings, [group], self.network, self.serial)
 
     def collect(self, steps: int, random_share: float, weights: tuple[int, Any] | None) -> Chunk:
-        with using_threads(1):
+        with using_threads(1), watchdog():
             if self.version < 0:
                 self.start()
             if weights is not None:
@@ -53,3 +64,8 @@ class Actor:
         returns, rollout.collector.finished = rollout.collector.finished, []
         columns = [np.array(column) for column in zip(*rows, strict=True)]
         return Chunk(columns, counts, returns, self.version)
+
+    def close(self) -> None:
+        if self.group is not None:
+            with watchdog():
+                self.group.close()

@@ -4,19 +4,19 @@ import logging
 import os
 import secrets
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, import_extra
+from ..ipc.forks import signal_handlers_kept
 from ..ipc.modules import import_own_module
+from .leftovers import descendants
 from .limits import usable_cores
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -67,17 +67,6 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def signal_handlers_kept() -> Iterator[None]:
-    """Ray would replace SIGTERM's handler, which has a checkpoint to write."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
-
-
-@contextmanager
 def dying_with_us(pids: set[int]) -> Iterator[None]:
     """When this process is killed, Ray's agents linger. A shell stands by to end them."""
     if os.name != "posix":
@@ -89,12 +78,6 @@ def dying_with_us(pids: set[int]) -> Iterator[None]:
         yield
     finally:
         shell.communicate(b"\n")
-
-
-def descendants() -> set[int]:
-    import psutil  # Ray brings it along
-
-    return {child.pid for child in psutil.Process().children(recursive=True)}
 
 
 def start_locally(ray: Any, scratch: Path) -> set[int]:
@@ -114,7 +97,7 @@ def start_locally(ray: Any, scratch: Path) -> set[int]:
             address="local", num_cpus=usable_cores(), num_gpus=0, include_dashboard=False,
             object_store_memory=2**28, runtime_env={"env_vars": environment}, **OPTIONS,
         )  # fmt: skip
-    return descendants() - before
+    return {process.pid for process in descendants() - before}
 
 
 def token() -> dict[str, str]:

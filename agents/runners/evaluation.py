@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..collectors.group import Group, Start
+from ..collectors.tally import Tally
 from ..errors import Diverged
 from ..records.progress import say
 
@@ -26,12 +27,10 @@ class Evaluator:
 
     def __call__(self, before_step: Callable[[], object] = bool) -> list[float] | None:
         """The episodes' returns, or None as soon as `before_step` returns something true."""
-        group, returns = self.group, []
-        no_actions = np.zeros((0, group.task.action_size), np.float32)
+        group, returns = self.group, list[float]()
         for episode in range(self.episodes):
-            [(observation, total)] = group.begin(
-                self.seed, "evaluation", [Start(0, episode, no_actions)]
-            )
+            start, tally = Start.of(group.task, episode), Tally()
+            [(observation, total)] = group.begin(self.seed, "evaluation", [start])
             for _ in range(self.max_steps):
                 if before_step():
                     return None
@@ -39,7 +38,8 @@ class Evaluator:
                 if np.isnan(actions).any():
                     raise Diverged("an action became non-finite")
                 group.send(actions)
-                [(observation, reward, terminated, truncated, *_)] = group.receive()
+                [(observation, reward, terminated, truncated, _, info)] = group.receive()
+                tally.add(info)
                 total += reward
                 if terminated or truncated:
                     break
@@ -49,5 +49,5 @@ class Evaluator:
                         f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps)."
                     )
                     self.mention_cut = False
-            returns.append(total)
+            returns.append(tally.finish(total))
         return returns

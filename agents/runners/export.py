@@ -1,12 +1,13 @@
 """Writes a policy as ONNX: the env's own observations in, its own actions out.
 
 The input `observation` is float32 and has a batch axis. A Box keeps its shape; any other space is
-as `gymnasium.spaces.flatten` gives it. The same goes for the output `action`, except that a
-discrete action is an int64 of shape `[batch]`. Each image is a further input, under its own name.
+as `gymnasium.spaces.flatten` gives it. The same goes for the output `action`, except that
+discrete actions are int64, one for each choice. Each image is a further input, under its own name.
 """
 
 import copy
 import io
+import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ class Standalone(nn.Module):
         actions = policy.mode()
         if isinstance(space, spaces.Discrete):
             return actions[:, 0].long() + int(space.start)
+        if task.factors:
+            chosen = [piece.argmax(dim=-1) for piece in actions.split(task.factors, dim=-1)]
+            actions = torch.stack(chosen, dim=-1) + torch.tensor(task.starts)
+            return actions.reshape(-1, *space.shape) if space.shape else actions
         middle, reach, low, high = (
             torch.from_numpy(array).float()
             for array in (task.middle, task.reach, task.low, task.high)
@@ -75,7 +80,25 @@ def interface(task: Task) -> dict[str, str]:
         name = "image" if part.name in words else part.name
         words[name] = f"{part.dtype} {['batch', *part.shape]}".replace("'", "")
     actions = [(".".join(map(str, path)), leaf) for path, leaf in leaves(space)]
-    return words | {"action": "int64 [batch]" if task.choices else columns(space, actions)}
+    if task.options:
+        shape = [len(task.factors)] if space.shape is None else space.shape
+        return words | {"action": f"int64 {['batch', *shape]}".replace("'", "")}
+    return words | {"action": columns(space, actions)}
+
+
+def duties(task: Task) -> dict[str, str]:
+    """What the env's wrapping did in training, and the caller of the file must do instead."""
+    texts = {
+        "wrappers": "wrap the env in {}",
+        "masks": "fill action_mask with 1 for each legal option, and 0 for the others",
+        "action_repeat": "repeat each action for {} steps",
+        "frame_stack": "give the last {} observations, oldest first, with copies of an episode's "
+        "first one until there are so many",
+    }
+    shaping = task.shaping
+    return {
+        f"you supply {k}": texts[k].format(json.dumps(shaping[k])) for k in texts if k in shaping
+    }
 
 
 def export_onnx(actor: nn.Module, task: Task, path: Path) -> None:
@@ -93,6 +116,6 @@ def export_onnx(actor: nn.Module, task: Task, path: Path) -> None:
             dynamo=False, dynamic_axes={name: {0: "batch"} for name in words},
         )  # fmt: skip
     model = onnx.load_from_string(content.getvalue())
-    onnx.helper.set_model_props(model, words)
+    onnx.helper.set_model_props(model, words | duties(task))
     with replacing(path) as file:
         file.write(model.SerializeToString())

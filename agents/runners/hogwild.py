@@ -4,25 +4,30 @@ This process only watches. The workers pause while it evaluates or writes a chec
 score belongs to its frame. Each worker checkpoints its own replay and envs, in a file of its own.
 """
 
+import math
 import os
 import statistics
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from ..collectors.tally import Return
 from ..config.settings import Settings
 from ..errors import EnvError, UserError
-from ..ipc.child import Child
+from ..ipc.child import Child, packed
+from ..ipc.watchdog import CLOSING, FORCE, GRACE
 from ..ipc.wire import raise_if_error
 from ..records.progress import say
 from ..sac import SAC
 from .builders import Builders, references
-from .hogwild_worker import work
+from .hogwild_worker import ENDING, work
 from .process_returns import ProcessReturns
 from .shared import Shared, new_shared_file
+from .stop import Stop
 from .stretch import Stretch
 
 REPLACEMENTS = 3  # per worker
@@ -65,7 +70,8 @@ class HogwildLoop:
         self.descriptor = new_shared_file()
         self.shared = Shared(self.descriptor, learner, settings.hogwild)
         self.setup = {
-            "flags": asdict(settings),
+            "flags": settings.flags(),
+            "factory": packed(settings.factory),
             "builders": references(parts),
             "descriptor": self.descriptor,
         }
@@ -73,6 +79,8 @@ class HogwildLoop:
         self.workers = [self.start_worker(index) for index in range(settings.hogwild)]
         self.deaths = [0] * settings.hogwild
         self.saved_in: Path | None = None
+        self.stop, self.failed = Stop(), False
+        self.patience = settings.worker * (settings.env_timeout or CLOSING)
         self.frames = self.updates = 0
         self.episodes: list[tuple[int, float]] = []
         self.returns = ProcessReturns("worker", settings.hogwild)
@@ -81,7 +89,7 @@ class HogwildLoop:
         return Worker(self.setup | {"index": index}, self.inbox)
 
     def advance(self, stretch: Stretch) -> None:
-        self.shared.limit[0] = stretch.limit
+        self.shared.limit[0], self.stop = stretch.limit, stretch.stop
         while stretch.pending(self.frames):
             for worker in self.workers:
                 if worker.current is None and self.shared.frames.sum() < stretch.limit:
@@ -92,8 +100,14 @@ class HogwildLoop:
 
     def halt(self) -> None:
         """Returns when every worker is idle."""
-        self.shared.limit[0] = 0
+        self.shared.limit[0], deadline = 0, math.inf
         while any(worker.current is not None for worker in self.workers):
+            if self.failed or self.stop.signal:
+                self.shared.limit[0] = ENDING
+                deadline = min(deadline, time.monotonic() + GRACE + 2 * FORCE)
+            for worker in self.workers:
+                if "train" in (worker.current or {}) and time.monotonic() > deadline:
+                    worker.child.kill()
             self.attend()
 
     def attend(self) -> None:
@@ -107,25 +121,31 @@ class HogwildLoop:
         if message is None:
             self.replace(worker)
             return
-        raise_if_error(message)
-        self.episodes += [(self.frames, total) for total in message["returns"]]
-        self.returns.recent[worker.index] += message["returns"]
-        worker.scalars = message["scalars"]
+        returns = [Return(*pair) for pair in message.get("returns", [])]
+        self.episodes += [(self.frames, total) for total in returns]
+        self.returns.recent[worker.index] += returns
+        worker.scalars = message.get("scalars", {})
         if message.get("idle"):
             worker.next_order()
+        if "error" in message and self.stop.signal and message["kind"] == "EnvError":
+            say(message["error"])
+        elif "error" in message and not self.failed:  # later ones must not prevent the checkpoint
+            self.failed = True
+            raise_if_error(message)
 
     def replace(self, worker: Worker) -> None:
         index = worker.index
         news = f"Hogwild worker {index} died ({worker.child.ending()})"
         self.deaths[index] += 1
-        if self.deaths[index] > REPLACEMENTS:
-            raise EnvError(f"{news}, after {REPLACEMENTS} replacements")
-        say(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
-        self.workers[index] = self.start_worker(index)
+        self.workers[index] = self.start_worker(index)  # also for the last checkpoint alone
         if self.saved_in is not None:
             self.workers[index].order({"load": worker_file(self.saved_in, index)})
         if worker.current is not None and "save" in worker.current:
             self.workers[index].order(worker.current)
+        if self.deaths[index] > REPLACEMENTS:
+            self.failed = True
+            raise EnvError(f"{news}, after {REPLACEMENTS} replacements")
+        say(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
 
     def scalars(self) -> dict[str, float]:
         reports = [worker.scalars for worker in self.workers if worker.scalars]
@@ -154,7 +174,7 @@ class HogwildLoop:
         for worker in self.workers:
             worker.child.hang_up()
         for worker in self.workers:
-            worker.child.close()
+            worker.child.close(self.patience)
         os.close(self.descriptor)
 
 

@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from ..collectors.group import LocalGroup
+from ..collectors.tally import facts_of
 from ..config.settings import Settings
-from ..errors import RunError, UserError
+from ..errors import EnvError, RunError, UserError
+from ..ipc.child import childs_watchdog, unpacked
 from ..ipc.wire import Channel, error_message
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from .builders import builders_at
-from .envs import recipe_of
 from .randomness import seeded_globally
+from .recipes import recipe_of
 from .schedule import Schedule
 from .shared import Shared
 from .sync import SyncLoop
 
 REPORT_SECONDS = 0.25
+ENDING = -1  # as the limit: the run is over, so an env that takes its time is interrupted
 
 
 def own_share(settings: Settings) -> Settings:
@@ -35,21 +38,28 @@ def own_share(settings: Settings) -> Settings:
 
 def work(channel: Channel) -> None:
     setup = channel.receive()
-    settings, index = own_share(Settings(**setup["flags"])), setup["index"]
-    parts = builders_at(setup["builders"])
+    settings = own_share(Settings(**setup["flags"], factory=unpacked(setup["factory"])))
+    parts, index = builders_at(setup["builders"]), setup["index"]
     try:
         with (
+            childs_watchdog(channel) as watchdog,
             closing(LocalGroup(recipe_of(settings), settings.worker)) as group,
             seeded_globally(settings.seed, index),
         ):
             learner = parts.build_learner(settings, group.task, index)
             shared = Shared(setup["descriptor"], learner, settings.hogwild)
             loop = parts.build_sync_loop(settings, [group], learner, index)
+            parent_left, failure = watchdog.stopping, dict[str, str]()
+            watchdog.stopping = lambda: shared.limit[0] == ENDING or parent_left()
             while True:
-                channel.send(report(loop) | {"idle": True})
-                order = channel.receive()
+                channel.send(report(loop) | failure | {"idle": True})
+                order, failure = channel.receive(), {}
                 if "train" in order:
-                    train(loop, shared, index, Schedule(**order["train"]), channel)
+                    try:
+                        train(loop, shared, index, Schedule(**order["train"]), channel)
+                    except EnvError as error:  # it stays, to save its replay
+                        shared.frames[index] -= loop.collector.count
+                        failure = error_message(error)
                 elif "save" in order:
                     save_checkpoint(Path(order["save"]), {"loop": loop.state()})
                 else:
@@ -72,6 +82,6 @@ def train(loop: SyncLoop, shared: Shared, index: int, schedule: Schedule, channe
 
 
 def report(loop: SyncLoop) -> dict[str, Any]:
-    returns = [total for _, total in loop.episodes]
+    returns = [(total, facts_of(total)) for _, total in loop.episodes]
     loop.episodes.clear()
     return {"returns": returns, "scalars": loop.scalars()}

@@ -1,5 +1,6 @@
 """Opens a run's folder, tells the user what will run, and sees it through."""
 
+import shlex
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,7 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
         say(f"Resuming {folder} at frame {supervisor.loop.frames}.")
         if supervisor.status.finished(settings):
             limit = "-frames" if supervisor.loop.frames >= settings.frames else "-ep"
+            limit = "--stop_at" if supervisor.status.reached(settings) else limit
             say(f"It has finished. To extend it, give a larger {limit}.")
     else:
         name = settings.info or settings.default_info
@@ -50,8 +52,13 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
     if settings.frames <= settings.learning_starts:
         say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
     supervisor.run(folder)
-    if supervisor.stop.signal:
-        say(f"Stopped at frame {supervisor.loop.frames}. To continue: --resume {folder}")
+    frames, quoted = supervisor.loop.frames, shlex.quote(str(folder))
+    if supervisor.status.reached(settings):
+        say(f"Reached --stop_at {settings.stop_at:g} at frame {frames}.")
+    if supervisor.stop.signal or supervisor.called_off:
+        say(f"Stopped at frame {frames}. To continue: --resume {quoted}")
+    elif settings.factory is None:
+        say(f"Done. To evaluate the policy: --saved_model {quoted}")
     else:
-        say(f"Done. To evaluate the policy: --saved_model {folder}")
+        say(f"Done. To evaluate the policy: run.evaluate({str(folder)!r}, env=...)")
     return folder

@@ -10,37 +10,44 @@ from typing import Any
 from torch import nn
 
 from ..collectors.group import Group, LocalGroup
+from ..collectors.recipe import GIVEN
+from ..collectors.tally import averaged, facts_of
 from ..collectors.task import Task
 from ..config.flags import shown
 from ..config.request import announce_import
 from ..config.settings import FLAGS, Settings
-from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
+from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
 from ..records.atomic import refuse_to_overwrite
 from ..records.policy_file import SavedPolicy, original_env
 from ..records.progress import say
 from .envs import open_evaluation_env
 from .evaluation import Evaluator
-from .export import export_onnx, interface
+from .export import duties, export_onnx, interface
+from .isolation import Isolation
 from .machine import check_device, hidden_layers, using_threads
 from .randomness import seeded_globally
+from .stop import Stop
 from .video import filming
 
 
 def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:
     """Those stored with the policy, unless flags were `given`."""
     trained = Settings(**saved.flags)
-    for name in (name for name in given if FLAGS[name].policy == "network" and name != "patched"):
+    fixed = [name for name, flag in FLAGS.items() if flag.policy == "network" and not flag.hidden]
+    for name in (name for name in fixed if name in given):
         if not same_network(trained, replace(trained, **{name: given[name]})):
             raise UserError(
                 f"{saved.path} was trained with --{name} {shown(getattr(trained, name))}, not "
                 f"{shown(given[name])}. Leave the flag out: the file knows its network."
             )
     settings = replace(Settings(**saved.flags | given), patched=trained.patched)
+    given_again = settings.factory is not None and trained.env.endswith(GIVEN)
+    same_env = given_again or settings.env == saved.flags.get("env")
     if "env" not in given and "env" not in saved.flags:
         settings = replace(settings, env=original_env(saved.path))
-    elif "env_kwargs" not in given and settings.env != saved.flags.get("env"):
+    elif "env_kwargs" not in given and not same_env:
         settings = replace(settings, env_kwargs={})  # they were meant for another env
-    if settings.video and "eval_runs" not in given:
+    if (settings.video or not settings.eval_runs) and "eval_runs" not in given:
         settings = replace(settings, eval_runs=1)
     for name in filter(None, (settings.video, settings.export)):
         refuse_to_overwrite(Path(name).expanduser())
@@ -68,10 +75,10 @@ def play_back(
     given: dict[str, Any],
     build_actor: Callable[[Settings, Task], nn.Module],
     build_evaluator: Callable[[Settings, Group, nn.Module], Evaluator],
-) -> None:
+) -> list[float]:
     """All of --saved_model. An export needs only the task that is stored with the policy."""
     settings = playback_settings(saved, given)
-    with ExitStack() as stack, using_threads(1), seeded_globally(settings.seed):
+    with Isolation(Stop()), using_threads(1), seeded_globally(settings.seed), ExitStack() as stack:
         try:
             group, settings = open_playback(stack, saved, given)
         except UserError as no_env:
@@ -81,16 +88,16 @@ def play_back(
             load_weights(actor, saved, saved.task)
             export(actor, saved.task, settings.export)
             say(f"The policy was not evaluated. {no_env}")
-            return
+            return []
         actor = build_actor(settings, group.task)
         load_weights(actor, saved, group.task)
-        play(settings, build_evaluator(settings, group, actor), actor)
+        return play(settings, build_evaluator(settings, group, actor), actor)
 
 
 def export(actor: nn.Module, task: Task, name: str) -> None:
     export_onnx(actor, task, Path(name).expanduser())
     say(f"Wrote {name}")
-    for key, meaning in interface(task).items():
+    for key, meaning in (interface(task) | duties(task)).items():
         say(f"  {key}: {meaning}")
 
 
@@ -121,7 +128,7 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
         raise (UserError(problem) if saved.task else mismatch) from None
 
 
-def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> None:
+def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[float]:
     group = evaluator.group
     with ExitStack() as stack:
         film = None
@@ -133,9 +140,13 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> None:
         try:
             returns = evaluator(film or bool)
         except (EnvError, Diverged, ContactLost) as error:
-            raise RunError(f"{group.task.name}: {error}.") from error
+            raise RunError(f"{group.task.name}: {headline(error, '.')}") from error
     if settings.video:
         say(f"Wrote {settings.video}")
     assert returns is not None
-    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
-    say(f"return {mean:.2f} ± {std:.2f} over {len(returns)} episodes")
+    if returns:
+        if len(facts := averaged(map(facts_of, returns))) > 1:
+            say("  ".join(f"{name} {value:.4g}" for name, value in facts.items()))
+        mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))
+        say(f"return {mean:.2f} ± {std:.2f} over {len(returns)} episodes")
+    return list(map(float, returns))

@@ -41,13 +41,15 @@ class Rollout:
     def choose(self, random_share: float = 0.0) -> np.ndarray:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
         collector, rng = self.collector, self.rng
+        collector.ready()
         if self.held is not None:
             seed = self.held.next_seed(rng)
             self.generator.manual_seed(seed)
             rng = np.random.default_rng(seed) if random_share else rng
         if random_share == 0:
             return self.act(collector.observations)
-        actions = collector.task.random_actions(collector.count, rng)
+        masks = collector.task.masks(collector.observations)
+        actions = collector.task.random_actions(collector.count, rng, masks)
         if random_share == 1:
             return actions
         random = rng.random((collector.count, 1)) < random_share

@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Any
 
+from ..ipc.watchdog import Hung, in_env_call
+
 
 class Stop:
     def __init__(self) -> None:
@@ -25,6 +27,6 @@ class Stop:
     def ask(self, number: int, _: object) -> None:
         # Asking again stops at once, but some tools deliver a single request twice.
         if self.signal and time.monotonic() - self.asked_at > 1:
-            raise KeyboardInterrupt
+            raise Hung("was interrupted") if in_env_call() else KeyboardInterrupt
         if not self.signal:
             self.signal, self.asked_at = number, time.monotonic()

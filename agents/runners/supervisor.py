@@ -1,19 +1,24 @@
 """Drives a training loop, and does the periodic work: evaluation, logs and checkpoints."""
 
 import math
+import shlex
 import statistics
+import threading
 import time
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
+from ..collectors.guard import Guard
+from ..collectors.tally import SUCCESS_KEYS, averaged, facts_of
 from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
-from ..errors import ContactLost, Diverged, EnvError, RunError, UserError
+from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
@@ -26,6 +31,7 @@ from .evaluation import Evaluator
 from .schedule import Schedule
 from .stop import Stop
 from .stretch import Stretch
+from .sync import SyncLoop
 
 
 class Loop(Protocol):
@@ -58,7 +64,10 @@ class Supervisor:
         self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
         self.status, self.schedule = RunStatus(), Schedule(settings.frames)
         self.log_state: dict[str, Any] | None = None
-        self.best = -math.inf
+        self.best, self.saving = -math.inf, threading.RLock()
+        # It gets each row of progress.csv, and ends the run by returning True.
+        self.callback: Callable[[dict[str, float]], object] | None = None
+        self.called_off, self.said = False, set[str]()
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
@@ -86,6 +95,7 @@ class Supervisor:
     def run(self, folder: Path) -> None:
         self.folder, self.started = folder, time.perf_counter() - self.status.wall_s
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
+        self.resumed_at = self.status.saved
         with (
             closing(Logs(folder, self.log_state)) as self.logs,
             closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
@@ -94,24 +104,39 @@ class Supervisor:
             try:
                 self.train()
             except (EnvError, Diverged, ContactLost) as error:
-                if isinstance(error, ContactLost):
-                    self.checkpoint()
-                hint = " Lower the learning rates, or scale the env's numbers down."
-                raise RunError(
-                    f"{self.task.name} at frame {self.loop.frames}: {error}."
-                    f"{hint if isinstance(error, Diverged) else ''}\n"
-                    f"The checkpoint of frame {self.status.saved} is kept: --resume {folder}"
-                ) from error
+                message = self.wind_up(error)
+                if not self.stop.signal or isinstance(error, Diverged):
+                    raise RunError(message) from error
+                say(message)  # the signal may well be why the env failed
+
+    def wind_up(self, error: RunError) -> str:
+        """Saves the run after a failure, unless it is the learner's, and says what happened."""
+        loop, ending = self.loop, ". Lower the learning rates, or scale the env's numbers down."
+        if not hasattr(self, "logs"):  # it has not begun
+            return str(error)
+        if not isinstance(error, Diverged):
+            ending = "."
+            again = loop.frames == self.resumed_at and not self.stop.signal
+            if again and isinstance(error, EnvError) and isinstance(loop, SyncLoop):
+                loop.collector.abandon()  # or it would fail at this step for ever
+            with suppress(RunError):
+                self.checkpoint()
+        return (
+            f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}\n"
+            f"The checkpoint of frame {self.status.saved} is kept: "
+            f"--resume {shlex.quote(str(self.folder))}"
+        )
 
     def train(self) -> None:
         loop, status, settings = self.loop, self.status, self.settings
         if status.saved < 0:
             self.checkpoint()
-        while not self.stop.signal:
+        while not self.stop.signal and not self.called_off:
             end = status.last_frame(settings, loop.frames)
             evaluation = min(next_multiple(status.evaluated, settings.eval_every), end)
             checkpoint = next_multiple(status.saved, settings.checkpoint_every)
-            if loop.frames >= evaluation and loop.frames > status.evaluated:
+            due = loop.frames >= evaluation and loop.frames > status.evaluated
+            if due and (loop.frames >= end or not self.waits_for_env()):
                 self.evaluate()
             elif loop.frames >= end:
                 break
@@ -119,13 +144,23 @@ class Supervisor:
                 self.checkpoint()
             else:
                 log = next_multiple(status.logged, settings.log_every)
-                start, until = time.perf_counter(), min(log, checkpoint, evaluation)
-                loop.advance(
-                    Stretch(until, evaluation, self.schedule, self.stop, bool(settings.episodes))
-                )
+                start, until = time.perf_counter(), min(log, checkpoint, end if due else evaluation)
+                one_episode = due or bool(settings.episodes)
+                loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
                 status.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
+
+    def waits_for_env(self) -> bool:
+        waits = self.settings.eval_runs > 0 and getattr(self.loop, "holds_env", False)
+        if waits and self.loop.frames > self.status.evaluated + self.settings.eval_every + 10_000:
+            self.say_once("Evaluation waits for the episode to end. Give the env a time limit.")
+        return waits
+
+    def say_once(self, message: str) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            say(message)
 
     def log(self) -> None:
         loop, status, settings = self.loop, self.status, self.settings
@@ -147,7 +182,8 @@ class Supervisor:
                 "speed/frames_per_s": (loop.frames - frames) / seconds,
                 "speed/updates_per_s": (loop.updates - updates) / seconds,
             }
-            self.logs.scalars(loop.frames, loop.scalars() | speeds)
+            facts = {f"train/{k}": v for k, v in averaged(status.recent_facts).items()}
+            self.logs.scalars(loop.frames, loop.scalars() | facts | speeds)
             status.logged = loop.frames
             self.speed_mark = (loop.frames, loop.updates, status.train_s)
         self.progress.advance(loop.frames, self.expected_frames())
@@ -161,23 +197,41 @@ class Supervisor:
         return min(self.settings.frames, max(self.loop.frames, int(episodes * length)))
 
     def evaluate(self) -> None:
-        frames, updates = self.loop.frames, self.loop.updates
+        frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
         with torch.random.fork_rng(devices=[]):  # how often it evaluates must change no weight
             returns = self.evaluator(lambda: self.stop.signal)
         if returns is None:
             return  # still due when the run resumes
-        mean, std = statistics.fmean(returns), statistics.pstdev(returns)
-        self.logs.evaluation(
-            frame=frames, updates=updates, eval_return=mean, eval_std=std,
-            wall_s=round(time.perf_counter() - self.started, 3),
-            train_s=round(self.status.train_s, 3), eval_episodes=len(returns),
-        )  # fmt: skip
         self.status.evaluated = frames
-        self.progress.evaluated(frames, mean, std)
         self.save_policy("policy.pt")
+        if not returns:
+            return
+        mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))
+        facts = averaged(map(facts_of, returns))
+        for key in settings.log_info.split(",") if settings.log_info else ():
+            if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
+                self.say_once(f"--log_info: no evaluation step had a number as info[{key!r}].")
+        self.logs.scalars(frames, {f"eval/{name}": value for name, value in facts.items()})
+        if settings.behaviour == 1 and not settings.log_info:
+            facts = {}  # such a run keeps its columns
+        row: dict[str, float] = {
+            "frame": frames, "updates": updates, "eval_return": mean, "eval_std": std,
+            "wall_s": round(time.perf_counter() - self.started, 3),
+            "train_s": round(self.status.train_s, 3), "eval_episodes": len(returns),
+        } | {f"eval_{name}": value for name, value in facts.items()}  # fmt: skip
+        self.logs.evaluation(**row)
+        self.status.last_return = mean
+        self.progress.evaluated(frames, mean, std, facts.get("success"))
         if mean > self.best:
             self.best = mean
             self.save_policy("best.pt", eval_return=mean)
+        if self.callback is not None:
+            try:
+                with torch.random.fork_rng(devices=[]), Guard():
+                    self.called_off = bool(self.callback(row))
+            except BaseException:
+                self.checkpoint()
+                raise
 
     def save_policy(self, name: str, **facts: float) -> None:
         actor, frame = self.learner.whole_actor, self.loop.frames
@@ -196,10 +250,11 @@ class Supervisor:
         }
 
     def checkpoint(self) -> None:
-        state = self.state(self.folder)
-        self.log()
-        now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
-        state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
-        save_checkpoint(self.folder / "checkpoint.npz", state)
-        self.status.saved = self.loop.frames
-        self.save_policy("policy.pt")
+        with self.saving:  # the watchdog's thread may be at it too
+            state = self.state(self.folder)
+            self.log()
+            now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
+            state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
+            save_checkpoint(self.folder / "checkpoint.npz", state)
+            self.status.saved = self.loop.frames
+            self.save_policy("policy.pt")

@@ -16,9 +16,11 @@ from .trainer import Trainer
 
 
 class SyncLoop:
-    def __init__(self, rollout: Rollout, trainer: Trainer, learning_starts: int) -> None:
+    def __init__(
+        self, rollout: Rollout, trainer: Trainer, learning_starts: int, random_start: bool = True
+    ) -> None:
         self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
-        self.learning_starts = learning_starts
+        self.learning_starts, self.random_start = learning_starts, random_start
         self.kind = self.collector.groups[0].kind
         self.frames = 0
         self.episodes: list[tuple[int, float]] = []
@@ -28,6 +30,11 @@ class SyncLoop:
     def updates(self) -> int:
         return self.trainer.updates
 
+    @property
+    def holds_env(self) -> bool:
+        """Whether evaluation would have to take the env from the middle of an episode."""
+        return self.collector.lazy and not self.collector.due
+
     def advance(self, stretch: Stretch) -> None:
         while stretch.pending(self.frames, len(self.episodes)):
             self.step(stretch.schedule.fraction(self.frames))
@@ -36,7 +43,9 @@ class SyncLoop:
         collector, trainer = self.collector, self.trainer
         if self.unanswered is None:
             warm = self.frames >= self.learning_starts
-            self.unanswered = self.rollout.choose(random_share=0 if warm else 1)
+            self.unanswered = self.rollout.choose(
+                random_share=float(self.random_start and not warm)
+            )
             trainer.steps += warm and len(trainer.replay) > 0
         collector.send(self.unanswered)
         for left in range(trainer.owed(), 0, -1):

@@ -62,8 +62,10 @@ class Trainer:
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, float] = {}
+        self.see: Callable[[list[Any]], object] = bool  # is shown the rows that are stored
 
     def store(self, rows: list[Any]) -> None:
+        self.see(rows)
         for row in rows:
             self.replay.add(*row)
 

@@ -10,8 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..collectors.make import describe_error
-from ..errors import RunError, UserError, import_extra
+from ..errors import RunError, UserError, import_extra, told
 from ..records.atomic import replacing
 
 MOST_FPS = 30  # steps of a faster env are skipped, so that the film plays in real time
@@ -58,7 +57,7 @@ def draw(env: gym.Env[Any, Any]) -> np.ndarray:
     try:
         picture = np.asarray(env.render())
     except Exception as error:
-        raise RunError(f"The env cannot draw itself: {describe_error(error)}") from error
+        raise RunError(f"The env cannot draw itself: {told(error)}") from error
     if picture.ndim != 3 or picture.shape[2] < 3:
         raise UserError(
             'The env draws no picture. With render_mode="rgb_array", its render() must return an '

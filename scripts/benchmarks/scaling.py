@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
-from agents.collectors.placement import step_seconds
+from agents.collectors.probe import trace
 from agents.collectors.recipe import Recipe
 from agents.collectors.remote import RemoteGroup
 from agents.collectors.server import EnvServer
@@ -66,8 +66,8 @@ def remote(race: Race) -> None:
             address = f"127.0.0.1:{port}"
             with closing(RemoteGroup(address, Recipe(""), 1, 60)) as probe:
                 probe.connect()
-                # Sending is not in `step_seconds`, which only makes the allowance stricter.
-                trip = 1e3 * statistics.median(step_seconds(probe) for _ in range(5))
+                # Sending is not in the trace's time, which only makes the allowance stricter.
+                trip = 1e3 * statistics.median(trace(probe).seconds for _ in range(5))
             flags = f"-env {PENDULUM} -w 16 --scale_batch 0"
             laps = race.run({
                 "remote": sackit(f"{flags} --remote {address}"),

@@ -28,10 +28,14 @@ class Env:
     def __init__(self, settings: api.Settings, task: api.Task, purpose: str, index: int) -> None:
         self.env: Any = gym.make(settings.env, **settings.env_kwargs)
         self.task, self.stream = task, (settings.seed, purpose, index)
-        if not task.is_plain:
-            self.layout = api.Layout(self.env.observation_space)
         if "Bullet" in settings.env:
             self.env.reset(seed=0)  # the very first episode differs from later ones
+        if task.shaping:
+            self.env = api.shaped(self.env, task.shaping)
+        if not task.is_plain:
+            self.layout = api.Layout(self.env.observation_space, task.shaping)
+        if task.factors or task.mask:
+            self.actions = api.Actions(settings.env, self.env.action_space)
         self.reset(0)
 
     def see(self, raw: Any) -> None:
@@ -47,6 +51,8 @@ class Env:
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         if self.task.choices:
             command = self.env.action_space.start + int(action[0])
+        elif self.task.factors:
+            command = self.actions.action(action)
         else:
             box: Any = spaces.flatten_space(self.env.action_space)
             low, high = box.low.astype(float), box.high.astype(float)
@@ -84,7 +90,8 @@ def evaluate(actor: nn.Module, env: Env, settings: api.Settings) -> float:
 
 def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.Module:
     envs = [Env(settings, task, "training", index) for index in range(settings.worker)]
-    evaluation_env = Env(settings, task, "evaluation", 0)
+    if settings.eval_runs:
+        evaluation_env = Env(settings, task, "evaluation", 0)
     if settings.parts:
         torch.manual_seed(api.derive_seed(settings.seed, "global", 0))  # for nn.Linear and dropout
     learner = run.build_learner(settings, task)
@@ -103,10 +110,14 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     recent_returns, steps, updates = deque[float](maxlen=100), 0, 0
 
     for frame in range(0, settings.frames + len(envs), len(envs)):
-        if frame % settings.eval_every < len(envs) or frame >= settings.frames:
+        if settings.eval_runs and (
+            frame % settings.eval_every < len(envs) or frame >= settings.frames
+        ):
             score = evaluate(actor, evaluation_env, settings)
             writer.add_scalar("Reward", score, frame)
             print(f"frame {frame}/{settings.frames}  return {score:.2f}", flush=True)
+            if settings.stop_at is not None and score >= settings.stop_at:
+                break
         if frame >= settings.frames:
             break
         if settings.noise_hold > 1:
@@ -115,6 +126,11 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
         if frame >= settings.learning_starts:
             actions = policy_of(actor, envs, settings).sample(noise)[0].numpy(force=True)
             steps += len(replay) > 0
+        elif task.mask:
+            rows = np.array([env.observation.view(np.float32) for env in envs])
+            actions = envs[0].actions.random_actions(len(envs), random, rows[:, slice(*task.mask)])
+        elif task.factors:
+            actions = envs[0].actions.random_actions(len(envs), random)
         elif task.choices:
             actions = random.integers(task.choices, size=(len(envs), 1)).astype(np.float32)
         else:

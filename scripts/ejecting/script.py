@@ -11,6 +11,7 @@ from typing import Any
 
 from ..project import (
     FALLBACK_MAX_STEPS,
+    SHAPING,
     RunError,
     Settings,
     Task,
@@ -107,7 +108,7 @@ def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
         changing.add("layer_size")
     changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
     if learner.encoder is not None:
-        changing |= {"observation_size", "is_encoded"}
+        changing |= {"observation_size", "is_encoded"} | ({"mask"} if task.mask else set())
     return Facts(
         {"settings": settings, "task": task},
         hooks,
@@ -126,6 +127,7 @@ def refuse_unread_flags(settings: Settings, own_code: str) -> None:
         )
         functions = {name: f for name, f in functions.items() if name not in called}
     read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
+    read |= set(SHAPING)  # through the task
     for name in settings.changed():
         if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:
             raise UserError(f"An ejected script has no --{name}. Leave the flag out.")

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..project import Settings, UserError, config, flags, has_finished
 
+FACT = re.compile(r"eval_(length$|success$|info_)")
 LABELLED = [name for name, flag in flags.FLAGS.items() if flag.label]
 SETTINGS = [name for name, flag in flags.FLAGS.items() if not flag.neutral and not flag.label]
 
@@ -24,6 +26,7 @@ class Run:
     seconds: np.ndarray
     returns: np.ndarray
     finished: bool
+    facts: dict[str, np.ndarray] = field(default_factory=dict)  # length, success and info keys
 
 
 @dataclass
@@ -49,6 +52,8 @@ def read_curve(path: Path) -> dict[str, np.ndarray]:
         }
         if not all(np.isfinite(column).all() for column in curve.values()):
             raise ValueError("a number is not finite")
+        for name in filter(FACT.match, header):
+            curve[name] = np.array([float(row[header.index(name)] or "nan") for row in rows])
     except (ValueError, IndexError, csv.Error) as error:
         raise UserError(f"{path} is not a run's table of evaluations ({error}).") from None
     return {name: column[curve["frame"].argsort()] for name, column in curve.items()}
@@ -75,7 +80,8 @@ def find_runs(places: Iterable[Path], clock: str, notes: list[str]) -> list[Run]
             continue
         frames, seconds = curve["frame"], curve.get(clock, curve["wall_s"])
         finished = frames[-1] >= settings.frames or has_finished(folder, settings)
-        runs.append(Run(folder, settings, frames, seconds, curve["eval_return"], finished))
+        facts = {name: curve[name] for name in curve if FACT.match(name)}
+        runs.append(Run(folder, settings, frames, seconds, curve["eval_return"], finished, facts))
     if not runs:
         found = " ".join(notes) or "A run is a folder with config.json and progress.csv."
         raise UserError(f"There are no runs to report. {found}")

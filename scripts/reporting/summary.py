@@ -11,16 +11,30 @@ from .runs import Run, Variant
 Row = dict[str, Any]
 
 
-def final_returns(variant: Variant) -> tuple[int, np.ndarray]:
-    """At the last frame that all finished runs got to; or all runs, if none has finished."""
+def final_rows(variant: Variant) -> tuple[int, list[tuple[Run, int]]]:
+    """The last frame that all finished runs got to, or all runs if none has; and each one's row."""
     runs = [run for run in variant.runs if run.finished] or variant.runs
-    if all(run.finished and run.settings.episodes for run in runs):  # each ends at its own frame
-        return int(np.median([r.frames[-1] for r in runs])), np.array([r.returns[-1] for r in runs])
+    open_ended = [run.settings.episodes or run.settings.stop_at is not None for run in runs]
+    if all(open_ended) and runs[0].finished:  # each ends at its own frame
+        return int(np.median([run.frames[-1] for run in runs])), [(run, -1) for run in runs]
     frame = min(min(run.frames[-1], run.settings.frames) for run in runs)
     # A run of several envs evaluates up to a step after the frame at which it was due.
     due = [run.frames < frame + run.settings.worker * (1 + run.settings.hogwild) for run in runs]
-    returns = [run.returns[max(0, ok.sum() - 1)] for run, ok in zip(runs, due, strict=True)]
-    return int(frame), np.array(returns)
+    return int(frame), [(run, max(0, ok.sum() - 1)) for run, ok in zip(runs, due, strict=True)]
+
+
+def final_returns(variant: Variant) -> tuple[int, np.ndarray]:
+    frame, rows = final_rows(variant)
+    return frame, np.array([run.returns[row] for run, row in rows])
+
+
+def final_facts(variant: Variant) -> Row:
+    """Means over the runs that logged them."""
+    found: dict[str, list[float]] = {}
+    for run, row in final_rows(variant)[1]:
+        for name, column in run.facts.items():
+            found.setdefault(name, []).append(column[row])
+    return {name: float(np.mean(values)) for name, values in found.items()}
 
 
 def reaching(run: Run, score: float) -> tuple[float, float]:
@@ -49,7 +63,7 @@ def variant_row(variant: Variant, score: float | None) -> Row:
         row |= {"score": score, "reached": int(np.isfinite(frames).sum()), "of": len(frames)}
         row |= estimate("frames_to_score", frames, estimates.median)
         row |= estimate("seconds_to_score", seconds, estimates.median)
-    return row
+    return row | final_facts(variant)
 
 
 def run_row(variant: Variant, run: Run, score: float | None) -> Row:
@@ -59,7 +73,7 @@ def run_row(variant: Variant, run: Run, score: float | None) -> Row:
     if score is not None:
         frames, seconds = reaching(run, score)
         row |= {"score": score, "frames_to_score": frames, "seconds_to_score": seconds}
-    return row
+    return row | {name: column[-1] for name, column in run.facts.items()}
 
 
 def cautions(variants: list[Variant]) -> list[str]:

@@ -29,6 +29,8 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
     header = ["Variant", "Seeds", "Frame", "Mean return (95% interval)", "Interquartile mean"]
     if "score" in rows[0]:
         header += [f"Reached {rows[0]['score']:g}", "Median frames to it", "Median seconds to it"]
+    facts = list(dict.fromkeys(name for row in rows for name in row if name.startswith("eval_")))
+    header += [escaped(name.removeprefix("eval_")) for name in facts]
     table = [header, ["---"] + ["---:"] * (len(header) - 1)]
     for row in rows:
         cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
@@ -36,7 +38,7 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
         if "score" in row:
             cells.append(f"{row['reached']} of {row['of']}")
             cells += [with_interval(row, "frames_to_score"), with_interval(row, "seconds_to_score")]
-        table.append(cells)
+        table.append(cells + [number(row[name]) if name in row else "" for name in facts])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]
     return "\n\n".join([f"## {escaped(task)}", "\n".join(lines), *map(escaped, notes)])

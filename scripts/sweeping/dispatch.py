@@ -37,7 +37,7 @@ def latest(run: Run) -> tuple[float, float]:
 def why_it_failed(run: Run, status: int) -> str:
     log = log_of(run)
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-    errors = [line for line in lines[-5:] if line.startswith("error: ")]
+    errors = [line for line in lines[-100:] if line.startswith("error: ")]
     ending = f"killed by signal {-status}" if status < 0 else f"status {status}"
     return f"{errors[-1] if errors and status > 0 else ending} (see {log})"
 

@@ -11,16 +11,17 @@ from ..project import (
     Task,
     UserError,
     config,
+    describe,
     flags,
     import_parts,
     load_run,
-    make_env,
+    recipe_of,
     request,
     with_preset,
 )
 
 Given = dict[str, Any]
-# One core each. Since threads change the rounding, this also keeps results apart from --jobs.
+# One core each, whatever --jobs is.
 ONE_CORE = {"threads": 1, "vector": "sync"}
 
 
@@ -75,6 +76,8 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     for choice in itertools.product(*axes(argv)):
         typed = {name: value for part in choice for name, value in part.items()}
         given = request.with_config(typed)
+        if given.get("init_from"):
+            given = load_run().api.with_inherited(given)
         for name in given:
             if given[name] and not flags.FLAGS[name].swept:
                 raise UserError(f"A sweep cannot use --{name}. Leave the flag out.")
@@ -84,11 +87,10 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
         if settings.parts:
             load_run()  # which says what can be replaced
             import_parts(settings.parts)
-        key = repr((settings.env, settings.env_kwargs))
+        key = repr(recipe_of(replace(settings, seed=0)))
         if key not in tasks:
             request.announce_import(replace(settings, config=typed.get("config")), typed)
-            env, tasks[key] = make_env(settings.env, settings.env_kwargs)
-            env.close()
+            tasks[key] = describe(recipe_of(settings))
         sizes = tasks[key].observation_size, tasks[key].action_size
         settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes)
         if all(settings != other for _, other in cells):

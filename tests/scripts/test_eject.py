@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows
+from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows, simulator
 
 from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
@@ -27,6 +27,10 @@ OTHERS = [
     REFINED,
     f"-env toy_envs:Pick-v0 {REFINED}",
     NORMALISED,
+    simulator("Cart") + " --wrappers simulators:Doubled --frame_stack 2 --action_repeat 3",
+    simulator("Menu", mask="info") + " -frames 70",
+    simulator("Menu", sizes=4, mask="observation") + " --normalize -eval_runs 0",
+    simulator("Menu") + " --stop_at -1",
     "--normalize --noise_hold 5",
     "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",
@@ -61,7 +65,8 @@ def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, tra
         subprocess.run(
             [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
         )
-    shutil.copy(ROOT / "tests/toy_envs.py", ".")
+    for module in ("toy_envs.py", "simulators.py"):
+        shutil.copy(ROOT / "tests" / module, ".")
     command = [sys.executable, "-I", "-c", RUN_ALL]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     for index, flags in enumerate(variants):

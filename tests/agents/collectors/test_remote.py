@@ -18,6 +18,7 @@ from support import (
     finish,
     read_until,
     rows,
+    simulator,
     start,
     weights,
 )
@@ -63,6 +64,15 @@ def test_the_trainer_needs_neither_the_env_nor_its_name(serve, train):
     finish(start(f"{NO_ENV} --remote {address} -info far", env=os.environ))
     finish(start("--resume far -frames 90", env=os.environ))
     assert weights("runs/far") == weights(train("-env toy_envs:Nested-v0 -frames 90"))
+
+
+def test_a_server_shapes_its_envs_and_keeps_those_of_one_world_apart(serve, train, sackit):
+    port = serve("-env simulators:Singleton-v0 --wrappers simulators:Doubled")[1]
+    flags, remote = "-w 2 --frame_stack 2 --action_repeat 3", f"--remote 127.0.0.1:{port}"
+    sackit(f"{NO_ENV} {flags} {remote} -info far")
+    local = train(f"{simulator('Cart')} {flags} --wrappers simulators:Doubled")
+    assert outcome("runs/far") == outcome(local)
+    assert "imports none" in sackit(f"{NO_ENV} {remote} --wrappers mine:Other", status=2)
 
 
 def test_the_server_needs_only_gymnasium_and_numpy():

@@ -1,0 +1,67 @@
+"""Keeps the process-wide settings that an env changes to that env: its working directory,
+numpy's error handling, and torch's gradient mode, default dtype, default device and threads."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+Setting = tuple[Callable[[], Any], Callable[[Any], object]]
+
+
+def settings() -> list[Setting]:
+    found: list[Setting] = [(os.getcwd, os.chdir), (np.geterr, lambda modes: np.seterr(**modes))]
+    if torch := sys.modules.get("torch"):  # a process without it has no learner to protect
+        found += [
+            (torch.is_grad_enabled, torch.set_grad_enabled),
+            (torch.get_default_dtype, torch.set_default_dtype),
+            (torch.get_num_threads, torch.set_num_threads),
+            (
+                torch.get_default_device,
+                lambda d: torch.set_default_device(None if d.type == "cpu" else d),
+            ),
+        ]
+    return found
+
+
+class Guard:
+    """Inside the block the env has the settings that it last made, and outside nobody has."""
+
+    def __init__(self, own: dict[int, Any] | None = None) -> None:
+        self.settings, self.own = settings(), own or {}
+
+    def __enter__(self) -> None:
+        self.outside = [read() for read, _ in self.settings]
+        for index, value in self.own.items():
+            self.settings[index][1](value)
+
+    def __exit__(self, *_: object) -> None:
+        inside = enumerate(read() for read, _ in self.settings)
+        self.own = {index: value for index, value in inside if value != self.outside[index]}
+        for index in self.own:
+            self.settings[index][1](self.outside[index])
+
+
+class Guarded(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], guard: Guard) -> None:
+        super().__init__(env)
+        self.guard = guard
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        with self.guard:
+            return self.env.reset(**options)
+
+    def step(self, action: Any) -> Any:
+        with self.guard:
+            return self.env.step(action)
+
+    def render(self) -> Any:
+        with self.guard:
+            return self.env.render()
+
+    def close(self) -> None:
+        with self.guard:
+            self.env.close()

@@ -1,0 +1,92 @@
+"""Finds an env's action mask, and brings it into the observation, so that replay keeps it.
+
+A mask has a number for each option of each choice, which is not 0 where the option is legal.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from .actions import COUNTABLE, Actions
+from .layout import leaves
+
+Env = gym.Env[Any, Any]
+
+
+def mask_method(env: Env) -> Callable[[], Any] | None:
+    try:
+        return env.get_wrapper_attr("action_masks")
+    except AttributeError:
+        return None
+
+
+def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
+    """Whether there is one that is `observed`, or one to be `added`; and the env to go on with."""
+    if not all(isinstance(leaf, COUNTABLE) for _, leaf in leaves(env.action_space)):
+        return env, None
+    space = env.observation_space
+    if isinstance(space, spaces.Dict) and "action_mask" in space.spaces:
+        fits = spaces.flatdim(space["action_mask"]) == sum(Actions("", env.action_space).options)
+        return env, "observed" if fits else "unfit"
+    if mask_method(env):
+        return env, "added"
+    peeked = Peeked(env, seed)
+    return peeked, "added" if peeked.first and "action_mask" in peeked.first[1] else None
+
+
+class Peeked(gym.Wrapper[Any, Any, Any, Any]):
+    """Resets at once, and hands that episode to the first reset if it asks for the same seed."""
+
+    def __init__(self, env: Env, seed: int) -> None:
+        super().__init__(env)
+        self.first_seed = seed
+        self.first: tuple[Any, dict[str, Any]] | None = env.reset(seed=seed)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        first, self.first = self.first, None
+        same = options.get("seed") == self.first_seed
+        return first if first and same else self.env.reset(**options)
+
+
+class WithMask(gym.Wrapper[Any, Any, Any, Any]):
+    """Adds the key `action_mask`. An observation that is no Dict goes under `observation`."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.method, self.size = mask_method(env), sum(Actions("", env.action_space).options)
+        space = env.observation_space
+        self.is_dict = isinstance(space, spaces.Dict)
+        parts = list(space.items()) if isinstance(space, spaces.Dict) else [("observation", space)]
+        self.observation_space = spaces.Dict(
+            [*parts, ("action_mask", spaces.MultiBinary(self.size))]
+        )
+
+    def joined(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
+        given = self.method() if self.method else info.get("action_mask")
+        mask = np.ones(self.size, np.int8) if given is None else flat_mask(given)
+        if len(mask) != self.size:
+            raise ValueError(
+                f"the action mask has {len(mask)} numbers, and needs {self.size}: one for each "
+                "option of each choice"
+            )
+        return {
+            **(observation if self.is_dict else {"observation": observation}),
+            "action_mask": mask,
+        }
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        return self.joined(observation, info), info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self.joined(observation, info), reward, terminated, truncated, info
+
+
+def flat_mask(mask: Any) -> np.ndarray:
+    """From one array, or from one for each choice."""
+    pieces = [mask] if isinstance(mask, np.ndarray) else mask
+    return (np.concatenate([np.ravel(piece) for piece in pieces]) != 0).astype(np.int8)

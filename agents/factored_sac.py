@@ -1,0 +1,35 @@
+"""SAC for several discrete choices at once, at a cost that grows with the sum of their sizes.
+
+The critics take the one-hot choices as they would a continuous action, so they can value any
+combination. No gradient passes through a choice. Instead the actor draws a few actions for each
+observation, and moves towards those that beat the others (leave-one-out REINFORCE, Kool et al.,
+2019), which is unbiased. Its entropy is exact. Copy with joint_batch.py and the files it names.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .joint_batch import JointBatchSAC
+from .sac import SAC
+
+DRAWS = 4
+
+
+class FactoredSAC(SAC):
+    def policy_values(self, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
+        actions, log_probs = zip(
+            *(policy.sample(self.generator) for _ in range(DRAWS)), strict=True
+        )
+        with torch.no_grad():
+            taus = self.returns.taus(self.generator, for_actor=True)
+            values = self.critic(torch.cat([observations] * DRAWS), torch.cat(actions), taus=taus)
+            values = self.returns.expected(values).amin(dim=0).unflatten(0, (DRAWS, -1))
+            advantages = (values - values.mean(dim=0)) * (DRAWS / (DRAWS - 1))
+        scores = torch.stack(log_probs)
+        return (values + advantages * (scores - scores.detach())).mean(dim=0), -policy.entropy()
+
+
+class JointFactoredSAC(JointBatchSAC, FactoredSAC):
+    """For critics with batch normalisation."""

@@ -1,0 +1,27 @@
+"""Under an action mask, the entropy to hold follows the number of legal actions.
+
+A target made for all actions may be out of reach, and the temperature would then grow without
+bound. Copy with protocols.py and temperature.py.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+from .protocols import Batch
+from .temperature import Temperature
+
+
+class LegalEntropy:
+    def __init__(
+        self, temperature: Temperature, mask: tuple[int, int], options: Sequence[int], share: float
+    ) -> None:
+        """`mask` is its columns in an observation. `share` is of the largest possible entropy."""
+        self.mask, self.options, self.share = mask, list(options), share
+        self.target = temperature.target_entropy = torch.zeros_like(temperature.log_value)
+
+    def __call__(self, batch: Batch) -> Batch:
+        legal = batch.observations.view(torch.float32)[:, self.mask[0] : self.mask[1]] > 0
+        counts = torch.stack([part.sum(dim=-1) for part in legal.float().split(self.options, -1)])
+        self.target.copy_(self.share * counts.clamp(min=1).log().sum(dim=0).mean())
+        return batch

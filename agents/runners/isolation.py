@@ -1,0 +1,51 @@
+"""Keeps a run apart from the process around it, and sees that it ends even if its env does not."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from ..collectors.guard import Guard
+from ..errors import EnvError, RunError
+from ..ipc.watchdog import Watchdog
+from ..records.progress import say
+from .leftovers import descendants, end_all_but
+from .stop import Stop
+
+
+class Isolation:
+    def __init__(self, stop: Stop) -> None:
+        self.stop, self.watchdog = stop, Watchdog(lambda: stop.signal, say, self.rescue)
+        # Saves what it can, and returns the message for the user.
+        self.wind_up: Callable[[RunError], str] = str
+
+    def __enter__(self) -> "Isolation":
+        self.folder, self.earlier = os.getcwd(), descendants()
+        with ExitStack() as stack:
+            stack.enter_context(Guard())  # which gives the caller's settings back
+            stack.enter_context(torch.inference_mode(False))
+            torch.set_grad_enabled(True)
+            torch.set_default_dtype(torch.float32)
+            if torch.get_default_device().type != "cpu":
+                torch.set_default_device(None)
+            stack.enter_context(self.watchdog)
+            self.stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: Any) -> None:
+        self.stack.close()
+        if self.watchdog.late or isinstance(error and (error.__cause__ or error), EnvError):
+            end_all_but(self.earlier)
+
+    def rescue(self, message: str) -> None:
+        """From the watchdog's thread, for an env that is stuck outside Python."""
+        os.chdir(self.folder)
+        print(f"error: {self.wind_up(EnvError(message))}", file=sys.stderr, flush=True)
+        end_all_but(self.earlier)
+        interactive = hasattr(sys, "ps1")  # a notebook holds more than this run
+        if self.watchdog.thread == threading.main_thread().ident and not interactive:
+            os._exit(128 + self.stop.signal if self.stop.signal else 1)

@@ -1,0 +1,20 @@
+"""From a run's flags to the recipe of its envs. It does not load torch."""
+
+from ..collectors.recipe import SHAPING, Recipe
+from ..collectors.seeds import derive_seed
+from ..collectors.tally import SUCCESS_KEYS
+from ..config.settings import Settings
+
+
+def recipe_of(settings: Settings) -> Recipe:
+    first = "evaluation" if settings.eval_runs else "training"
+    return Recipe(
+        settings.env,
+        settings.env_kwargs,
+        info_keys=(*SUCCESS_KEYS, *(settings.log_info.split(",") if settings.log_info else ())),
+        masks=settings.behaviour > 1,
+        first_seed=derive_seed(settings.seed, first, 0, 0),
+        timeout=settings.env_timeout,
+        factory=settings.factory,
+        **{name: getattr(settings, name) for name in SHAPING},
+    )
