@@ -63,7 +63,9 @@ def build_trunk(
 @api.replaceable
 def build_encoder(settings: api.Settings, task: api.Task) -> nn.Module | None:
     """A network from `(vector, *images)` to features, for the actor and the critics to share."""
-    return None
+    if not task.images:
+        return None
+    return networks.ImageEncoder(task.pictures, settings.encoder, settings.shift)
 
 
 @api.replaceable
@@ -211,6 +213,30 @@ def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     return buffers.ImageReplay(replay, settings.replay_memory, task.cuts)
 
 
+def with_demonstrations(
+    settings: api.Settings, task: api.Task, replay: Any, steps: api.Demonstrations, index: int = 0
+) -> api.Replay:
+    drawing, window = (
+        rng(settings, "demonstrations", index),
+        buffers.NStep(settings.n_step, settings.gamma),
+    )
+    size = task.vector_size + 2 * len(task.cuts[1:])
+    shown: Any = buffers.UniformReplay(len(steps), size, task.action_size, drawing)
+    shown = buffers.ImageReplay(shown, len(steps), task.cuts) if task.images else shown
+    for row in (row for step in steps for row in window.push(*step)):
+        shown.add(*row)
+        if settings.has_statistics and index == 0:
+            replay.record(row)
+    return buffers.WithDemonstrations(replay, shown, settings.demo_share, drawing)
+
+
+@api.replaceable
+def build_window(settings: api.Settings, task: api.Task) -> Any:
+    """What turns one env's steps into rows."""
+    window = buffers.NStep(settings.n_step, settings.gamma)
+    return buffers.HindsightWindow(window, *task.goals) if settings.her else window
+
+
 @api.replaceable
 def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRScheduler]:
     """Of torch's own, for `learner.optimizers`. Each steps after every update."""
@@ -244,9 +270,13 @@ def build_trainer(
     replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
     if settings.has_statistics:
         replay = api.RecordedReplay(replay, learner.preparations)
+    steps = api.Demonstrations(settings.demos, task) if settings.demos else None
+    if steps is not None:
+        replay = with_demonstrations(settings, task, replay, steps, index)
     trainer = api.Trainer(
         learner, cycle, replay, settings.batch, settings.updates, decay, schedulers
     )
+    trainer.demonstrations = steps.digest if steps else None
     if index == 0:
         trainer.see = api.ScaleHint(settings, task).see
     return trainer
@@ -261,7 +291,7 @@ def build_rollout(
             return actor(observations).sample(noise)[0]
 
     collector = api.Collector(groups, settings.seed, index * settings.worker)
-    windows = [buffers.NStep(settings.n_step, settings.gamma) for _ in range(collector.count)]
+    windows = [build_window(settings, collector.task) for _ in range(collector.count)]
     noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
     return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index), held)
@@ -299,7 +329,8 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
     task = evaluation_env.task
     settings = api.with_preset(settings, chosen, task.observation_size, task.action_size)
-    api.check_machine(settings, task.vector_size, task.action_size)
+    api.check_machine(settings, task.vector_size, task.action_size, task.image_bytes)
+    api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
     stack.enter_context(api.seeded_globally(settings.seed))
     learner = build_learner(settings, task)
@@ -311,6 +342,8 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
         api.check_envs_of_workers(stack, settings, evaluation_env)
     loop: api.Loop
     if settings.hogwild:
+        if settings.demos:
+            api.Demonstrations(settings.demos, task)  # refuse them before the workers start
         loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, BUILDERS)))
     elif settings.actors:
         ray = stack.enter_context(api.connected(settings.ray_address))

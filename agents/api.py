@@ -28,6 +28,7 @@ from .munchausen import Munchausen
 from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
 from .recorded import RecordedReplay
+from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
 from .return_scale import ReturnScale
 from .returns import ExpectedReturn
@@ -36,7 +37,7 @@ from .runners.actor_count import settle_actors
 from .runners.apex import ApexLoop
 from .runners.builders import Builders
 from .runners.cluster import connected
-from .runners.contracts import check_encoder, check_patches, check_shapes
+from .runners.contracts import check_encoder, check_images, check_patches, check_shapes
 from .runners.envs import check_envs_of_workers, open_evaluation_env, open_training_envs
 from .runners.evaluation import Evaluator
 from .runners.hints import ScaleHint

@@ -33,6 +33,10 @@ class ContactLost(RunError):
     """Another machine went away. The run itself is sound, so it is worth a checkpoint."""
 
 
+class FolderLost(RunError):
+    """The run's folder is gone, so it is saved in a new one."""
+
+
 def import_extra(module: str, purpose: str, packages: str) -> ModuleType:
     try:
         return importlib.import_module(module)

@@ -7,7 +7,7 @@ part by having `record(row)`. Copy with protocols.py.
 from collections.abc import Iterable
 from typing import Any
 
-from .protocols import Preparation
+from .protocols import Preparation, Row
 
 
 class RecordedReplay:
@@ -21,6 +21,9 @@ class RecordedReplay:
 
     def add(self, *row: Any) -> None:
         self.replay.add(*row)
+        self.record(row)
+
+    def record(self, row: Row) -> None:
         for part in self.parts:
             part.record(row)
 

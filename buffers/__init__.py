@@ -1,6 +1,8 @@
 """Replay buffers and n-step returns. Needs only numpy."""
 
+from .demonstrations import WithDemonstrations
 from .ere import RecentReplay
+from .her import HindsightWindow
 from .n_step import NStep
 from .per import PrioritizedReplay
 from .storage import ImageReplay
@@ -8,6 +10,7 @@ from .sum_tree import SumTree
 from .uniform import Sample, UniformReplay
 
 __all__ = [
+    "HindsightWindow",
     "ImageReplay",
     "NStep",
     "PrioritizedReplay",
@@ -15,4 +18,5 @@ __all__ = [
     "Sample",
     "SumTree",
     "UniformReplay",
+    "WithDemonstrations",
 ]

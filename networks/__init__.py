@@ -2,6 +2,7 @@
 
 from .batch_norm import with_batch_norm
 from .categorical import CategoricalActor
+from .conv import ImageEncoder
 from .critic import ScalarCritic
 from .d2rl import D2RL
 from .encoder import Encoder
@@ -23,6 +24,7 @@ __all__ = [
     "GaussianActor",
     "HistogramCritic",
     "IQNCritic",
+    "ImageEncoder",
     "Masked",
     "Normalized",
     "Normalizer",

@@ -16,10 +16,10 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents.config import flags, request, values
-from agents.config.files import read_json
+from agents.config.text import read_data
 from agents.errors import UserError
+from agents.limits import usable_cores
 from agents.records.atomic import refuse_to_overwrite, write_text
-from agents.runners.limits import usable_cores
 from scripts.benchmarks.compiling import release, start_up
 from scripts.benchmarks.preset import preset
 from scripts.benchmarks.race import Race
@@ -63,7 +63,7 @@ def benchmark(argv: list[str]) -> None:
     args = parser.only(argv)
     if args.save:
         refuse_to_overwrite(args.save)
-    earlier = read_json(args.against) if args.against else {"results": {}}
+    earlier = read_data(args.against) if args.against else {"results": {}}
     if not isinstance(earlier, dict) or "results" not in earlier:
         raise UserError(f"{args.against} holds no results. Give a file that --save wrote.")
     machine, race = describe_machine(), Race(args.repeats, args.seconds, earlier["results"])

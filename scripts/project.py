@@ -14,19 +14,19 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.collectors.recipe import SHAPING
     from agents.collectors.task import Task
     from agents.config import files as config
-    from agents.config import flags, request, values
+    from agents.config import flags, request, text, values
     from agents.config.parts import import_parts
     from agents.config.presets import with_preset
     from agents.config.settings import Settings
     from agents.errors import RunError, UserError, import_extra
     from agents.ipc.child import Child
     from agents.ipc.wire import Channel
+    from agents.limits import usable_cores
     from agents.records import atomic, folder
     from agents.records.progress import say
     from agents.records.status import has_finished
     from agents.runners.cluster import connected
     from agents.runners.evaluation import FALLBACK_MAX_STEPS
-    from agents.runners.limits import usable_cores
     from agents.runners.recipes import recipe_of
     from agents.runners.stop import Stop
 else:
@@ -34,19 +34,19 @@ else:
     from ..agents.collectors.recipe import SHAPING
     from ..agents.collectors.task import Task
     from ..agents.config import files as config
-    from ..agents.config import flags, request, values
+    from ..agents.config import flags, request, text, values
     from ..agents.config.parts import import_parts
     from ..agents.config.presets import with_preset
     from ..agents.config.settings import Settings
     from ..agents.errors import RunError, UserError, import_extra
     from ..agents.ipc.child import Child
     from ..agents.ipc.wire import Channel
+    from ..agents.limits import usable_cores
     from ..agents.records import atomic, folder
     from ..agents.records.progress import say
     from ..agents.records.status import has_finished
     from ..agents.runners.cluster import connected
     from ..agents.runners.evaluation import FALLBACK_MAX_STEPS
-    from ..agents.runners.limits import usable_cores
     from ..agents.runners.recipes import recipe_of
     from ..agents.runners.stop import Stop
 

@@ -45,7 +45,9 @@ def sweep(argv: list[str]) -> int:
         runs = grid.place(cells, folder)
         widest = max(run.cores for run in runs)
         if ray and widest > cores:
-            raise project.UserError(f"A run needs {widest} CPUs, and Ray has {cores}. Add a node.")
+            say(f"Waiting for a node with {widest} CPUs. The cluster has {cores}.")
+        if ray and any(run.gpus for run in runs) and not ray.cluster_resources().get("GPU"):
+            say("Waiting for a node with a GPU. The cluster has none.")
         at_once = args.jobs or max(1, cores // widest)
         unfinished = [run for run in runs if not project.has_finished(run.folder, run.settings)]
         say(

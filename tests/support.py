@@ -44,6 +44,14 @@ def simulator(name, **options):
     return f"{TINY} -env simulators:{name}-v0 --env_kwargs '{json.dumps(options)}'"
 
 
+def task_env(name, **options):
+    return f"{TINY} -env task_envs:{name}-v0 --env_kwargs '{json.dumps(options)}'"
+
+
+def replay_rows(folder):
+    return checkpoint(folder)["loop"]["trainer"]["replay"]["rows"][0]
+
+
 def checkpoint(folder):
     with reading_checkpoint(Path(folder) / "checkpoint.npz") as state:
         return state

@@ -8,10 +8,11 @@ from support import ROOT
 
 MAY_IMPORT = {
     "errors": set(),
+    "limits": set(),
     "ipc": {"errors"},
-    "config": {"ipc", "errors"},
+    "config": {"ipc", "errors", "limits"},
     "collectors": {"ipc", "errors"},
-    "records": {"config", "collectors", "ipc", "errors"},
+    "records": {"config", "collectors", "ipc", "errors", "limits"},
     "tuned": set(),
     "learner": set(),
 }

@@ -1,8 +1,6 @@
 import errno
 import os
-import random
 import signal
-import time
 
 import pytest
 from support import (
@@ -12,6 +10,7 @@ from support import (
     checkpoint,
     curves,
     finish,
+    linux_only,
     read_until,
     rows,
     start,
@@ -65,18 +64,9 @@ def test_a_broken_run_ends_exactly_like_an_unbroken_one(train, sackit, interrupt
     assert outcome("runs/broken") == outcome(train(flags))
 
 
-def test_sigkill_at_random_moments_loses_nothing(train):
-    """SACKIT_KILLS=20 gives the long form."""
-    kills, moments = int(os.environ.get("SACKIT_KILLS", 3)), random.Random(0)
-    flags = f"{EVERYTHING} {OFTEN} -w 3 -frames {900 * kills + 600}"
-    for kill in range(kills):
-        with start("--resume runs/killed" if kill else f"{TINY} {flags} -info killed") as process:
-            read_until(process, "updates per frame")
-            time.sleep(moments.uniform(0, 0.4))
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    finish(start("--resume runs/killed"))
-    assert outcome("runs/killed") == outcome(train(flags))
+@linux_only
+def test_sigkill_at_random_moments_loses_nothing():
+    assert finish(start("5", "tests/kills.py")).count("all resumed") == 5
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

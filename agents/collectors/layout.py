@@ -37,6 +37,19 @@ class Part(NamedTuple):
         itemsize = np.dtype(self.dtype).itemsize if self.role == "image" else 1
         return slice(self.start, self.start + math.prod(self.shape) * itemsize)
 
+    @property
+    def channels_last(self) -> bool:
+        """Of an image. Axes before its height and width count as channels too."""
+        first, middle, last = (1, 1, *self.shape)[-3:]
+        return len(self.shape) > 2 and (first == middle or (middle != last and last < first))
+
+    @property
+    def scale(self) -> float:
+        """What brings an image's values to 1 at most, if its space says."""
+        bounds = [getattr(self.space, name, 1) for name in ("low", "high")]
+        largest = max(float(np.abs(np.float64(bound)).max()) for bound in bounds)
+        return 1 / largest if 0 < largest < 1e6 else 1.0
+
     def take(self, raw: Any) -> Any:
         return take(raw, self.path)
 
@@ -44,7 +57,7 @@ class Part(NamedTuple):
 class Layout:
     def __init__(self, space: spaces.Space[Any], shaping: dict[str, Any] | None = None) -> None:
         self.space = space
-        images = [path for path, leaf in leaves(space) if is_image(leaf, shaping or {})]
+        images = [p for p, leaf in leaves(space) if is_image(leaf, shaping or {})]
         self.vectors: list[Part] = []
         self.images: list[Part] = []
         end, scales = 0, [np.zeros(0, np.float32)]
@@ -127,11 +140,21 @@ def holds_bytes(space: spaces.Space[Any]) -> bool:
 
 def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
     """By the shape of one frame."""
-    if not isinstance(space, spaces.Box):
+    if not isinstance(space, spaces.Box | spaces.MultiBinary) or shaping.get("images") == "none":
         return False
     shape = space.shape[1:] if "frame_stack" in shaping else space.shape
+    if shaping.get("images") == "all" and len(shape) == 3 and min(shape[1], max(shape[::2])) >= 7:
+        return True  # a grid of cells, such as MinAtar's
     sides = sum(size >= (8 if holds_bytes(space) else 32) for size in shape)
-    return sides >= 2 and (holds_bytes(space) or len(shape) > 2)
+    return isinstance(space, spaces.Box) and sides >= 2 and (holds_bytes(space) or len(shape) > 2)
+
+
+def new_bytes(image: Part, stack: int) -> int:
+    """The least that replay keeps for each step. Leading planes may be an env's own stack."""
+    size, shape = image.columns.stop - image.start, image.shape
+    if stack > 1 or len(shape) > 3:
+        return size // shape[0]
+    return size // frames_in(shape) * (3 if frames_in(shape) % 3 == 0 else 1)
 
 
 def frames_in(shape: tuple[int, ...]) -> int:

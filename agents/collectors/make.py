@@ -13,9 +13,11 @@ from ..ipc.watchdog import Call, Hung
 from .checks import Notices, check_wrappers, layers
 from .given import made_by
 from .guard import Guard, Guarded
+from .layout import is_image, leaves
 from .masks import find_mask
 from .names import quiet_c_output, resolve
 from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
+from .pixels import ATARI_SKIP, ATARI_STACK
 from .recipe import Recipe
 from .rendering import choose_opengl, prepare_rendering
 from .task import Task
@@ -61,6 +63,7 @@ def make(
 
 
 def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[Env, Task]:
+    render_mode = "rgb_array" if recipe.pixels else render_mode
     if render_mode == "rgb_array":
         choose_opengl()
     name, entry_point, guard = "the env", "", Guard()
@@ -111,7 +114,8 @@ def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Env,
     try:
         if recipe.factory is not None:
             return made_by(recipe.factory, recipe.kwargs, render_mode)
-        options: dict[str, Any] = {"disable_env_checker": True} | recipe.kwargs
+        options: dict[str, Any] = {"disable_env_checker": True}
+        options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | recipe.kwargs
         options |= {"render_mode": render_mode} if render_mode else {}
         return gym.make(name, **options), name
     except UserError:
@@ -131,6 +135,9 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
     inner = {"wrappers": outer.pop("wrappers")} if recipe.wrappers else {}
     if "gymnasium.envs.box2d.bipedal_walker" in modules:
         inner["fresh_world"] = True
+    if recipe.factory is None and _shows_atari(notices.name, recipe):
+        inner["atari"] = True
+        outer |= {} if recipe.frame_stack else {"frame_stack": ATARI_STACK}
     try:
         env = shaped(env, inner)
     except UserError:
@@ -143,7 +150,16 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
         notices("observes an action_mask that lacks a number for each option, so it is not obeyed.")
     elif source:
         outer["masks"] = source
-    return shaped(env, outer), inner | outer
+    env = shaped(env, outer)
+    asked = outer | {"images": recipe.images}
+    parts = [leaf for _, leaf in leaves(env.observation_space)]
+    changes_a_part = any(is_image(part, asked) != is_image(part, outer) for part in parts)
+    return env, inner | (asked if changes_a_part else outer)
+
+
+def _shows_atari(name: str, recipe: Recipe) -> bool:
+    screen = recipe.kwargs.get("obs_type") != "ram" and not recipe.pixels
+    return name.rpartition(":")[2].startswith("ALE/") and screen and recipe.images != "large"
 
 
 def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:
@@ -152,6 +168,7 @@ def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:
     options = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
     if options.get("max_num_frames_per_episode"):  # Atari's own
         skip = options.get("frameskip", 1)
+        skip = ATARI_SKIP if skip == 1 and "atari" in shaping else skip
         limits.append(
             options["max_num_frames_per_episode"] // (skip if isinstance(skip, int) else 2)
         )

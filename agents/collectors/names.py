@@ -78,11 +78,10 @@ def resolve(name: str) -> str:
                 import_extra(package, name, BULLET)
     else:
         game = re.sub(r"(-ram)?(NoFrameskip|Deterministic)?(-v\d+)?$", "", env_id, count=1)
+        if game in ATARI_GAMES and "-ram" in env_id:
+            raise UserError(f"{name} is no more. For the console's RAM, use: {ram_command(game)}")
         if game in ATARI_GAMES:
-            raise UserError(
-                f"{name} gives images, and sackit has no convolutional encoder. "
-                f"Train from the console's RAM with: {ram_command(game)}"
-            )
+            return resolve(f"ALE/{game}-v5")
     current = _current_version(env_id)
     if current is None:
         refuse_old_id(env_id)

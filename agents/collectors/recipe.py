@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 GIVEN = "()"  # ends the name of an env that came from Python, and not from Gymnasium's registry
-SHAPING = ("wrappers", "frame_stack", "action_repeat")  # see wrappers.py
-LIMITS = {"frame_stack": 64, "action_repeat": 1000}
+SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels")  # see wrappers.py
+LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100, "steps": 1000}
 
 
 class Recipe(NamedTuple):
@@ -17,6 +17,10 @@ class Recipe(NamedTuple):
     wrappers: list[Any] = []  # noqa: RUF012
     frame_stack: int | None = None
     action_repeat: int = 1
+    pixels: int | None = None
+    images: str = "large"  # which boxes are images: those, "all" with small grids, or "none"
+    goals: int | None = None  # for each step, to relabel it with
+    steps: int = 1  # that a relabelled row spans
     masks: bool = False  # whether to look for an action mask
     first_seed: int = 0  # of the reset that this may take
     auto_reset: bool = True  # or else an episode starts only when it is asked for
@@ -38,4 +42,5 @@ class Recipe(NamedTuple):
     def shaping(self) -> dict[str, Any]:
         """The wrapping that it asks for."""
         asked = {key: getattr(self, key) for key in SHAPING}
+        asked["hindsight"] = self.goals and [self.goals, self.steps]
         return {key: value for key, value in asked.items() if value not in (None, [], 1)}

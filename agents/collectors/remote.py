@@ -62,7 +62,7 @@ class RemoteGroup(DistantGroup):
     def connect(self) -> None:
         super().connect()
         for key in self.recipe.shaping().keys() - self.task.shaping.keys():
-            raise UserError(f"The env server at {self.address} knows no --{key}. Upgrade it.")
+            raise UserError(f"The env server at {self.address} cannot do {key}. Upgrade it.")
 
     def interrupt(self, late: float) -> None:
         self.given_up = True

@@ -8,7 +8,8 @@ import socket
 import socketserver
 import sys
 import threading
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from ..errors import UserError
@@ -21,12 +22,13 @@ from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, pr
 from .worker import serve
 
 GREETING_SECONDS = 10
-MOST_CONNECTIONS = 64
+MOST_CONNECTIONS, MOST_GREETINGS = 64, 256
 HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open no file or window
 
 
 class EnvServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
+    request_queue_size = MOST_GREETINGS
 
     def __init__(
         self,
@@ -39,6 +41,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
     ) -> None:
         self.kwargs, self.most_envs, self.wrappers = kwargs, most_envs, wrappers or []
         self.connections = threading.Semaphore(MOST_CONNECTIONS)
+        self.greeting: dict[socket.socket, float] = {}  # and since when
         try:
             self.address_family, _, _, _, address = socket.getaddrinfo(
                 host, port, type=socket.SOCK_STREAM
@@ -63,12 +66,30 @@ class EnvServer(socketserver.ThreadingTCPServer):
             shared = company.examine().shared if self.most_envs > 1 else False
             self.apart = shared is not False or company.refusal is not None
 
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self.greeting[request] = time.monotonic()
+        self.service_actions()
+        super().process_request(request, client_address)
+
+    def service_actions(self) -> None:
+        """Drops those who are slow to ask for envs, and the oldest when too many are at it."""
+        waiting = list(self.greeting.copy().items())
+        for place, (request, since) in enumerate(reversed(waiting)):
+            if place >= MOST_GREETINGS or time.monotonic() - since > GREETING_SECONDS:
+                self.greeting.pop(request, None)
+                with suppress(OSError):
+                    request.shutdown(socket.SHUT_RDWR)
+
     def finish_request(self, request: Any, client_address: Any) -> None:
-        if not self.connections.acquire(blocking=False):
-            return
+        def admit(first: dict[str, Any]) -> Group:
+            self.greeting.pop(request, None)  # an evaluation env may sit idle for hours
+            if not self.connections.acquire(blocking=False):
+                raise UserError(f"The env server has its {MOST_CONNECTIONS} connections. Wait.")
+            stack.callback(self.connections.release)
+            return self.open_group(first)
+
         try:
-            with closing(channel_over(request)) as channel:
-                request.settimeout(GREETING_SECONDS)
+            with ExitStack() as stack, closing(channel_over(request)) as channel:
                 challenge = secrets.token_hex(16)
                 channel.send({"protocol": PROTOCOL, "challenge": challenge})
                 answer = channel.receive(LARGEST_GREETING)
@@ -76,13 +97,12 @@ class EnvServer(socketserver.ThreadingTCPServer):
                     channel.send({"proof": None})
                     raise PermissionError("wrong token")
                 channel.send({"proof": proof("server", answer["challenge"])})
-                request.settimeout(None)  # an evaluation env may sit idle for hours
-                serve(channel, self.open_group)
+                serve(channel, admit)
         except Exception as error:
             if type(error) is not ConnectionError:  # which is how every trainer leaves
-                print(f"Dropped {client_address[0]}: {error!r}", file=sys.stderr)
+                print(f"Dropped {client_address[0]}: {error!r:.200}", file=sys.stderr)
         finally:
-            self.connections.release()
+            self.greeting.pop(request, None)
 
     def open_group(self, request: dict[str, Any]) -> Group:
         """The trainer cannot make the server import anything, or choose the env."""

@@ -8,8 +8,9 @@ from gymnasium import spaces
 
 from ..errors import UserError
 from .actions import COUNTABLE, Actions
-from .layout import Layout, leaves
-from .space_json import space_from_json, space_to_json
+from .hindsight import GOALS
+from .layout import Layout, leaves, new_bytes
+from .space_json import MOST_NUMBERS, space_from_json, space_to_json
 
 
 class Task(Actions):
@@ -24,6 +25,13 @@ class Task(Actions):
     ) -> None:
         """The spaces are those after `shaping`, which says how the env was wrapped."""
         _check_observations(name, observation_space)
+        for kind, space in (("observation", observation_space), ("action", action_space)):
+            sizes = [spaces.flatdim(leaf) for _, leaf in leaves(space) if leaf.is_np_flattenable]
+            if sum(sizes) > MOST_NUMBERS:
+                raise UserError(
+                    f"An {kind} of {name} has {sum(sizes):,} numbers, counting one for each option "
+                    f"of a discrete space. The limit is {MOST_NUMBERS:,}. Use a smaller space."
+                )
         super().__init__(name, action_space)
         self.name, self.max_steps, self.kwargs = name, max_steps, kwargs or {}
         self.observation_space, self.shaping = observation_space, shaping or {}
@@ -32,6 +40,10 @@ class Task(Actions):
         self.observation_size = self.layout.size
         self.vector_size, self.cuts = self.layout.vector_size, self.layout.cuts
         self.images = [(part.start, part.shape, part.dtype) for part in self.layout.images]
+        self.pictures = [(p.shape, p.channels_last, p.scale) for p in self.layout.images]
+        stack = self.shaping.get("frame_stack", 1)
+        self.image_bytes = sum(new_bytes(image, stack) for image in self.layout.images)
+        self.goals = list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
         self.is_plain = not self.images and bool((self.layout.scale == 1).all())  # only flattened
         self.is_encoded = False
         self.mask = self.layout.span("action_mask") if "masks" in self.shaping else None
@@ -60,7 +72,7 @@ class Task(Actions):
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "observations": space_to_json(self.observation_space),
+            "observations": space_to_json(self.observation_space, compact=bool(self.images)),
             "actions": space_to_json(self.action_space),
             "max_steps": self.max_steps,
             "kwargs": self.kwargs,

@@ -20,6 +20,8 @@ from .group import Group, Outcome, Start
 from .recipe import Recipe
 from .task import Task
 
+LARGEST_REPLY = 8 * 2**20  # bytes of JSON, which holds the bounds of the env's spaces
+
 
 def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> None:
     """Answers requests until the channel closes, which raises `ConnectionError`."""
@@ -38,6 +40,8 @@ def _answer(group: Group, request: dict[str, Any]) -> Any:
         group.send(_valid_actions(group.task, request["actions"], group.count))
         return [outcome[: 5 + (outcome.info is not None)] for outcome in group.receive()]
     starts = [Start(*start) for start in request["starts"]]
+    if len(starts) != group.count:
+        raise BadMessage("there is not one start for each env")
     for start in starts:
         _valid_actions(group.task, start.actions, len(start.actions))
     return group.begin(request["seed"], request["purpose"], starts)
@@ -99,7 +103,7 @@ class DistantGroup:
         try:
             if self.failure is not None:
                 raise self.failure
-            message = self.waiting(self.channel.receive)
+            message = self.waiting(self.channel.receive, text_limit=LARGEST_REPLY)
         except OSError as error:
             raise self.lost(error) from None
         raise_if_error(message)

@@ -11,8 +11,10 @@ from gymnasium import spaces
 
 from ..errors import UserError
 from ..ipc.modules import import_own_module
+from .hindsight import Hindsight
 from .layout import ROLES
 from .masks import WithMask
+from .pixels import Pixels, preprocessed
 
 Env = gym.Env[Any, Any]
 
@@ -20,12 +22,18 @@ Env = gym.Env[Any, Any]
 def shaped(env: Env, shaping: dict[str, Any]) -> Env:
     if shaping.get("fresh_world"):
         env = FreshWorld(env)
+    if shaping.get("atari"):
+        env = preprocessed(env)
     for wrapper, options in map(wrapper_of, shaping.get("wrappers", [])):
         env = wrapper(env, **copy.deepcopy(options))
     if shaping.get("masks") == "added":
         env = WithMask(env)
+    if "hindsight" in shaping:
+        env = Hindsight(env, *shaping["hindsight"])
     if "action_repeat" in shaping:
         env = ActionRepeat(env, shaping["action_repeat"], "masks" in shaping)
+    if "pixels" in shaping:
+        env = Pixels(env, shaping["pixels"])
     if "frame_stack" in shaping:
         env = FrameStack(env, shaping["frame_stack"])
     return env
@@ -81,7 +89,7 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
 class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
     """The last observations, oldest first. An episode starts with copies of its first one.
 
-    A Box gets a leading axis, and other spaces become a Tuple. Goals and masks are the latest only.
+    A Box or MultiBinary gets a leading axis, others become a Tuple. Goals and masks stay single.
     """
 
     def __init__(self, env: Env, count: int) -> None:
@@ -108,6 +116,8 @@ def _stacked_space(space: Any, count: int) -> Any:
         )
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(_stacked_space(part, count) for part in space)
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary((count, *space.shape))
     if isinstance(space, spaces.Box):
         low, high = (np.stack([bound] * count) for bound in (space.low, space.high))
         return spaces.Box(low, high, dtype=space.dtype)
@@ -122,4 +132,4 @@ def _stacked(space: Any, frames: Sequence[Any]) -> Any:
         }
     if isinstance(space, spaces.Tuple):
         return tuple(_stacked(part, [f[index] for f in frames]) for index, part in enumerate(space))
-    return np.stack(frames) if isinstance(space, spaces.Box) else tuple(frames)
+    return np.stack(frames) if isinstance(space, spaces.Box | spaces.MultiBinary) else tuple(frames)

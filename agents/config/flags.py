@@ -25,9 +25,9 @@ def flag_named(spelling: str) -> str:
     key = spelling.strip().lstrip("-").replace("-", "_")
     if key in SPELLINGS:
         return SPELLINGS[key]
-    nearest = difflib.get_close_matches(key.lower(), SPELLINGS, 1, 0.5)
+    nearest = difflib.get_close_matches(key[:100].lower(), SPELLINGS, 1, 0.5)
     hint = f"Did you mean --{SPELLINGS[nearest[0]]}?" if nearest else "-h lists the flags."
-    raise UserError(f"There is no flag {spelling!r}. {hint}")
+    raise UserError(f"There is no flag {spelling[:100]!r}. {hint}")
 
 
 def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
@@ -44,7 +44,9 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
             return flag.parse("")  # which says what was expected
         return flag.parse(text)
     except ValueError as expected:
-        raise UserError(f"{spelling or '--' + name} must be {expected}, not {text!r}.") from None
+        raise UserError(
+            f"{spelling or '--' + name} must be {expected}, not {text[:200]!r}."
+        ) from None
 
 
 def as_json(value: object, name: str) -> str:

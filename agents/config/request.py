@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RunError, UserError
+from .capacity import check_capacity
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
@@ -38,7 +39,9 @@ def answer_early(argv: Sequence[str]) -> None:
     def check() -> None:
         given = with_config(parse_command_line(argv))
         if not given.get("init_from"):  # whose run may supply what another flag needs
-            settings_from(given)
+            settings = settings_from(given)
+            if not settings.saved_model:
+                check_capacity(settings)
 
     if status := exit_status(check):
         sys.exit(status)
@@ -94,7 +97,7 @@ def refuse_conflicts(settings: Settings) -> None:
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
-    if not settings.eval_runs and (needy := used & {"stop_at", "render_evals", "video"}):
+    if not settings.eval_runs and (needy := used & {"stop_at", "render_evals", "video", "record"}):
         raise UserError(f"--{min(needy)} needs evaluations. Give -eval_runs 1 or more.")
     if (settings.truncate or 0) >= settings.quantiles:
         raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")
@@ -114,7 +117,7 @@ def find_run(name: str, runs_dir: str) -> Path:
 def refuse_changes(stored: Settings, wanted: Settings) -> None:
     for name, flag in FLAGS.items():
         old, new = getattr(stored, name), getattr(wanted, name)
-        leaves_mode = name == "actors" and bool(old) != bool(new)
+        leaves_mode = name in ("actors", "demos") and bool(old) != bool(new)
         if old != new and (leaves_mode or not flag.may_change):
             raise UserError(
                 f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "

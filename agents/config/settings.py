@@ -77,7 +77,9 @@ class Settings:
     batch_size: int = flag(256, count(1, 1e7), "rows per update", "bs")
     replay_memory: int = flag(1_000_000, count(1), "rows that replay holds", "repm")
     learning_starts: int = flag(1000, count(0), "frames of random actions before learning")
-    updates: float = flag(1.0, positive, "updates per step of all envs; fractions allowed")
+    updates: float = flag(
+        1.0, number(0, 1e6, above=True), "updates per step of all envs; fractions allowed",
+        "n_updates")
     scale_batch: bool = flag(True, switch, "multiply the batch by -w")
     weight_decay: float = flag(0.0, number(0), "L2 penalty in the critics' Adam")
     target_entropy: float | None = flag(
@@ -119,11 +121,29 @@ class Settings:
         [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',
         heading="your own env", **PLAYBACK)
     frame_stack: int | None = flag(
-        None, count(1, 64), "observe this many of the last observations", unset="1", **SHAPING)
+        None, count(1, 64), "observe this many of the last observations",
+        unset="1, or 4 for Atari's screen", **SHAPING)
     action_repeat: int = flag(1, count(1, 1000), "env steps for each decision", **SHAPING)
     env_timeout: float | None = flag(
         None, positive, "seconds that an env's step, reset or close may take", neutral=True,
         **MACHINE)
+
+    pixels: int | None = flag(
+        None, count(8, 1024), "observe the env's rendering, at this many pixels a side",
+        heading="pixels, goals and demonstrations", conflicts=["render_evals"], **SHAPING)
+    encoder: str = flag(
+        "auto", choice("auto", "grid", "small", "nature", "drq", "none"),
+        "for images: grid, small, nature, drq, or none to flatten them", **NETWORK)
+    shift: int | None = flag(
+        None, count(0, 1024), "most pixels by which training shifts an image",
+        unset="4 in 84, and 0 for grids")
+    her: bool = flag(
+        False, switch, "hindsight experience replay", label="HER", conflicts=["action_repeat"])
+    her_goals: int = flag(4, count(1, 100), "relabelled rows for each step", needs="her")
+    demos: str | None = flag(
+        None, name, "demonstrations: an .npz, or a local Minari dataset", may_change=True)
+    demo_share: float = flag(
+        0.5, number(0, 0.99, above=True), "their share of each batch", needs="demos")
 
     parts: str | None = flag(
         None, module, "a module whose build_ functions replace those of run.py",
@@ -178,7 +198,8 @@ class Settings:
         50_000, count(1), "frames between checkpoints", eject_ignores=True, **BOOKKEEPING)
     resume: str | None = flag(None, name, "continue this run", swept=False, **BOOKKEEPING)
     config: str | None = flag(
-        None, name, "JSON file of flags; the command line wins", eject_ignores=True, **BOOKKEEPING)
+        None, name, "JSON, YAML or TOML file of flags; the command line wins",
+        eject_ignores=True, **BOOKKEEPING)
     saved_model: str | None = flag(
         None, name, "evaluate this run folder or policy file, and do not train", swept=False,
         conflicts=["resume"])
@@ -188,6 +209,9 @@ class Settings:
     export: str | None = flag(
         None, file_ending(".onnx"), "with --saved_model: write it to this .onnx",
         needs="saved_model")
+    record: str | None = flag(
+        None, file_ending(".npz"), "with --saved_model: write its episodes to this .npz",
+        needs="saved_model", conflicts=["remote"])
 
     vector: str = flag(
         "auto", choice("auto", "sync", "process"),

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any
 
+from .text import check_size
+
 Parser = Callable[[str], Any]
 
 SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
@@ -32,6 +34,8 @@ def _float(text: str) -> float:
 def count(smallest: int, largest: float = 1e15) -> Parser:
     def parse(text: str) -> int:
         value = _float(text)
+        if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text.strip()):
+            raise ValueError("a whole number without a point, which may or may not mark thousands")
         if not (smallest <= value <= largest and value.is_integer()):
             raise ValueError(f"a whole number from {smallest} to {largest:g}")
         return int(value)
@@ -121,7 +125,7 @@ def file_ending(*endings: str) -> Parser:
 
 def json_object(text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        check_size(value := json.loads(text))
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
@@ -132,7 +136,7 @@ def json_object(text: str) -> dict[str, Any]:
 def wrappers(text: str) -> list[Any]:
     """A single one needs no list around it."""
     try:
-        value = json.loads(text)
+        check_size(value := json.loads(text))
     except (ValueError, RecursionError):
         value = text.strip()
 

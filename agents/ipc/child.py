@@ -52,7 +52,7 @@ class Child:
             start_new_session=True,  # Ctrl-C is for the parent, which has a checkpoint to write
         )
         assert self.process.stdout and self.process.stdin
-        self.channel = Channel(self.process.stdout, self.process.stdin)
+        self.channel = Channel(self.process.stdout, self.process.stdin, own=True)
         PIPES.add(self.channel)
 
     def ending(self) -> str:
@@ -107,7 +107,7 @@ def enter(function: str, parent: str) -> None:
         signal.signal(stop, lambda *_: None)
     threading.Thread(target=_follow, args=(int(parent),), daemon=True).start()
     # Move the pipes away from the standard streams, so that an env's prints cannot reach them.
-    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), own=True)
     PIPES.add(channel)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

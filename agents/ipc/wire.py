@@ -16,7 +16,7 @@ from ..errors import Diverged, EnvError, RunError, UserError
 from .trees import array_hook, split_arrays
 
 LENGTHS = struct.Struct("<II")
-LARGEST_MESSAGE = 64 * 2**20
+LARGEST_MESSAGE, LARGEST_TEXT = 64 * 2**20, 2**20  # bytes, in all and of JSON, from a socket
 DTYPES = ("<f4", "<f8", "<i8", "|u1")
 
 
@@ -35,8 +35,9 @@ def raise_if_error(message: dict[str, Any]) -> None:
 
 
 class Channel:
-    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
-        self.reader, self.writer = reader, writer
+    def __init__(self, reader: IO[bytes], writer: IO[bytes], own: bool = False) -> None:
+        """The other end of an `own` channel is a process of this run, and has no limits."""
+        self.reader, self.writer, self.own = reader, writer, own
 
     def send(self, body: Any) -> None:
         arrays: list[np.ndarray] = []
@@ -46,9 +47,9 @@ class Channel:
         self.writer.write(LENGTHS.pack(len(text), len(data)) + text + data)
         self.writer.flush()
 
-    def receive(self, limit: int = LARGEST_MESSAGE) -> Any:
+    def receive(self, limit: int = LARGEST_MESSAGE, text_limit: int = LARGEST_TEXT) -> Any:
         text_length, data_length = LENGTHS.unpack(self.read(LENGTHS.size))
-        if text_length + data_length > limit:
+        if not self.own and (text_length + data_length > limit or text_length > text_limit):
             raise BadMessage(f"a message of {text_length + data_length} bytes is over the limit")
         text, data = self.read(text_length), self.read(data_length)
         try:
@@ -57,6 +58,11 @@ class Channel:
             for dtype, shape in layouts:
                 if dtype not in DTYPES:
                     raise ValueError(f"arrays of {dtype!r} are not allowed")
+                if (
+                    not all(type(size) is int and 0 <= size < 2**32 for size in shape)
+                    or len(shape) > 8
+                ):
+                    raise ValueError("an array has an impossible shape")
                 arrays.append(np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape))
                 offset += arrays[-1].nbytes
             return json.loads(skeleton, object_hook=array_hook(arrays.__getitem__))

@@ -30,7 +30,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        _move(partial, path)
+        move(partial, path)
     except OSError as error:
         raise write_failure(path, error) from None
     finally:
@@ -38,7 +38,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def _move(source: Path, target: Path) -> None:
+def move(source: Path, target: Path) -> None:
     """Windows refuses for as long as somebody, such as a sweep, is reading the target."""
     for _ in range(100 if os.name == "nt" else 0):
         with suppress(PermissionError):

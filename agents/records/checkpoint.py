@@ -1,9 +1,10 @@
 """A checkpoint file: a zip of `state.json` and one `.npy` per array. Nothing in it is pickled."""
 
 import json
+import shlex
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ import numpy as np
 from ..config.formats import check_stamp, stamp
 from ..errors import RunError, UserError
 from ..ipc.trees import array_hook, split_arrays
+from .archive import read_array
 from .atomic import replacing
+
+LARGEST_STATE = 2**28  # bytes of JSON
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
@@ -34,9 +38,10 @@ def reading_checkpoint(
         with zipfile.ZipFile(path) as archive:
 
             def array_at(index: int) -> np.ndarray:
-                with archive.open(f"{index}.npy") as member:  # checks the CRC as it reads
-                    return np.lib.format.read_array(member, allow_pickle=False)
+                return read_array(archive, f"{index}.npy")
 
+            if archive.getinfo("state.json").file_size > LARGEST_STATE:
+                raise ValueError("its state.json is over the limit")
             text = archive.read("state.json")
             check_stamp(json.loads(text), "checkpoint", path)
             if only is not None:
@@ -48,5 +53,16 @@ def reading_checkpoint(
     except Exception as error:
         raise UserError(
             f"{path} is damaged, or is not this run's ({type(error).__name__}: {error}). "
-            f"Restore it from a copy, or start again with --config {path.parent}."
+            f"{remedies(path.parent)}"
         ) from None
+
+
+def remedies(folder: Path) -> str:
+    """For a run whose checkpoint cannot be used."""
+    ways = ["Nothing was changed. Restore it from a copy"]
+    for policy in (folder / "policy.pt", folder / "best.pt"):
+        with suppress(Exception), zipfile.ZipFile(policy) as archive:
+            if archive.testzip() is None:
+                ways.append(f"go on from the policy with --init_from {shlex.quote(str(policy))}")
+                break
+    return f"{', '.join(ways)}, or start again with --config {shlex.quote(str(folder))}."

@@ -1,8 +1,9 @@
 """Claims a run's folder: a new name for a new run, and one writer at a time."""
 
 import itertools
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -45,3 +46,26 @@ def only_writer(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+class LiveFolder:
+    """A run's folder, wherever it is moved to. Its old name may be another run's by then."""
+
+    def __init__(self, path: Path) -> None:
+        self.last, self.identity = path, path.stat()
+        self.descriptor = os.open(path, os.O_RDONLY) if os.name == "posix" else None
+
+    def find(self) -> Path | None:
+        """None if it has been deleted, or has gone where this system cannot tell."""
+        for path in (self.last, Path(f"/proc/self/fd/{self.descriptor}")):
+            with suppress(OSError):
+                path = path if path == self.last else path.readlink()
+                if os.path.samestat(path.stat(), self.identity):
+                    self.last = path
+                    return path
+        return None
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = None

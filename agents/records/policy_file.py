@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from ..collectors.task import Task
-from ..config.files import read_config, read_json
 from ..config.flags import parse_mapping
 from ..config.formats import check_stamp, stamp, upgraded
 from ..config.settings import FLAGS, Settings
+from ..config.text import read_data
 from ..errors import UserError
+from .archive import check_size
 from .atomic import replacing
 from .run_config import stored_flags
 
@@ -29,6 +30,7 @@ class SavedPolicy:
     task: Task | None  # bare weights do not describe theirs
     eval_return: float | None = None
     is_original: bool = False
+    unscaled: bool = False  # its actions go to the env as they are, only clipped
 
 
 def save_policy(
@@ -67,13 +69,20 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
 
 
 def _load(path: Path) -> Any:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:  # torch does not look at checksums
-                raise ValueError("a checksum is wrong")
+    """Torch looks at no checksum, so it gets a zip that is built anew from checked members."""
+    source: Any = path
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK" or zipfile.is_zipfile(file)  # the original's may be older
+    if is_zip:
+        source = io.BytesIO()
+        with zipfile.ZipFile(path) as archive, zipfile.ZipFile(source, "w") as checked:
+            check_size(archive)
+            for name in archive.namelist():
+                checked.writestr(name, archive.read(name))
+        source.seek(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(source, map_location="cpu", weights_only=True)
 
 
 def _interpret(path: Path, data: Any) -> SavedPolicy:
@@ -100,8 +109,7 @@ def _policy_flags(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _flags_of_ejected(path: Path, weights: dict[str, Tensor]) -> dict[str, Any]:
     """From the .json that the script wrote beside them, and from the shapes."""
-    beside = path.with_suffix(".json")
-    flags = _policy_flags(read_json(beside)) if beside.is_file() else {}
+    flags = _policy_flags(_beside(path))
     layers = [weights[k].shape for k in weights if re.search(r"trunk\.layers\.\d+\.weight", k)]
     if not any(re.match(r"(0|unmasked)\.", key) for key in weights) and (flags or layers):
         flags["behaviour"] = 1  # it has no encoder and obeys no mask, whatever the env offers
@@ -123,13 +131,17 @@ def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
         weights[f"{ours}.bias"] = torch.cat([old[f"{name}.bias"] for name in theirs])[None]
     flags: dict[str, Any] = {"layer_size": len(old["fc1.bias"]), "d2rl": len(layers) > 2}
     flags["behaviour"] = 1
-    return SavedPolicy(path, weights, flags, None, is_original=True)
+    later = "n_updates" in _beside(path)  # since February 2021
+    return SavedPolicy(path, weights, flags, None, is_original=True, unscaled=later)
+
+
+def _beside(path: Path) -> dict[str, Any]:
+    """The flags that a script wrote beside its bare weights."""
+    data = read_data(beside) if (beside := path.with_suffix(".json")).is_file() else {}
+    return data if isinstance(data, dict) else {}
 
 
 def original_env(path: Path) -> str:
-    """The env named in the file of flags that the original wrote beside its weights."""
-    beside = path.with_suffix(".json")
-    env = read_config(beside).get("env") if beside.is_file() else None
-    if env is None:
-        raise UserError(f"{path} does not name its env, and no {beside.name} does. Add -env ID.")
-    return env
+    if (env := _beside(path).get("env")) is None:
+        raise UserError(f"{path} does not name its env, and no {path.stem}.json does. Add -env ID.")
+    return parse_mapping({"env": env})["env"]

@@ -8,6 +8,8 @@ from typing import Any
 
 from ..config.formats import stamp
 from ..config.settings import Settings
+from ..config.text import LARGEST_JSON
+from ..errors import UserError
 from .atomic import write_text
 
 
@@ -22,4 +24,6 @@ def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> Non
         for distribution in metadata.distributions(name=package):
             versions.setdefault(package, distribution.version)
     config = stamp("config") | stored_flags(settings) | {"machine": machine, "versions": versions}
-    write_text(path, json.dumps(config, indent=2) + "\n")
+    if len(text := json.dumps(config, indent=2) + "\n") > LARGEST_JSON:
+        raise UserError("The flags are too large to store. Let the env read its data from a file.")
+    write_text(path, text)

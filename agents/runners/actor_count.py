@@ -72,11 +72,16 @@ def settle_actors(ray: Any, settings: Settings, probe: Group, parts: Builders | 
     cpus = resources.get("CPU", 0)
     if settings.actors == "auto":
         timings = measure(builders_at(references(parts)), settings, probe)
-        actors, why = choose(settings, timings, cpus, resources["memory"])
+        actors, why = choose(settings, timings, cpus, resources.get("memory", 0))
         say(why)
         settings = replace(settings, actors=actors)
     wanted = int(settings.actors) * settings.actor_cpus
-    if wanted > cpus + 1e-9:
+    if wanted > cpus + 1e-9 and settings.ray_address:  # asking is what makes a cluster grow
+        say(
+            f"Waiting for {wanted - cpus:g} more CPUs: the actors need {wanted:g}, and the cluster "
+            f"has {cpus:g} free. Each starts as soon as there is room for it."
+        )
+    elif wanted > cpus + 1e-9:
         raise UserError(
             f"{settings.actors} actors need {wanted:g} CPUs, and Ray has {cpus:g} free. Use fewer, "
             "join a cluster with --ray_address, or let them share with --actor_cpus "

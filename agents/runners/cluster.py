@@ -16,8 +16,8 @@ from typing import Any
 from ..errors import UserError, import_extra
 from ..ipc.forks import signal_handlers_kept
 from ..ipc.modules import import_own_module
+from ..limits import usable_cores
 from .leftovers import descendants
-from .limits import usable_cores
 
 PROJECT = Path(__file__).resolve().parents[2]
 NOT_SENT = shutil.ignore_patterns("__pycache__", ".*")
@@ -48,9 +48,10 @@ def connected(address: str | None, parts: str | None = None) -> Iterator[Any]:
             if not ray.is_initialized():
                 stack.callback(ray.shutdown)
                 if address:
+                    stack.enter_context(dying_with_us(set(), scratch))
                     join(ray, address, pack_code(scratch, __name__.split(".")[:-3]))
                 else:
-                    stack.enter_context(dying_with_us(start_locally(ray, scratch)))
+                    stack.enter_context(dying_with_us(start_locally(ray, scratch), scratch))
         yield ray
 
 
@@ -67,12 +68,13 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def dying_with_us(pids: set[int]) -> Iterator[None]:
-    """When this process is killed, Ray's agents linger. A shell stands by to end them."""
+def dying_with_us(pids: set[int], scratch: Path) -> Iterator[None]:
+    """When this process is killed, Ray's agents and `scratch` linger. A shell stands by."""
     if os.name != "posix":
         yield
         return
-    command = ["sh", "-c", 'read all_is_well || kill -9 "$@" 2>/dev/null', "sh", *map(str, pids)]
+    script = 'read all_is_well || { kill -9 "$@" 2>/dev/null; rm -rf -- "$0"; }'
+    command = ["sh", "-c", script, str(scratch), *map(str, pids)]
     shell = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
     try:
         yield

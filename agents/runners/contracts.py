@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from ..collectors.make import describe_error
-from ..collectors.names import ram_command
 from ..collectors.task import Task
 from ..config.settings import Settings
 from ..errors import UserError
@@ -17,7 +16,7 @@ from ..modes import acting
 from ..sac import SAC
 
 ROWS = 13  # a size that no other axis is likely to have
-ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout"}
+ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout", "build_window"}
 
 
 def check_patches(settings: Settings, patched: str | None) -> None:
@@ -36,14 +35,23 @@ def check_patches(settings: Settings, patched: str | None) -> None:
         )
 
 
+def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn.Module]) -> None:
+    """Builds the encoder without memory, to see whether it suits the images."""
+    idle = {"encoder", "shift"} & set(settings.changed())
+    if idle and not task.images and settings.encoder != "none" and not settings.parts:
+        raise UserError(f"{task.name} has no image for --{min(idle)}. Add --pixels 84, or drop it.")
+    try:
+        with torch.device("meta"):
+            encoder_class(task.pictures, settings.encoder, settings.shift)
+    except ValueError as error:
+        raise UserError(f"In {task.name}, {error}. Use --encoder auto.") from None
+
+
 def check_encoder(task: Task, encoder: nn.Module | None) -> None:
     if task.layout.images and encoder is None:
-        remedy = "Use a state vector, or give a build_encoder of your own with --parts."
-        if task.name.startswith("ALE/"):
-            remedy = f"Train from the console's RAM with: {ram_command(task.name[4:-3])}"
         raise UserError(
-            f"{task.name} observes images of shape {task.layout.images[0].shape}, and sackit has "
-            f"no convolutional encoder. {remedy}"
+            f"{task.name} observes images of shape {task.layout.images[0].shape}, and "
+            "build_encoder returns None. Return a network, or flatten them with --encoder none."
         )
 
 

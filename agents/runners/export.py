@@ -89,9 +89,11 @@ def interface(task: Task) -> dict[str, str]:
 def duties(task: Task) -> dict[str, str]:
     """What the env's wrapping did in training, and the caller of the file must do instead."""
     texts = {
+        "atari": "wrap the env, made with frameskip=1, in Gymnasium's AtariPreprocessing",
         "wrappers": "wrap the env in {}",
         "masks": "fill action_mask with 1 for each legal option, and 0 for the others",
         "action_repeat": "repeat each action for {} steps",
+        "pixels": "observe the env's rendering, averaged down to {} pixels a side",
         "frame_stack": "give the last {} observations, oldest first, with copies of an episode's "
         "first one until there are so many",
     }

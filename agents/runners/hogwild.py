@@ -2,10 +2,13 @@
 
 This process only watches. The workers pause while it evaluates or writes a checkpoint, so that a
 score belongs to its frame. Each worker checkpoints its own replay and envs, in a file of its own.
+It writes that under a second name, which takes the first's place once the main checkpoint has the
+same `generation`. So a kill at any moment leaves one whole generation.
 """
 
 import math
 import os
+import secrets
 import statistics
 import threading
 import time
@@ -21,6 +24,8 @@ from ..errors import EnvError, UserError
 from ..ipc.child import Child, packed
 from ..ipc.watchdog import CLOSING, FORCE, GRACE
 from ..ipc.wire import raise_if_error
+from ..records.atomic import move
+from ..records.checkpoint import reading_checkpoint
 from ..records.progress import say
 from ..sac import SAC
 from .builders import Builders, references
@@ -31,6 +36,7 @@ from .stop import Stop
 from .stretch import Stretch
 
 REPLACEMENTS = 3  # per worker
+NEXT = "next.npz"
 
 
 class Worker:
@@ -78,7 +84,7 @@ class HogwildLoop:
         self.inbox: SimpleQueue[tuple[Worker, Any]] = SimpleQueue()
         self.workers = [self.start_worker(index) for index in range(settings.hogwild)]
         self.deaths = [0] * settings.hogwild
-        self.saved_in: Path | None = None
+        self.saved: list[Path] = []  # each worker's file of the current generation
         self.stop, self.failed = Stop(), False
         self.patience = settings.worker * (settings.env_timeout or CLOSING)
         self.frames = self.updates = 0
@@ -129,7 +135,8 @@ class HogwildLoop:
             worker.next_order()
         if "error" in message and self.stop.signal and message["kind"] == "EnvError":
             say(message["error"])
-        elif "error" in message and not self.failed:  # later ones must not prevent the checkpoint
+        elif "error" in message and not (self.failed and message["kind"] == "EnvError"):
+            # Further envs that fail must not prevent the checkpoint.
             self.failed = True
             raise_if_error(message)
 
@@ -138,8 +145,8 @@ class HogwildLoop:
         news = f"Hogwild worker {index} died ({worker.child.ending()})"
         self.deaths[index] += 1
         self.workers[index] = self.start_worker(index)  # also for the last checkpoint alone
-        if self.saved_in is not None:
-            self.workers[index].order({"load": worker_file(self.saved_in, index)})
+        if self.saved and self.saved[index].exists():
+            self.workers[index].order({"load": str(self.saved[index])})
         if worker.current is not None and "save" in worker.current:
             self.workers[index].order(worker.current)
         if self.deaths[index] > REPLACEMENTS:
@@ -154,20 +161,42 @@ class HogwildLoop:
         frames = {f"worker_frames/{i}": float(n) for i, n in enumerate(self.shared.frames)}
         return means | self.returns.scalars() | frames | {"worker_frames/total": self.frames}
 
-    def order_all(self, verb: str, folder: Path) -> None:
+    def order_all(self, verb: str, files: list[Path], **more: str) -> None:
         self.halt()
-        for worker in self.workers:
-            worker.order({verb: worker_file(folder, worker.index)})
+        for worker, file in zip(self.workers, files, strict=True):
+            worker.order({verb: str(file)} | more)
         self.halt()
-        self.saved_in = folder
+
+    def files(self, folder: Path, ending: str = "npz") -> list[Path]:
+        return [folder.resolve() / f"checkpoint-worker{w.index}.{ending}" for w in self.workers]
 
     def state(self, folder: Path) -> dict[str, Any]:
-        self.order_all("save", folder)
-        return {"frames": self.shared.frames.tolist(), "updates": self.shared.updates.tolist()}
+        for file, place in zip(self.saved, self.files(folder), strict=False):
+            if file.name != place.name:  # the last start was killed before it could settle
+                move(place.with_name(file.name), place)
+        self.saved = self.files(folder)[: len(self.saved)]
+        generation = secrets.token_hex(8)
+        self.order_all("save", self.files(folder, NEXT), generation=generation)
+        counts = {"frames": self.shared.frames.tolist(), "updates": self.shared.updates.tolist()}
+        return counts | {"generation": generation}
+
+    def settle(self, folder: Path) -> None:
+        """Once the main checkpoint is written."""
+        self.saved = self.files(folder)
+        for file, place in zip(self.files(folder, NEXT), self.saved, strict=True):
+            move(file, place)
 
     def load_state(self, state: dict[str, Any], folder: Path) -> None:
         self.shared.frames[:], self.shared.updates[:] = state["frames"], state["updates"]
-        self.order_all("load", folder)
+        wanted = state.get("generation")
+        for place, later in zip(self.files(folder), self.files(folder, NEXT), strict=True):
+            with suppress(UserError):
+                if later.exists() and generation_of(later) == wanted:
+                    place = later
+            if generation_of(place) != wanted:
+                raise ValueError(f"{place.name} is of another generation")
+            self.saved.append(place)
+        self.order_all("load", self.saved)
 
     def close(self) -> None:
         self.shared.limit[0] = 0
@@ -178,5 +207,6 @@ class HogwildLoop:
         os.close(self.descriptor)
 
 
-def worker_file(folder: Path, index: int) -> str:
-    return str(folder.resolve() / f"checkpoint-worker{index}.npz")
+def generation_of(file: Path) -> str | None:
+    with reading_checkpoint(file, arrays=False) as state:
+        return state.get("generation")

@@ -61,7 +61,10 @@ def work(channel: Channel) -> None:
                         shared.frames[index] -= loop.collector.count
                         failure = error_message(error)
                 elif "save" in order:
-                    save_checkpoint(Path(order["save"]), {"loop": loop.state()})
+                    save_checkpoint(
+                        Path(order["save"]),
+                        {"loop": loop.state(), "generation": order["generation"]},
+                    )
                 else:
                     with reading_checkpoint(Path(order["load"])) as state:
                         loop.load_state(state["loop"])

@@ -52,6 +52,7 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
     if settings.frames <= settings.learning_starts:
         say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
     supervisor.run(folder)
+    folder = supervisor.live.last
     frames, quoted = supervisor.loop.frames, shlex.quote(str(folder))
     if supervisor.status.reached(settings):
         say(f"Reached --stop_at {settings.stop_at:g} at frame {frames}.")

@@ -2,40 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from ..collectors.placement import Load
+from ..config.capacity import check_capacity, critic_layers, hidden_layers
 from ..config.settings import Settings
 from ..errors import UserError
+from ..limits import usable_cores
 from ..tuned.threads import use_threads
-from .limits import usable_cores, usable_memory
 
 # Multiply-adds of one hidden layer that are worth another thread: natively, and in plain torch.
 WORK_PER_THREAD = {True: 2_000_000, False: 4_000_000}
 SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply-add
 
 
-def check_machine(settings: Settings, observation_size: int, action_size: int) -> None:
-    row = 4 * (2 * observation_size + action_size + 2) + 9 * settings.per
-    layers = critic_layers(settings)
-    # Rough and on the low side: weights with gradients and moments, and kept activations.
-    update = 4 * sum(7 * width**2 + 5 * settings.batch * width for width in layers)
-    update = update * settings.critics // 2
-    update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
-    needs = {
-        f"A replay of {settings.replay_memory} rows": (settings.replay_memory * row, "-repm"),
-        "One update": (update, "-layer_size, -bs or -w"),
-    }
-    for what, (size, flags) in needs.items():
-        if size > usable_memory():
-            raise UserError(
-                f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
-                f"{usable_memory() / 1e9:,.1f} GB of memory. Lower {flags}."
-            )
+def check_machine(
+    settings: Settings, observation_size: int, action_size: int, image_bytes: int = 0
+) -> None:
+    check_capacity(settings, observation_size, action_size, image_bytes)
     check_device(settings)
 
 
@@ -46,15 +33,6 @@ def check_device(settings: Settings) -> None:
         cause = str(error).splitlines()[0][:80]
         message = f"--device {settings.device} is not available ({cause}). Use --device cpu."
         raise UserError(message) from None
-
-
-def hidden_layers(settings: Settings) -> list[int]:
-    size = settings.layer_size
-    return [size] * (4 if settings.d2rl else 2) if isinstance(size, int) else size
-
-
-def critic_layers(settings: Settings) -> list[int]:
-    return hidden_layers(replace(settings, layer_size=settings.critic_size or settings.layer_size))
 
 
 def pick_threads(settings: Settings) -> int:

@@ -13,21 +13,28 @@ from ..collectors.group import Group, LocalGroup
 from ..collectors.recipe import GIVEN
 from ..collectors.tally import averaged, facts_of
 from ..collectors.task import Task
+from ..config.capacity import check_capacity, hidden_layers
 from ..config.flags import shown
 from ..config.request import announce_import
 from ..config.settings import FLAGS, Settings
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
 from ..records.atomic import refuse_to_overwrite
+from ..records.demo_files import Recorder
 from ..records.policy_file import SavedPolicy, original_env
 from ..records.progress import say
 from .envs import open_evaluation_env
 from .evaluation import Evaluator
 from .export import duties, export_onnx, interface
 from .isolation import Isolation
-from .machine import check_device, hidden_layers, using_threads
+from .machine import check_device, using_threads
 from .randomness import seeded_globally
 from .stop import Stop
 from .video import filming
+
+V2_OBSERVATIONS = {
+    f"{name}-v5": f"-env {name}-v4"
+    for name in ("Humanoid", "HumanoidStandup", "Reacher", "InvertedDoublePendulum")
+} | {"Ant-v5": """-env Ant-v4 --env_kwargs '{"use_contact_forces": true}'"""}
 
 
 def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:
@@ -49,8 +56,11 @@ def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:
         settings = replace(settings, env_kwargs={})  # they were meant for another env
     if (settings.video or not settings.eval_runs) and "eval_runs" not in given:
         settings = replace(settings, eval_runs=1)
-    for name in filter(None, (settings.video, settings.export)):
+    if saved.unscaled and settings.remote:
+        raise UserError(f"An env server would scale the actions of {saved.path}. Play it here.")
+    for name in filter(None, (settings.video, settings.export, settings.record)):
         refuse_to_overwrite(Path(name).expanduser())
+    check_capacity(replace(settings, replay_memory=1, batch_size=1, critics=1))
     check_device(settings)
     return settings
 
@@ -67,7 +77,9 @@ def open_playback(
 ) -> tuple[Group, Settings]:
     settings = playback_settings(saved, given)
     announce_import(settings, given)
-    return open_evaluation_env(stack, settings, "rgb_array" if settings.video else None)
+    return open_evaluation_env(
+        stack, replace(settings, vector="sync"), "rgb_array" if settings.video else None
+    )
 
 
 def play_back(
@@ -82,7 +94,13 @@ def play_back(
         try:
             group, settings = open_playback(stack, saved, given)
         except UserError as no_env:
-            if not settings.export or settings.video or saved.task is None or "env" in given:
+            if (
+                not settings.export
+                or settings.video
+                or settings.record
+                or saved.task is None
+                or "env" in given
+            ):
                 raise
             actor = build_actor(settings, saved.task)
             load_weights(actor, saved, saved.task)
@@ -105,9 +123,12 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
     trained_on = (
         "another env" if saved.task is None else f"{saved.task.name} ({saved.task.sizes()})"
     )
+    remedy = "Give the env that it was trained on."
+    if saved.is_original and (older := V2_OBSERVATIONS.get(task.name)):
+        remedy = f"The observations of v5 differ from those of v2. To get those, add: {older}"
     mismatch = UserError(
         f"{saved.path} does not fit {task.name} ({task.sizes()}): it was trained on {trained_on}. "
-        "Give the env that it was trained on."
+        f"{remedy}"
     )
     if saved.task.sizes() != task.sizes() if saved.task else saved.is_original and task.choices:
         raise mismatch
@@ -126,12 +147,17 @@ def load_weights(actor: nn.Module, saved: SavedPolicy, task: Task) -> None:
                 "way before loading it, or put them in a file and name that with --parts."
             )
         raise (UserError(problem) if saved.task else mismatch) from None
+    if saved.unscaled:
+        task.middle[:], task.reach[:] = 0, 1
 
 
 def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[float]:
     group = evaluator.group
     with ExitStack() as stack:
         film = None
+        if settings.record:
+            assert isinstance(group, LocalGroup)
+            recorder = group.envs[0] = Recorder(group.envs[0])
         if settings.video:
             assert isinstance(group, LocalGroup)
             film = stack.enter_context(filming(group.envs[0], Path(settings.video).expanduser()))
@@ -141,6 +167,9 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[flo
             returns = evaluator(film or bool)
         except (EnvError, Diverged, ContactLost) as error:
             raise RunError(f"{group.task.name}: {headline(error, '.')}") from error
+    if settings.record:
+        recorder.save(Path(settings.record).expanduser())
+        say(f"Wrote {settings.record}, {len(recorder.steps)} steps")
     if settings.video:
         say(f"Wrote {settings.video}")
     assert returns is not None

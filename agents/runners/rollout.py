@@ -56,8 +56,12 @@ class Rollout:
         return np.where(random, actions, self.act(collector.observations))
 
     def receive(self) -> list[Any]:
-        steps = zip(self.windows, self.collector.receive(), strict=True)
-        return [row for window, transition in steps for row in window.push(*transition[:6])]
+        rows: list[Any] = []
+        for window, step in zip(self.windows, self.collector.receive(), strict=True):
+            rows += window.push(*step[:6])
+            if step.info and "hindsight" in step.info:
+                rows += window.relabel(step.info)  # type: ignore[attr-defined]
+        return rows
 
     def state(self) -> dict[str, Any]:
         return {

@@ -18,8 +18,10 @@ from ..collectors.tally import SUCCESS_KEYS, averaged, facts_of
 from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
-from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
-from ..records.checkpoint import reading_checkpoint, save_checkpoint
+from ..errors import ContactLost, Diverged, EnvError, FolderLost, RunError, UserError, headline
+from ..records.atomic import write_text
+from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
+from ..records.folder import LiveFolder, new_folder
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
 from ..records.progress import Progress, say
@@ -74,7 +76,7 @@ class Supervisor:
         path, settings = folder / "checkpoint.npz", self.settings
         if not path.exists():
             if (folder / "policy.pt").exists():
-                raise UserError(f"{path} is missing. Restore it, or start anew: --config {folder}")
+                raise UserError(f"{path} is missing. {remedies(folder)}")
             return
         with reading_checkpoint(path) as state:
             refuse_changes(Settings(**parse_mapping(state["flags"])), settings)
@@ -89,31 +91,52 @@ class Supervisor:
             self.loop.load_state(state["loop"], folder)
             self.log_state = state["logs"]
         if (folder / "best.pt").exists():  # it may be newer than the checkpoint
-            best = read_policy(folder / "best.pt").eval_return
+            try:
+                best = read_policy(folder / "best.pt").eval_return
+            except UserError:
+                raise UserError(f"{folder / 'best.pt'} is damaged. Restore or remove it.") from None
             self.best = -math.inf if best is None else best
 
     def run(self, folder: Path) -> None:
-        self.folder, self.started = folder, time.perf_counter() - self.status.wall_s
+        self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
+        self.config = (
+            (folder / "config.json").read_text() if (folder / "config.json").exists() else None
+        )
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         self.resumed_at = self.status.saved
         with (
+            closing(self.live),
             closing(Logs(folder, self.log_state)) as self.logs,
             closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
         ):
             self.logs.settings(self.loop.frames, stored_flags(self.settings))
             try:
                 self.train()
-            except (EnvError, Diverged, ContactLost) as error:
+            except (EnvError, Diverged, ContactLost, FolderLost) as error:
                 message = self.wind_up(error)
                 if not self.stop.signal or isinstance(error, Diverged):
                     raise RunError(message) from error
                 say(message)  # the signal may well be why the env failed
+
+    @property
+    def folder(self) -> Path:
+        before = self.live.last
+        if (found := self.live.find()) is None:
+            raise FolderLost(f"{before} has been deleted or moved")
+        if found != before:
+            say(f"{before} has moved to {found}.")
+        self.logs.folder = found
+        return found
 
     def wind_up(self, error: RunError) -> str:
         """Saves the run after a failure, unless it is the learner's, and says what happened."""
         loop, ending = self.loop, ". Lower the learning rates, or scale the env's numbers down."
         if not hasattr(self, "logs"):  # it has not begun
             return str(error)
+        if self.live.find() is None:  # the old name is used again only if it is free
+            lost, self.status.saved = self.live.last, -1
+            self.live = LiveFolder(new_folder(str(lost.parent), lost.name))
+            self.live.close()
         if not isinstance(error, Diverged):
             ending = "."
             again = loop.frames == self.resumed_at and not self.stop.signal
@@ -121,11 +144,9 @@ class Supervisor:
                 loop.collector.abandon()  # or it would fail at this step for ever
             with suppress(RunError):
                 self.checkpoint()
-        return (
-            f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}\n"
-            f"The checkpoint of frame {self.status.saved} is kept: "
-            f"--resume {shlex.quote(str(self.folder))}"
-        )
+        frame, folder = self.status.saved, shlex.quote(str(self.live.last))
+        kept = f"\nThe checkpoint of frame {frame} is kept: --resume {folder}" * (frame >= 0)
+        return f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}{kept}"
 
     def train(self) -> None:
         loop, status, settings = self.loop, self.status, self.settings
@@ -255,6 +276,12 @@ class Supervisor:
             self.log()
             now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
             state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
+            if self.config and not (self.folder / "config.json").exists():
+                write_text(self.folder / "config.json", self.config)
             save_checkpoint(self.folder / "checkpoint.npz", state)
             self.status.saved = self.loop.frames
+            if hasattr(
+                self.loop, "settle"
+            ):  # it has files of its own, which are now the current ones
+                self.loop.settle(self.folder)
             self.save_policy("policy.pt")

@@ -23,7 +23,7 @@ class TrainedPolicy:
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         """The env as the policy knew it in training: with its wrappers, mask, stack and so on."""
-        return shaped(env, self.task.shaping)
+        return shaped(env, {k: v for k, v in self.task.shaping.items() if k != "hindsight"})
 
     def act(
         self, observation: Any, generator: torch.Generator | None = None, mask: Any = None

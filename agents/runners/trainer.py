@@ -62,6 +62,7 @@ class Trainer:
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, float] = {}
+        self.demonstrations: str | None = None  # their digest
         self.see: Callable[[list[Any]], object] = bool  # is shown the rows that are stored
 
     def store(self, rows: list[Any]) -> None:
@@ -101,10 +102,16 @@ class Trainer:
             "steps": self.steps,
             "updates": self.updates,
             "latest": self.latest,
+            "demonstrations": self.demonstrations,
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         assert self.learner.generator is not None
+        if state.get("demonstrations") != self.demonstrations:
+            raise UserError(
+                "The demonstrations are not those that the run began with. Name those with "
+                "--demos, or start a new run with --init_from."
+            )
         self.replay.load_state(state["replay"])
         restore(self.learner.generator, state["generator"])
         if "global generator" in state:

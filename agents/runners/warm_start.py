@@ -1,5 +1,6 @@
 """--init_from: a new run that starts from another's weights, with a new replay and optimisers."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def load_source(settings: Settings, learner: SAC, task: Task) -> None:
     )
     if shapes(saved.weights) != shapes(learner.whole_actor.state_dict()):
         raise mismatch
-    load_weights(learner.whole_actor, saved, task)
+    load_weights(learner.whole_actor, replace(saved, unscaled=False), task)
     if checkpoint is not None:
         with reading_checkpoint(checkpoint, only="learner") as state:
             weights = {k: v for k, v in state["learner"].items() if not k.endswith(MOMENTS)}

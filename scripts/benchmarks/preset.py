@@ -13,8 +13,8 @@ import numpy as np
 from agents.collectors.group import LocalGroup
 from agents.collectors.make import make_env
 from agents.collectors.recipe import Recipe
+from agents.limits import usable_cores
 from agents.runners.evaluation import Evaluator
-from agents.runners.limits import usable_cores
 
 from .contenders import WARM_UP, advance
 from .race import Entry, Race, column, ratios

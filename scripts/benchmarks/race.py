@@ -9,7 +9,7 @@ import numpy as np
 
 from agents.errors import RunError
 from agents.ipc.child import Child
-from agents.runners.limits import usable_cores
+from agents.limits import usable_cores
 
 from .contenders import serve
 

@@ -11,7 +11,7 @@ from agents.collectors.remote import RemoteGroup
 from agents.collectors.server import EnvServer
 from agents.ipc.child import Child
 from agents.ipc.wire import Channel
-from agents.runners.limits import usable_cores
+from agents.limits import usable_cores
 
 from .delay_proxy import DelayProxy
 from .race import Entry, Race, column, ratios

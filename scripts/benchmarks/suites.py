@@ -4,7 +4,7 @@ import statistics
 from importlib.util import find_spec
 from typing import Any
 
-from agents.runners.limits import usable_cores
+from agents.limits import usable_cores
 
 from .race import Entry, Laps, Race, column, ratios
 

@@ -60,7 +60,10 @@ class Env:
             if len(self.task.whole):
                 scaled[self.task.whole] = scaled[self.task.whole].round()
             command = spaces.unflatten(self.env.action_space, scaled)
-        raw, reward, terminated, truncated, _ = self.env.step(command)
+        if self.task.goals:
+            raw, reward, terminated, truncated, self.info = self.env.step(command)
+        else:
+            raw, reward, terminated, truncated, _ = self.env.step(command)
         self.see(raw)
         self.total += (reward := float(np.squeeze(reward)))
         return reward, terminated, truncated
@@ -92,7 +95,7 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     envs = [Env(settings, task, "training", index) for index in range(settings.worker)]
     if settings.eval_runs:
         evaluation_env = Env(settings, task, "evaluation", 0)
-    if settings.parts:
+    if settings.parts or task.images:
         torch.manual_seed(api.derive_seed(settings.seed, "global", 0))  # for nn.Linear and dropout
     learner = run.build_learner(settings, task)
     actor = learner.actor if learner.encoder is None else learner.whole_actor
@@ -105,7 +108,9 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
     if settings.noise_hold > 1:
         held, holding = api.HeldNoise(settings.noise_hold), random
-    if settings.n_step > 1:
+    if settings.her or settings.parts:
+        windows = {env: run.build_window(settings, task) for env in envs}
+    elif settings.n_step > 1:
         windows = {env: buffers.NStep(settings.n_step, settings.gamma) for env in envs}
     recent_returns, steps, updates = deque[float](maxlen=100), 0, 0
 
@@ -153,10 +158,13 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
             updates += 1
         for env, action in zip(envs, actions, strict=True):
             seen, (reward, terminated, truncated) = env.observation, env.step(action)
-            if settings.n_step > 1:
+            if settings.n_step > 1 or settings.her or settings.parts:
                 step: Any = seen, action, reward, env.observation, terminated, truncated
                 for row in windows[env].push(*step):
                     replay.add(*row)
+                if settings.her:
+                    for row in windows[env].relabel(env.info):
+                        replay.add(*row)
             else:
                 replay.add(
                     seen, action, reward, env.observation, 0 if terminated else settings.gamma

@@ -76,9 +76,12 @@ def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
     env = task.name
     if ":" not in env:  # gymnasium imports the module before the colon
         env = "pybullet_envs_gymnasium:" * ("Bullet" in env) + "ale_py:" * ("ALE/" in env) + env
+    options: dict[str, Any] = {"render_mode": "rgb_array"} if settings.pixels else {}
+    options |= {"frameskip": 1} if "atari" in task.shaping else {}
     return replace(
         settings,
         env=env,
+        env_kwargs=options | settings.env_kwargs,
         info=settings.info or settings.default_info,
         eval_max_steps=settings.eval_max_steps or task.max_steps or FALLBACK_MAX_STEPS,
         threads=1 if settings.threads == "auto" else settings.threads,
@@ -127,7 +130,7 @@ def refuse_unread_flags(settings: Settings, own_code: str) -> None:
         )
         functions = {name: f for name, f in functions.items() if name not in called}
     read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
-    read |= set(SHAPING)  # through the task
+    read |= {*SHAPING, "her_goals"}  # through the task
     for name in settings.changed():
         if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:
             raise UserError(f"An ejected script has no --{name}. Leave the flag out.")

@@ -1,19 +1,17 @@
 """Finds runs on disk, and groups them by the flags that differ."""
 
-import csv
 import json
 import math
-import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..project import Settings, UserError, config, flags, has_finished
+from .curves import FACT, read_curve
 
-FACT = re.compile(r"eval_(length$|success$|info_)")
 LABELLED = [name for name, flag in flags.FLAGS.items() if flag.label]
 SETTINGS = [name for name, flag in flags.FLAGS.items() if not flag.neutral and not flag.label]
 
@@ -36,27 +34,6 @@ class Variant:
     task: str
     label: str
     runs: list[Run] = field(default_factory=list)
-
-
-def read_curve(path: Path) -> dict[str, np.ndarray]:
-    """The columns of a progress.csv, also after a spreadsheet has saved it."""
-    lines = [line for line in config.read_text(path).splitlines() if line.strip(" ,;\t")]
-    delimiter = max(",;\t", key=lines[0].count) if lines else ","
-    try:
-        header, *rows = csv.reader(lines, delimiter=delimiter)
-        if delimiter != ",":
-            rows = [[cell.replace(",", ".") for cell in row] for row in rows]
-        wanted = {"frame", "wall_s", "eval_return"} | ({"train_s"} & set(header))
-        curve = {
-            name: np.array([float(row[header.index(name)]) for row in rows]) for name in wanted
-        }
-        if not all(np.isfinite(column).all() for column in curve.values()):
-            raise ValueError("a number is not finite")
-        for name in filter(FACT.match, header):
-            curve[name] = np.array([float(row[header.index(name)] or "nan") for row in rows])
-    except (ValueError, IndexError, csv.Error) as error:
-        raise UserError(f"{path} is not a run's table of evaluations ({error}).") from None
-    return {name: column[curve["frame"].argsort()] for name, column in curve.items()}
 
 
 def find_runs(places: Iterable[Path], clock: str, notes: list[str]) -> list[Run]:
@@ -93,10 +70,19 @@ def task_of(settings: Settings) -> str:
     return f"{settings.env} {options}" if settings.env_kwargs else settings.env
 
 
-def label_of(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
+def differing_flags(rows: list[dict[str, Any]]) -> dict[str | None, list[str]]:
+    """Among the runs of each preset."""
+    peers = {
+        p: [row for row in rows if row["preset"] == p] for p in {row["preset"] for row in rows}
+    }
+    return {
+        preset: [name for name in same[0] if any(row[name] != same[0][name] for row in same)]
+        for preset, same in peers.items()
+    }
+
+
+def label_of(row: dict[str, Any], differing: list[str]) -> str:
     """Names the add-ons and the preset, and what sets the run apart from others of that preset."""
-    peers = [other for other in rows if other["preset"] == row["preset"]]
-    differing = [name for name in row if any(other[name] != row[name] for other in peers)]
     parts = Settings(**row).labels
     others = ["preset"] * bool(row["preset"]) + [name for name in differing if name in SETTINGS]
     # Flags that mean nothing to this run, such as the options of other runs' parts.
@@ -109,7 +95,7 @@ def label_of(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
 
 def order(run: Run) -> Any:
     """Simple variants first; and of one seed's runs the longest, which is the one that counts."""
-    row = asdict(run.settings)
+    row = run.settings.flags()
     rest = [row[name] for name in (*LABELLED, *SETTINGS)]
     numbers = [value if isinstance(value, int | float) else -math.inf for value in rest]
     switches = [name not in run.settings.changed() for name in LABELLED]
@@ -120,9 +106,10 @@ def group(runs: list[Run], notes: list[str]) -> list[Variant]:
     variants: dict[tuple[str, str], Variant] = {}
     for task in sorted({task_of(run.settings) for run in runs}):
         here = sorted((run for run in runs if task_of(run.settings) == task), key=order)
-        rows = [asdict(run.settings) for run in here]
+        rows = [run.settings.flags() for run in here]
+        differing = differing_flags(rows)
         for run, row in zip(here, rows, strict=True):
-            label = label_of(row, rows)
+            label = label_of(row, differing[row["preset"]])
             variant = variants.setdefault((task, label), Variant(task, label))
             twins = [other for other in variant.runs if other.settings.seed == row["seed"]]
             if twins:

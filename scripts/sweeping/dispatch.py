@@ -9,7 +9,7 @@ from typing import Protocol
 from tqdm import tqdm
 
 from ..project import Stop, UserError, say
-from ..reporting.runs import read_curve
+from ..reporting.curves import read_curve
 from .grid import Run
 
 BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} runs [{elapsed}, {remaining} left]"

@@ -1,8 +1,11 @@
 """Turns flags with several values into runs, and finds those that exist already."""
 
 import itertools
+import json
+import math
 import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from ..project import (
 )
 
 Given = dict[str, Any]
+MOST_RUNS = 10_000
 # One core each, whatever --jobs is.
 ONE_CORE = {"threads": 1, "vector": "sync"}
 
@@ -36,6 +40,10 @@ class Run:
         settings = self.settings
         threads = settings.threads if isinstance(settings.threads, int) else 1
         return max(settings.hogwild, threads + bool(settings.actors))
+
+    @property
+    def gpus(self) -> int:
+        return int(self.settings.device.startswith("cuda"))
 
     def started(self) -> bool:
         return (self.folder / "config.json").is_file()
@@ -71,8 +79,10 @@ def variant(word: str) -> Given:
 
 def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     """Every combination, with all that can be refused checked before the first run starts."""
-    cells: list[tuple[Given, Settings]] = []
+    cells: dict[str, tuple[Given, Settings]] = {}
     tasks: dict[str, Task] = {}
+    if (count := math.prod(map(len, axes(argv)))) > MOST_RUNS:
+        raise UserError(f"That is {count:,} runs, and the limit is {MOST_RUNS:,}. Split the sweep.")
     for choice in itertools.product(*axes(argv)):
         typed = {name: value for part in choice for name, value in part.items()}
         given = request.with_config(typed)
@@ -93,30 +103,39 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
             tasks[key] = describe(recipe_of(settings))
         sizes = tasks[key].observation_size, tasks[key].action_size
         settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes)
-        if all(settings != other for _, other in cells):
-            cells.append((given | {"env": settings.env}, settings))
-    return sorted(cells, key=lambda cell: cell[1].seed)  # a first picture comes early
+        cells.setdefault(
+            fingerprint(settings, flags.FLAGS), (given | {"env": settings.env}, settings)
+        )
+    return sorted(cells.values(), key=lambda cell: cell[1].seed)  # a first picture comes early
+
+
+def fingerprint(settings: Settings, names: Iterable[str]) -> str:
+    values = [getattr(settings, name) for name in sorted(names)]
+    return json.dumps([float(v) if isinstance(v, int) else v for v in values], sort_keys=True)
 
 
 def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
     """A run is known by its config, not its name, so a grid can grow without running it again."""
-    rows = [asdict(settings) for _, settings in cells]
+    rows = [settings.flags() for _, settings in cells]
     varying = [name for name in flags.FLAGS if any(row[name] != rows[0][name] for row in rows)]
     fixed = [name for name, flag in flags.FLAGS.items() if not flag.may_change]
     identity = {*fixed, *varying} - {"info"}
     existing = {
-        path.parent: asdict(Settings(**config.read_config(path)))
-        for path in sorted(folder.glob("*/config.json"))
+        fingerprint(Settings(**config.read_config(path)), identity): path.parent
+        for path in sorted(folder.glob("*/config.json"), reverse=True)
     }
     # What only a preset has set says nothing that the preset's name does not.
     typed = [k for k in varying if any(k in given for given, _ in cells)]
     named = [k for k in typed if not flags.FLAGS[k].named and not flags.FLAGS[k].label]
     runs: list[Run] = []
+    taken: set[Path] = set()
     for (given, settings), row in zip(cells, rows, strict=True):
-        same = (path for path, old in existing.items() if all(old[k] == row[k] for k in identity))
         extras = [f"{name}={flags.shown(row[name])}" for name in named]
         name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
         names = (folder / (f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
-        free = (p for p in names if not p.exists() and all(p != run.folder for run in runs))
-        runs.append(Run(given, settings, next(same, None) or next(free)))
+        free = (p for p in names if not p.exists() and p not in taken)
+        runs.append(
+            Run(given, settings, existing.get(fingerprint(settings, identity)) or next(free))
+        )
+        taken.add(runs[-1].folder)
     return runs

@@ -76,7 +76,9 @@ class RayJob:
         self.ray, self.folder, self.log = ray, run.folder, log
         self.stopping = self.placed = False
         files = read_files(run.folder, {}) if run.started() else {}
-        remote = ray.remote(num_cpus=run.cores, scheduling_strategy="SPREAD")(Host)
+        remote = ray.remote(num_cpus=run.cores, num_gpus=run.gpus, scheduling_strategy="SPREAD")(
+            Host
+        )
         self.host = remote.remote(run.folder.name, run.command(), files)
         self.asked = self.host.news.remote(False)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows, simulator
+from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows, simulator, task_env
 
 from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
@@ -31,6 +31,8 @@ OTHERS = [
     simulator("Menu", mask="info") + " -frames 70",
     simulator("Menu", sizes=4, mask="observation") + " --normalize -eval_runs 0",
     simulator("Menu") + " --stop_at -1",
+    task_env("Target") + " --her --her_goals 2 -n_step 2",
+    task_env("Blob", beside=True) + " --frame_stack 2 --normalize -frames 30",
     "--normalize --noise_hold 5",
     "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",
@@ -65,7 +67,7 @@ def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, tra
         subprocess.run(
             [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
         )
-    for module in ("toy_envs.py", "simulators.py"):
+    for module in ("toy_envs.py", "simulators.py", "task_envs.py"):
         shutil.copy(ROOT / "tests" / module, ".")
     command = [sys.executable, "-I", "-c", RUN_ALL]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

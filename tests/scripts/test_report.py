@@ -115,6 +115,40 @@ def test_a_table_that_a_spreadsheet_saved_reads_the_same():
     np.testing.assert_equal(runs.read_curve(path), expected)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame;wall_s;eval_return\n500;0,1;-899,25\n10.000;1.064,5;-153,75",
+        "My run\n\nsep=;\nFrame; Wall_s ;EVAL_RETURN;\n"
+        "10 000;1 064,5;\u2212153,75;\n;;;\n500;0,1;-899,25;",
+        'frame,wall_s,eval_return\r500,0.1,-899.250\r"10,000","1,064.50",-153.750',
+        'frame,wall_s,eval_return\n500,"0,1","-899,25"\n1E+04,"1064,5","-153,75"',
+        "eval_return\tframe\twall_s\n-899.25\t500\t0.1\n-153.75\t10'000\t1064.5",
+    ],
+)
+def test_ordinary_variants_of_a_table_read_the_same(text):
+    Path("progress.csv").write_bytes(text.encode())
+    expected = {"frame": [500, 10_000], "wall_s": [0.1, 1064.5], "eval_return": [-899.25, -153.75]}
+    np.testing.assert_equal(runs.read_curve(Path("progress.csv")), expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (";500;1.064;-153", "ambiguous"),
+        (",10.000,1.5,-153.75", "ambiguous"),
+        (",500,1,5,-153,75", "a row has 5 cells"),
+        (";500;1.5;-153,75", "not a number like the others"),
+    ],
+)
+def test_an_ambiguous_table_is_never_guessed(rows, message):
+    Path("progress.csv").write_text(
+        f"frame,wall_s,eval_return\n{rows[1:]}".replace(",", rows[0], 2)
+    )
+    with pytest.raises(runs.UserError, match=message):
+        runs.read_curve(Path("progress.csv"))
+
+
 def test_a_users_text_stays_text(script):
     env = r"=cmd|<script>$\frac$"
     fake("a", [1, 2], env=env)

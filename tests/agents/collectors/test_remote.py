@@ -5,6 +5,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -26,6 +27,7 @@ from support import (
 from agents.collectors.group import Start
 from agents.collectors.recipe import Recipe
 from agents.collectors.remote import RemoteGroup
+from agents.collectors.server import EnvServer
 from agents.errors import ContactLost, UserError
 from scripts import env_server
 from scripts.benchmarks.delay_proxy import DelayProxy
@@ -123,6 +125,35 @@ def test_bad_clients_do_not_stop_the_server(serve, train):
             greedy.connect()
     with socket.create_connection(("127.0.0.1", port)):  # one that says nothing
         assert rows(train(f"--remote {address}"))[-1]["frame"] == 60
+
+
+def test_slow_and_silent_clients_lock_nobody_out(monkeypatch):
+    monkeypatch.setattr("agents.collectors.server.MOST_GREETINGS", 70)
+    with ExitStack() as stack:
+        server = stack.enter_context(EnvServer("toy_envs:Reach-v0", {}, "127.0.0.1", 0))
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        stack.callback(server.shutdown)
+        slow = [
+            stack.enter_context(socket.create_connection(server.server_address, 10))
+            for _ in range(99)
+        ]
+        for client in slow[-50:]:
+            client.sendall(b"\x09")
+        group = RemoteGroup(f"127.0.0.1:{server.server_address[1]}", Recipe(""), 1, 10)
+        stack.enter_context(closing(group)).connect()
+        monkeypatch.setattr("agents.collectors.server.GREETING_SECONDS", 0)
+        for client in slow:  # each is dropped, so reading comes to an end
+            with client.makefile("rb") as stream:
+                stream.read()
+        assert len(group.begin(0, "training", [Start.of(group.task)])) == 1
+
+
+def test_images_cross_the_wire_as_bytes(serve):
+    address = f"127.0.0.1:{serve('-env task_envs:Blob-v0')[1]}"
+    with closing(RemoteGroup(address, Recipe("", frame_stack=2), 1, 10)) as group:
+        group.connect()
+        [(row, _)] = group.begin(0, "training", [Start.of(group.task)])
+    assert (row.dtype, row.shape) == (np.uint8, (2 * 24 * 28 * 3,))
 
 
 def test_the_token_must_match(serve, sackit, monkeypatch):

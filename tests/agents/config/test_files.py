@@ -2,10 +2,14 @@ import json
 from contextlib import suppress
 
 import pytest
+import torch
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from support import weights
 
+import run
+from agents import api
 from agents.config.files import read_config
 from agents.config.flags import FLAGS
 from agents.config.settings import Settings
@@ -14,7 +18,7 @@ from agents.errors import UserError
 TYPED = '{\n  "info": "größe, // }",\n  "per": 1,\n  "frames": 1e5,\n  "lr_a": 0.001\n}\n'
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -33,6 +37,72 @@ def test_it_reads_a_file_however_an_editor_saved_it(tmp_path, text, encoding):
         "frames": 100_000,
         "lr_a": 0.001,
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "# mine\nPER: yes\nframes: 1e5\nlayer_size: [4, 3]\nenv_kwargs: {g: 1.5}\n"),
+        (
+            "a.toml",
+            "\ufeffper = true\r\nframes = 100_000\nlayer_size = [4, 3]\n[env_kwargs]\ng = 1.5",
+        ),
+    ],
+)
+def test_yaml_and_toml(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    expected = {"per": True, "frames": 100_000, "layer_size": [4, 3], "env_kwargs": {"g": 1.5}}
+    assert read_config(tmp_path / name) == expected
+
+
+LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(20))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", TYPED.encode("cp1252"), "Save it as UTF-8"),
+        ("a.json", b"/* " * 60_000, "is not JSON"),
+        ("a.json", b'"\\' * 90_000, "is not JSON"),
+        ("a.json", b"[" * 90_000, "nested over 100 deep"),
+        ("a.json", b" " * (2**24 + 1), "over the limit of 16,384 KB"),
+        ("a.yaml", LAUGHS.encode(), "over 2,000,000 values"),
+        ("a.yaml", b"env_kwargs: &a {b: *a}", "nested over 100 deep"),
+        ("a.yaml", b"env: !!python/object/apply:os.mkdir [sprung]", "not a YAML file"),
+        ("a.yaml", b"per: 1\nper: 0", "duplicate key"),
+        ("a.toml", b"a." * 30_000 + b"a = 1", "nested over 100 deep"),
+    ],
+    ids=range(10),
+)
+def test_a_file_past_a_limit_or_of_unknown_meaning_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_config(tmp_path / name)
+
+
+def test_a_forks_file_trains_and_its_later_actor_acts_unscaled(sackit, tmp_path):
+    flags = {
+        "env": "Pendulum-v0", "info": "fork", "seed": 4, "n_updates": 2, "lr_a": 0.0003,
+        "lr_c": 0.0003, "replay_memory": 5000, "batch_size": 8, "saved_model": None, "layer_size": 8,
+        "frames": 1010, "icm": 1,
+    }  # fmt: skip
+    (tmp_path / "fork.json").write_text(json.dumps(flags))
+    printed = sackit("--config fork.json")
+    assert "'icm'" in printed
+    assert "2 updates per frame" in printed
+    sizes = {"fc1": (3, 8), "fc2": (8, 8), "mu": (8, 1), "log_std_linear": (8, 1)}
+    old = torch.nn.ModuleDict({name: torch.nn.Linear(*size) for name, size in sizes.items()})
+    torch.save(old.state_dict(), "fork.pth")
+    mean = old["mu"](old["fc2"](old["fc1"](torch.ones(3)).relu()).relu()).tanh().item()
+    assert run.load_policy("fork.pth").act([1, 1, 1]) == pytest.approx([mean], abs=1e-6)
+    unscaled = run.evaluate("fork.pth")
+    (tmp_path / "fork.json").write_text(json.dumps({"env": "Pendulum-v0", "gamma": "unknown"}))
+    assert run.load_policy("fork.pth").act([1, 1, 1]) == pytest.approx([2 * mean], abs=1e-6)
+    assert run.evaluate("fork.pth") != unscaled
+
+    ant = api.Task("Ant-v5", spaces.Box(-1, 1, (105,)), spaces.Box(-1, 1, (8,)))
+    with pytest.raises(UserError, match=r"v5 differ.*-env Ant-v4"):
+        api.load_weights(run.build_actor(Settings(), ant), api.read_policy("fork.pth"), ant)
 
 
 def test_it_reads_the_originals_file(tmp_path):
@@ -78,4 +148,4 @@ def test_any_file_gives_a_clear_error_or_flags_that_read_back(tmp_path_factory, 
 @pytest.mark.parametrize("version", ["1", "1.0", '"1"'])
 def test_the_format_version_is_read_like_any_number(tmp_path, version):
     (tmp_path / "flags.json").write_text(f'{{"format_version": {version}, "per": 1}}')
-    assert read_config(tmp_path / "flags.json") == {"per": True}
+    assert read_config(tmp_path / "flags.json") == {"per": True, "behaviour": 1}

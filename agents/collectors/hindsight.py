@@ -1,0 +1,105 @@
+"""The env's half of hindsight relabelling: it alone can say what another goal would have paid.
+
+When an episode ends, `info["hindsight"]` is `[steps, goals, 1 + 3 n]`. For each step and new goal,
+that is the step after which the goal was achieved, and then for each of the next n steps the
+reward, the part of it that `compute_reward` gave, and whether it terminates. buffers/her.py makes
+the rows.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import UserError
+from .layout import is_image
+
+GOALS = ("achieved_goal", "desired_goal")
+HINDSIGHT_KEYS = ("hindsight", "hindsight_ends")
+LONGEST = 1000  # steps, after which an episode's steps so far are relabelled
+
+
+class Step(NamedTuple):
+    achieved: np.ndarray  # after it
+    info: dict[str, Any]
+    other_reward: float  # what does not depend on the goal, such as the cost of a crash
+    other_end: bool
+
+
+class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], goals: int, steps: int) -> None:
+        super().__init__(env)
+        self.goals, self.steps = goals, steps
+        self.pays, self.ends = (_method(env, f"compute_{n}") for n in ("reward", "terminated"))
+        _check_interface(env.observation_space, self.pays)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        seed = options.get("seed")
+        self.rng = np.random.default_rng(None if seed is None else [seed, 1])  # not the env's own
+        self.log: list[Step] = []
+        self.best_without_end = -math.inf
+        return self.env.reset(**options)
+
+    def judge(self, achieved: Any, goal: Any, info: dict[str, Any]) -> tuple[float, bool]:
+        """One goal at a time, since not every env takes a batch."""
+        reward = float(np.squeeze(self.pays(achieved, goal, info)))
+        return reward, self.ends is not None and bool(self.ends(achieved, goal, info))
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        achieved, desired = (np.array(observation[key]) for key in GOALS)
+        paid, won = self.judge(achieved, desired, info)
+        inferred = self.ends is None and bool(terminated and info.get("is_success"))
+        other = float(np.squeeze(reward)) - paid, bool(terminated) and not (won or inferred)  # type: ignore[call-overload]
+        self.log.append(Step(achieved, dict(info), *other))
+        if not terminated:
+            self.best_without_end = max(self.best_without_end, paid)
+        if terminated or truncated or len(self.log) == LONGEST:
+            # For an env without compute_terminated: the pay at which it did end, and did not.
+            ends = [paid if inferred else math.inf, self.best_without_end]
+            info = info | {"hindsight": self.relabelled(), "hindsight_ends": ends}
+        return observation, reward, terminated, truncated, info
+
+    def relabelled(self) -> np.ndarray:
+        log, self.log = self.log, []
+        table = np.zeros((len(log), self.goals, 1 + 3 * self.steps))
+        for now, lines in enumerate(table):
+            for line in lines:
+                line[0] = future = self.rng.integers(now, len(log))
+                for ahead, step in enumerate(log[now : now + self.steps]):
+                    paid, won = self.judge(step.achieved, log[future].achieved, step.info)
+                    line[1 + 3 * ahead :][:3] = (
+                        step.other_reward + paid,
+                        paid,
+                        won or step.other_end,
+                    )
+        if not np.isfinite(table).all():
+            raise ValueError("compute_reward gave a non-finite reward")
+        return table
+
+
+def _method(env: gym.Env[Any, Any], name: str) -> Any:
+    try:
+        return env.get_wrapper_attr(name)
+    except AttributeError:
+        return None
+
+
+def _check_interface(space: spaces.Space[Any], pays: object) -> None:
+    parts = dict(space.items()) if isinstance(space, spaces.Dict) else {}
+    missing = [f"the key {key!r} in a Dict observation" for key in GOALS if key not in parts]
+    missing += ["a method compute_reward(achieved_goal, desired_goal, info)"] * (pays is None)
+    if missing:
+        raise UserError(f"--her needs an env with goals, and this one lacks {'; '.join(missing)}.")
+    achieved, desired = (parts[key] for key in GOALS)
+    if (
+        achieved.shape is None
+        or achieved.shape != desired.shape
+        or is_image(achieved, {"images": "all"})
+    ):
+        raise UserError(
+            "--her needs achieved_goal and desired_goal to be vectors of one shape, and they are "
+            f"{achieved} and {desired}."
+        )

@@ -1,0 +1,56 @@
+"""Refuses flags that this machine has no room for. It needs no torch, so it answers at once."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+from ..errors import UserError
+from ..limits import own_limit, shared_memory, usable_memory
+from .settings import Settings
+
+# All sizes are on the low side, so that what is refused could not have run.
+WORKER_BYTES, ENV_PROCESS_BYTES, FRAME_BYTES = 150e6, 25e6, 200
+
+
+def hidden_layers(settings: Settings) -> list[int]:
+    size = settings.layer_size
+    return [size] * (4 if settings.d2rl else 2) if isinstance(size, int) else size
+
+
+def critic_layers(settings: Settings) -> list[int]:
+    return hidden_layers(replace(settings, layer_size=settings.critic_size or settings.layer_size))
+
+
+def check_capacity(
+    settings: Settings, observation_size: int = 1, action_size: int = 1, image_bytes: int = 0
+) -> None:
+    """`image_bytes` are those that each step adds to replay."""
+    rows, workers = settings.replay_memory, max(1, settings.hogwild)
+    replay = rows * (4 * (2 * observation_size + action_size + 2) + 9 * settings.per)
+    # Frames take their memory as they come, so a short run need not lower the default.
+    filled = rows if "replay_memory" in settings.changed() else min(rows, settings.frames)
+    replay += filled * (image_bytes + FRAME_BYTES) * bool(image_bytes)
+    # Weights with gradients and moments, and kept activations.
+    pairs = pairwise([observation_size, *critic_layers(settings)])
+    update = sum(28 * a * b + 20 * settings.batch * b for a, b in pairs) * settings.critics // 2
+    update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
+    update += 8 * settings.batch * (observation_size + image_bytes)
+    update += 16 * sum(a * b for a, b in pairwise(hidden_layers(settings)))
+    apart = settings.worker * (settings.vector == "process")
+    own, shared = usable_memory(), shared_memory()
+    needs = [
+        (f"A replay of {rows} rows", replay, min(shared, own * workers), "-repm"),
+        ("One update", update, own, "-layer_size, -bs or -w"),
+        (f"A run of {apart} env processes", apart * ENV_PROCESS_BYTES, shared, "-w"),
+        (f"A run of {workers} workers", settings.hogwild * WORKER_BYTES, shared, "--hogwild"),
+    ]
+    for what, size, room, flags in needs:
+        if size > room:
+            raise UserError(
+                f"{what} needs {size / 1e9:,.1f} GB, and this machine has {room / 1e9:,.1f} GB of "
+                f"memory for it. Lower {flags}."
+            )
+    if (files := 2 * (apart + settings.hogwild) + 16) > own_limit("NOFILE"):
+        raise UserError(
+            f"Its processes need {files} open files, and the limit is {own_limit('NOFILE')}. Lower "
+            "-w or --hogwild, or raise `ulimit -n`."
+        )

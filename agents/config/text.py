@@ -1,0 +1,103 @@
+"""Reads a text file that somebody else may have written: JSON, YAML or TOML, within limits."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+
+LARGEST_JSON, LARGEST_TYPED = 16 * 2**20, 64 * 2**10  # bytes; the second is for YAML and TOML
+DEEPEST, MOST_VALUES = 100, 2_000_000
+# A string, which stays; or a comment or a trailing comma, which people type although JSON has none.
+STRING = r'("(?:\\.|[^"\\])*+"?)'
+COMMENT = re.compile(STRING + r"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+TRAILING_COMMA = re.compile(STRING + r"|,(?=\s*+[}\]])", re.DOTALL)
+
+
+class Typed(float):
+    """A number that remembers how it was written, since `10.000` may not mean ten."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def read_text(path: Path, limit: int = LARGEST_JSON) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(raw) > limit:
+        raise UserError(f"{path} is over the limit of {limit // 1024:,} KB. Is it the right file?")
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        message = f"{path} is not Unicode text, at byte {error.start}. Save it as UTF-8."
+        raise UserError(message) from None
+
+
+def read_data(path: Path) -> Any:
+    """By its name's ending, and otherwise as JSON."""
+    kind = {".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}.get(path.suffix.lower(), "JSON")
+    text = read_text(path, LARGEST_JSON if kind == "JSON" else LARGEST_TYPED)
+    try:
+        data = {"JSON": _json, "YAML": _yaml, "TOML": _toml}[kind](text)
+        check_size(data)
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{path} is not JSON: {error.msg} at line {error.lineno}, column {error.colno}. "
+            'It should look like {"env": "Pendulum-v1", "per": 1}, with straight double quotes.'
+        ) from None
+    except Exception as error:
+        problem = f"it is nested over {DEEPEST} deep" if type(error) is RecursionError else error
+        problem = " ".join(str(problem).split())[:300]
+        raise UserError(f"{path} is not a {kind} file of flags: {problem}. Correct it.") from None
+    return data
+
+
+def _json(text: str) -> Any:
+    for extra in (COMMENT, TRAILING_COMMA):
+        text = extra.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+    return json.loads(text, parse_float=Typed, object_pairs_hook=_without_conflicts)
+
+
+def _yaml(text: str) -> Any:
+    from ruamel.yaml import YAML
+
+    return YAML(typ="safe", pure=True).load(text)
+
+
+def _toml(text: str) -> Any:
+    if re.search(rf"(?:\.[^.,=\n]*+){{{DEEPEST}}}", text):  # tomllib is quadratic in a key's dots
+        raise RecursionError
+    return tomllib.loads(text, parse_float=Typed)
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    for key, value in pairs:
+        if merged[key] is not value and merged[key] != value:
+            raise ValueError(f"{key!r} is there twice, with different values")
+    return merged
+
+
+def check_size(data: Any) -> None:
+    """YAML's aliases let a few lines stand for billions of values."""
+    level, count = [data], 0
+    for _ in range(DEEPEST):
+        nests = [
+            v.values() if isinstance(v, dict) else v
+            for v in level
+            if isinstance(v, dict | list | tuple)
+        ]
+        count += sum(map(len, nests)) + sum(len(v) // 8 for v in level if isinstance(v, str))
+        if count > MOST_VALUES:
+            raise ValueError(f"it holds over {MOST_VALUES:,} values")
+        if not (level := [value for nest in nests for value in nest]):
+            return
+    raise RecursionError

@@ -1,0 +1,114 @@
+"""Demonstrations on disk: an .npz, or a local Minari dataset. Both become arrays by name.
+
+A part of a Dict or Tuple lies under its path, such as `observations/desired_goal`.
+"""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..collectors.layout import leaves, take
+from ..errors import UserError, import_extra
+from .archive import check_size, read_array
+from .atomic import replacing
+
+Arrays = dict[str, np.ndarray]
+
+
+def read_arrays(source: str) -> Arrays:
+    path = Path(source).expanduser()
+    if path.suffix.lower() != ".npz" and not path.is_file():
+        return _from_minari(source, path)
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path in --demos.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(archive)
+            return {n.removesuffix(".npy"): read_array(archive, n) for n in archive.namelist()}
+    except Exception as error:
+        raise UserError(
+            f"{path} is damaged, or is not an .npz of plain arrays ({error}). Restore it from a "
+            "copy, or write it with numpy.savez."
+        ) from None
+
+
+def _from_minari(source: str, path: Path) -> Arrays:
+    minari = import_extra("minari", f"{source} is no .npz, and Minari's format", '"minari[hdf5]"')
+    try:
+        if path.is_dir():
+            dataset = minari.MinariDataset(path / "data" if (path / "data").is_dir() else path)
+        else:
+            dataset = minari.load_dataset(source, download=False)
+        episodes = [_arrays_of(episode) for episode in dataset.iterate_episodes()]
+        return {name: np.concatenate([one[name] for one in episodes]) for name in episodes[0]}
+    except Exception as error:
+        raise UserError(
+            f"Cannot read the Minari dataset {source} ({type(error).__name__}: {error}). Give its "
+            "folder, or an id that `minari list local` shows."
+        ) from None
+
+
+def _arrays_of(episode: Any) -> Arrays:
+    """An episode has one more observation than actions."""
+    arrays = flattened("actions", episode.actions)
+    for name, seen in flattened("observations", episode.observations).items():
+        arrays |= {name: seen[:-1], f"next_{name}": seen[1:]}
+    truncations = np.append(episode.truncations[:-1], True)
+    return arrays | {
+        "rewards": episode.rewards,
+        "terminations": episode.terminations,
+        "truncations": truncations,
+    }
+
+
+def flattened(name: str, tree: Any) -> Arrays:
+    if not isinstance(tree, dict | tuple):
+        return {name: np.array(tree)}
+    parts = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return {k: v for key, part in parts for k, v in flattened(f"{name}/{key}", part).items()}
+
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.steps: list[Arrays] = []
+
+    def by_name(self, name: str, value: Any, space: gym.Space[Any]) -> Arrays:
+        return {
+            "/".join(map(str, [name, *path])): np.array(take(value, path)).reshape(leaf.shape or ())
+            for path, leaf in leaves(space)
+        }
+
+    def end_episode(self) -> None:
+        if self.steps and not self.steps[-1]["terminations"]:  # evaluation may have cut it
+            self.steps[-1]["truncations"] = np.array(True)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self.end_episode()
+        observation, info = self.env.reset(**options)
+        self.seen = self.by_name("observations", observation, self.observation_space)
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        step = self.seen | self.by_name("actions", action, self.action_space)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.seen = self.by_name("observations", observation, self.observation_space)
+        outcome: dict[str, Any] = {
+            "rewards": reward,
+            "terminations": terminated,
+            "truncations": truncated,
+        }
+        step |= {name: np.reshape(value, ()) for name, value in outcome.items()}
+        self.steps.append(step | {f"next_{name}": part for name, part in self.seen.items()})
+        return observation, reward, terminated, truncated, info
+
+    def save(self, path: Path) -> None:
+        self.end_episode()
+        arrays: Any = {
+            name: np.stack([step[name] for step in self.steps]) for name in self.steps[0]
+        }
+        with replacing(path) as file:
+            np.savez_compressed(file, **arrays)

@@ -1,0 +1,79 @@
+"""Reads a progress.csv, also after a spreadsheet in any locale has saved it."""
+
+import csv
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..project import UserError, text
+
+LARGEST = 64 * 2**20  # bytes
+NEEDED = ("frame", "wall_s", "eval_return")
+FACT = re.compile(r"eval_(length$|success$|info_)")  # columns that may have gaps
+Columns = dict[str, np.ndarray]
+
+
+def read_curve(path: Path) -> Columns:
+    lines = text.read_text(path, LARGEST).splitlines()
+    try:
+        delimiter, cells = table_in(lines)
+        readings, problems = [], []
+        for decimal, thousands in (".,", ",."):
+            try:
+                readings.append({n: numbers(n, cells[n], decimal, thousands) for n in cells})
+            except ValueError as problem:
+                problems.append(problem)
+        if not readings:
+            raise problems[delimiter != ","]
+        first, last = readings[0], readings[-1]
+        for name in cells if delimiter != "," else ():
+            if not np.array_equal(first[name], last[name], equal_nan=True):
+                raise ValueError(f"in {name} it is ambiguous whether . and , mark thousands")
+    except (ValueError, csv.Error) as error:
+        raise UserError(
+            f"{path} is not a run's table of evaluations: {error}. Save it as CSV, with plain "
+            "numbers and no mark for thousands."
+        ) from None
+    return {name: column[first["frame"].argsort()] for name, column in first.items()}
+
+
+def table_in(lines: list[str]) -> tuple[str, dict[str, list[str]]]:
+    """The header is the first line that names the columns, so a title above it does no harm."""
+    for start, delimiter in itertools.product(range(min(len(lines), 100)), ",;\t|"):
+        typed = [cell.strip() for cell in next(csv.reader([lines[start]], delimiter=delimiter), [])]
+        header = [cell if cell.startswith("eval_info_") else cell.lower() for cell in typed]
+        if set(NEEDED) <= set(header):
+            break
+    else:
+        raise ValueError(f"no line names the columns {', '.join(NEEDED)}")
+    rows = [r for r in csv.reader(lines[start + 1 :], delimiter=delimiter) if "".join(r).strip()]
+    wanted = [name for name in header if name in (*NEEDED, "train_s") or FACT.match(name)]
+    if len(set(wanted)) < len(wanted):
+        raise ValueError("a column is there twice")
+    for row in rows:
+        if "".join(row[len(header) :]).strip() or len(row) <= max(map(header.index, wanted)):
+            raise ValueError(f"a row has {len(row)} cells, and the header {len(header)}")
+    places = {name: header.index(name) for name in wanted}
+    return delimiter, {name: [row[place] for row in rows] for name, place in places.items()}
+
+
+def numbers(name: str, cells: list[str], decimal: str, thousands: str) -> np.ndarray:
+    marks = rf"[{thousands}\s'\u2019]"
+    number = re.compile(
+        rf"[-+]?([1-9]\d{{0,2}}({marks}\d{{3}})+|\d+)([{decimal}]\d*)?([eE][-+]?\d+)?"
+    )
+    values = []
+    for cell in (cell.strip().replace("\u2212", "-") for cell in cells):
+        if FACT.match(name) and cell.lower() in ("", "nan"):
+            values.append(np.nan)
+        elif name == "frame" and re.fullmatch(rf"[1-9]\d{{0,2}}[{decimal}]\d{{3}}", cell):
+            raise ValueError(f"the frame {cell} is ambiguous beside the other numbers")
+        elif number.fullmatch(cell):
+            values.append(float(re.sub(marks, "", cell).replace(decimal, ".")))
+        else:
+            raise ValueError(f"{cell[:40]!r} in {name} is not a number like the others")
+    if np.isinf(values).any():
+        raise ValueError(f"a number in {name} is not finite")
+    return np.array(values)
