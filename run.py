@@ -6,6 +6,7 @@ This is the only place where agents/, buffers/ and networks/ meet. To try a part
 its `build_` function in a file, and name that with --parts. To build it in, choose it below.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ else:
 
 if __name__ == "__main__":
     request.answer_early(sys.argv[1:])
+    gc.disable()  # importing torch makes a million objects, and none is garbage
 
 # Torch's threads spin while they wait. A short spin lets other processes have the cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -39,6 +41,10 @@ if TYPE_CHECKING or not __package__:
 else:
     from . import buffers, networks
     from .agents import api
+
+if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
 
 Callback = Callable[[dict[str, float]], object]
 
@@ -72,12 +78,13 @@ def build_encoder(settings: api.Settings, task: api.Task) -> nn.Module | None:
 def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     weights = generator(settings, "weights", 0)
     trunk = build_trunk(settings, task.observation_size, None, weights)
-    actor_class = networks.CategoricalActor if task.choices else networks.GaussianActor
     actor: nn.Module
-    if task.factors:
+    if task.choices:
+        actor = networks.CategoricalActor(trunk, settings.width, task.choices, weights)
+    elif task.factors:
         actor = networks.FactoredActor(trunk, settings.width, task.factors, weights)
     else:
-        actor = actor_class(trunk, settings.width, task.choices or task.action_size, weights)
+        actor = networks.GaussianActor(trunk, settings.width, task.action_size, weights)
     if settings.normalize and not task.is_encoded:
         return networks.Normalized(networks.Normalizer(task.observation_size), actor)
     return actor

@@ -33,8 +33,10 @@ class JointBatchSAC(SAC):
 
     @torch.no_grad()
     def targets(self, batch: Batch, policy: Policy, temperature: Tensor) -> Tensor:
-        bonus = 0 if self.bonus is None else self.bonus(policy, batch.actions, temperature)
-        return batch.rewards + bonus + batch.discounts * self.next_values(batch, temperature)
+        rewards = batch.rewards
+        if self.bonus is not None:
+            rewards = rewards + self.bonus(policy, batch.actions, temperature)
+        return rewards + batch.discounts * self.next_values(batch, temperature)
 
 
 def jointly(

@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 
@@ -9,10 +10,11 @@ os.environ.setdefault(
     "SACKIT_CACHE", os.path.join(os.path.dirname(__file__), "..", ".pytest_cache")
 )
 
-from support import TINY
+from support import ENVIRONMENT, TINY
 
 import run
 
+gc.freeze()  # or every full collection would walk through torch
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60
 )
@@ -28,6 +30,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def events(tmp_path, monkeypatch):
     """Gives what the envs of simulators.py have noted so far."""
     monkeypatch.setenv("EVENTS", str(path := tmp_path / "events"))
+    monkeypatch.setitem(ENVIRONMENT, "EVENTS", str(path))
     return lambda: path.read_text().splitlines()
 
 

@@ -92,6 +92,13 @@ def start(command, script="run.py", **options):
     )
 
 
+def fork(command, **options):
+    """Like `start`, but quicker, for what does not depend on how the interpreter begins."""
+    from forked import Forked
+
+    return Forked(shlex.split(command), ENVIRONMENT, **options)
+
+
 def finish(process, status=0):
     output = process.communicate(timeout=300)[0]
     assert process.returncode == status, output

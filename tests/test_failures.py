@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from support import alive, checkpoint, children, eventually, faulty, linux_only, read_until, start
+from support import alive, checkpoint, children, eventually, faulty, fork, linux_only, read_until
 
 
 @linux_only
@@ -40,7 +40,7 @@ def test_a_fault_in_evaluation_is_named_as_such(sackit):
 
 @linux_only
 def test_workers_die_with_a_killed_parent_even_inside_an_env_that_hangs():
-    with start(f"{faulty('hang')} -w 2 --vector process") as process:
+    with fork(f"{faulty('hang')} -w 2 --vector process") as process:
         read_until(process, "hanging")
         workers = children(process.pid)
         process.kill()

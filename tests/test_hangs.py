@@ -10,10 +10,10 @@ from support import (
     checkpoint,
     eventually,
     finish,
+    fork,
     linux_only,
     read_until,
     simulator,
-    start,
     weights,
 )
 
@@ -72,7 +72,7 @@ def test_a_step_that_fails_again_is_left_behind(sackit, monkeypatch):
      ("sleep", "--hogwild 1")],
 )  # fmt: skip
 def test_one_sigterm_ends_a_hung_run_with_a_checkpoint(events, fault, flags):
-    process = start(f"{simulator('WithEngine', fault=fault)} {LONG} {flags}")
+    process = fork(f"{simulator('WithEngine', fault=fault)} {LONG} {flags}")
     read_until(process, "going wrong")
     process.send_signal(signal.SIGTERM)
     printed = finish(process, 143)
@@ -83,7 +83,7 @@ def test_one_sigterm_ends_a_hung_run_with_a_checkpoint(events, fault, flags):
 
 
 def test_a_second_sigterm_in_a_hung_env_still_saves(events):
-    process = start(f"{simulator('WithEngine', fault='sleep')} {LONG} --vector sync")
+    process = fork(f"{simulator('WithEngine', fault='sleep')} {LONG} --vector sync")
     read_until(process, "going wrong")
     process.send_signal(signal.SIGTERM)
     time.sleep(1.5)

@@ -44,7 +44,7 @@ def test_it_learns_on_the_tuned_path_and_the_export_acts_alike(train, sackit, op
 
 
 def test_it_resumes_exactly_and_follows_plain_autograd(train, sackit):
-    flags = f"{task_env('Blob')} --frame_stack 3 -per 1 -n_step 2 -repm 40"
+    flags = f"{task_env('Blob')} --frame_stack 3 -per 1 --per_beta 1 -n_step 2 -repm 40"
     folder, unbroken = train(f"{flags} -frames 33"), train(flags)
     sackit(f"--resume {folder} -frames 60")
     assert weights(folder) == weights(unbroken)

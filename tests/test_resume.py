@@ -10,6 +10,7 @@ from support import (
     checkpoint,
     curves,
     finish,
+    fork,
     linux_only,
     read_until,
     rows,
@@ -72,7 +73,7 @@ def test_sigkill_at_random_moments_loses_nothing():
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_very_frame_and_a_second_writer_is_refused(train, sackit, stop, status):
     flags = "-w 2 -per 1 -frames 4000 -eval_every 100"
-    process = start(f"{TINY} {flags} -info stopped --vector process", start_new_session=True)
+    process = fork(f"{TINY} {flags} -info stopped --vector process", start_new_session=True)
     read_until(process, "frame  200/")
     process.send_signal(signal.SIGSTOP)
     assert "Another process is writing" in sackit("--resume stopped --vector sync", status=2)

@@ -27,16 +27,20 @@ from support import (
 
 from agents.runners import supervisor
 
+ALL_64 = list(itertools.product(*[(0, 1)] * 5, (1, 3)))
+# A quarter of them, in which any three add-ons still meet in all their eight ways.
+QUARTER = [c for c in ALL_64 if sum(c[:4]) % 2 == 0 and (sum(c[2:5]) + c[5] // 3) % 2 == 0]
 
-@pytest.mark.parametrize("env", ["Reach", "Pick"])
-def test_all_64_combinations_train_to_64_different_sets_of_weights(train, env):
+
+@pytest.mark.parametrize(("env", "combinations"), [("Reach", ALL_64), ("Pick", QUARTER)])
+def test_combinations_of_add_ons_train_to_different_weights(train, env, combinations):
     seen = set()
-    for *switches, n_step in itertools.product(*[(0, 1)] * 5, (1, 3)):
+    for *switches, n_step in combinations:
         flags = "-per {} -ere {} -munchausen {} -d2rl {} -dist {}".format(*switches)
         folder = train(f"-env toy_envs:{env}-v0 {flags} -n_step {n_step} --ere_min 5 --ere_cycle 9")
         assert rows(folder)[-1]["updates"] == 40
         seen.add(checkpoint(folder)["learner"]["actor.head.weight"].tobytes())
-    assert len(seen) == 64
+    assert len(seen) == len(combinations)
 
 
 def test_one_seed_gives_one_result_wherever_envs_run_and_however_often_it_evaluates(train):

@@ -50,8 +50,8 @@ def test_it_ends_on_the_weights_of_a_tame_env(sackit, tame, name, flags, told):
 @pytest.mark.parametrize(
     ("name", "flags", "told"),
     [
-        ("Unseeded", "", "does not repeat an episode from its seed"),
-        ("UnseededSingleton", "--vector sync", "disturb each other"),
+        ("Noisy", "", "does not repeat an episode from its seed"),
+        ("NoisySingleton", "--vector sync", "disturb each other"),
         ("Rich", "-frames 210", "Add --normalize --reward_scale 1."),
         ("Rich", "-frames 210 --normalize", "Add --reward_scale 1."),
         ("Rounded", "", "gives fractions in 'carts'"),
@@ -124,7 +124,7 @@ def test_one_instance_resumes_exactly(train, sackit, tame, first):
 
 
 def test_no_action_is_replayed_on_one_instance_that_does_not_repeat(train, sackit, events):
-    folder = train(f"{simulator('Unseeded')} -eval_runs 0 -frames 43")
+    folder = train(f"{simulator('Noisy')} -eval_runs 0 -frames 43")
     assert "starts new episodes" in sackit(f"--resume {folder} -frames 60")
     assert events().count("step") == checkpoint(folder)["loop"]["frames"] == 60
 

@@ -103,7 +103,7 @@ class Settings:
     critics: int = flag(2, count(1, 100), "critics in the ensemble", inherited=True)
     lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
     critic_size: int | list[int] | None = flag(
-        None, widths, "-layer_size for the critics alone", unset="the actor's", inherited=True)
+        None, widths, "widths for the critics alone", unset="the actor's", inherited=True)
     batch_norm: bool = flag(
         False, switch, "BatchNorm in the critics, on stored and next pairs as one batch",
         inherited=True)

@@ -3,6 +3,7 @@
 It is a fresh interpreter rather than a fork, so it inherits no threads, locks or simulators.
 """
 
+import gc
 import json
 import os
 import select
@@ -112,7 +113,11 @@ def enter(function: str, parent: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
-        function_at(function)(channel)
+        gc.disable()  # as in run.py
+        work = function_at(function)
+        gc.freeze()
+        gc.enable()
+        work(channel)
     except ConnectionError:
         pass  # the parent is done
     finally:

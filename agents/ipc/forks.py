@@ -26,6 +26,7 @@ def _let_through() -> None:
 def _disown() -> None:
     if (getattr(signal.getsignal(signal.SIGTERM), "__module__", "") or "").startswith(PACKAGE):
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
     with open(os.devnull, "r+b") as nowhere:
         for stream in (s for pipe in PIPES for s in (pipe.reader, pipe.writer) if not s.closed):
             os.dup2(nowhere.fileno(), stream.fileno(), inheritable=False)

@@ -159,7 +159,9 @@ class HogwildLoop:
         tags = reports[0] if reports else {}
         means = {tag: statistics.fmean(report[tag] for report in reports) for tag in tags}
         frames = {f"worker_frames/{i}": float(n) for i, n in enumerate(self.shared.frames)}
-        return means | self.returns.scalars() | frames | {"worker_frames/total": self.frames}
+        return (
+            means | self.returns.scalars() | frames | {"worker_frames/total": sum(frames.values())}
+        )
 
     def order_all(self, verb: str, files: list[Path], **more: str) -> None:
         self.halt()

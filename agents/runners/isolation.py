@@ -19,7 +19,7 @@ from .stop import Stop
 
 class Isolation:
     def __init__(self, stop: Stop) -> None:
-        self.stop, self.watchdog = stop, Watchdog(lambda: stop.signal, say, self.rescue)
+        self.stop, self.watchdog = stop, Watchdog(stop.heard, say, self.rescue)
         # Saves what it can, and returns the message for the user.
         self.wind_up: Callable[[RunError], str] = str
 
@@ -48,4 +48,4 @@ class Isolation:
         end_all_but(self.earlier)
         interactive = hasattr(sys, "ps1")  # a notebook holds more than this run
         if self.watchdog.thread == threading.main_thread().ident and not interactive:
-            os._exit(128 + self.stop.signal if self.stop.signal else 1)
+            os._exit(128 + self.stop.heard() if self.stop.heard() else 1)

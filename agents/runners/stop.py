@@ -1,8 +1,10 @@
 """Turns SIGINT and SIGTERM into a request to stop at the next point where the state is whole."""
 
 import signal
+import socket
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from ..ipc.watchdog import Hung, in_env_call
@@ -13,16 +15,32 @@ class Stop:
         self.signal = 0
         self.asked_at = 0.0
         self.previous: dict[int, Any] = {}
+        self.sockets: tuple[socket.socket, ...] = ()
+        self.unhandled = 0
 
     def __enter__(self) -> "Stop":
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 self.previous[number] = signal.signal(number, self.ask)
+            self.sockets = socket.socketpair()
+            for end in self.sockets:
+                end.setblocking(False)
+            self.wakeup = signal.set_wakeup_fd(self.sockets[1].fileno(), warn_on_full_buffer=False)
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self.previous.items():
             signal.signal(number, handler)
+        if self.sockets:
+            signal.set_wakeup_fd(self.wakeup)
+        for end in self.sockets:
+            end.close()
+
+    def heard(self) -> int:
+        """For another thread: the signal, also while the main one is stuck outside Python."""
+        with suppress(OSError, IndexError, StopIteration):
+            self.unhandled = next(n for n in self.sockets[0].recv(4096) if n in self.previous)
+        return self.signal or self.unhandled
 
     def ask(self, number: int, _: object) -> None:
         # Asking again stops at once, but some tools deliver a single request twice.

@@ -223,8 +223,8 @@ class Supervisor:
             returns = self.evaluator(lambda: self.stop.signal)
         if returns is None:
             return  # still due when the run resumes
-        self.status.evaluated = frames
         self.save_policy("policy.pt")
+        self.status.evaluated = frames
         if not returns:
             return
         mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))

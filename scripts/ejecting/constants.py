@@ -66,7 +66,7 @@ def stand_in(owner: object, wanted: set[str], changing: set[str]) -> str:
         value = getattr(owner, name)
         text = literal(value)
         if not is_dataclass(owner):
-            lines.append(f"    {name} = {text}")
+            lines.append(f"    {name}{': ClassVar' * isinstance(value, dict | list)} = {text}")
             continue
         if isinstance(value, dict | list):
             text = (

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -53,7 +54,16 @@ class Text:
         return "".join(pieces) + self.data[done:].decode()
 
 
+parsed = lru_cache(256)(Text)
+
+
+@lru_cache(2**14)
+def nodes_in(node: ast.AST) -> list[ast.AST]:
+    """The same trees are walked again and again, and are never changed."""
+    return list(ast.walk(node))
+
+
 def until_settled(source: str, find_edits: Callable[[Text], Iterable[Edit]]) -> str:
-    while (changed := (text := Text(source)).edited(find_edits(text))) != source:
+    while (changed := (text := parsed(source)).edited(find_edits(text))) != source:
         source = changed
     return source

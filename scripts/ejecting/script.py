@@ -30,7 +30,8 @@ SIZES = {"observation_size", "action_size", "choices"}
 HEAD = '''"""{title}, from sackit (MIT licence)."""
 import copy
 import math
-from dataclasses import dataclass, field'''
+from dataclasses import dataclass, field
+from typing import ClassVar'''
 TAIL = 'if __name__ == "__main__":\n    main(Settings(), Task())\n'
 RUFF_OPTIONS = ["--isolated", "--no-cache", "--line-length=100", "--target-version=py311"]
 
@@ -45,7 +46,7 @@ def script(settings: Settings, task: Task) -> str:
     def prepare(module: ModuleType, source: str) -> str:
         if module in (run, loop):
             return specialised(source, facts)
-        if module.__name__.endswith("agents.sac"):
+        if module.__name__.endswith(("agents.sac", "agents.joint_batch")):
             # The default would bring in scalar returns where quantiles are used.
             source = source if own else source.replace("returns or ExpectedReturn()", "returns")
             return specialised(source, replace(facts, objects={}))

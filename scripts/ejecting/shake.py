@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from .edits import Edit
+from .edits import Edit, nodes_in
 from .source import Piece, Source, annotations_in, bound_in, global_names, is_sackits
 
 CALLED_IMPLICITLY = re.compile(r"__\w+__|forward|step|add_param_group|_patch_step_function")
@@ -67,7 +67,7 @@ class Program:
         return origin and self.find(self.source(origin[0]), origin[1])
 
     def uses(self, piece: Piece, node: ast.AST) -> Iterator[Use]:
-        methods = {id(part) for method in piece.methods for part in ast.walk(method.node)}
+        methods = {id(part) for method in piece.methods for part in nodes_in(method.node)}
         for chain in (chain for chain in global_names(node) if id(chain) not in methods):
             links = [chain]
             while isinstance(links[0], ast.Attribute):
@@ -92,9 +92,9 @@ class Program:
     def needed(self) -> set[Piece]:
         for piece in self.kept - self.read:
             self.read.add(piece)
-            parts = (part for child in piece.children() for part in ast.walk(child))
+            parts = (part for child in piece.children() for part in nodes_in(child))
             self.attributes |= {part.attr for part in parts if isinstance(part, ast.Attribute)}
-            typing = {id(part) for a in annotations_in(piece.node) for part in ast.walk(a)}
+            typing = {id(part) for a in annotations_in(piece.node) for part in nodes_in(a)}
             uses = self.uses(piece, piece.node)
             self.reached |= {use.piece for use in uses if id(use.node) not in typing}
         pieces = {piece for piece in self.reached if piece.name not in self.stand_ins}
@@ -111,7 +111,7 @@ class Program:
     def overridden(self) -> set[Piece]:
         """Methods of a class that is only a base, which each of its subclasses replaces."""
         uses = [(piece, use) for piece in self.kept for use in self.uses(piece, piece.node)]
-        typing = {id(n) for p in self.kept for a in annotations_in(p.node) for n in ast.walk(a)}
+        typing = {id(n) for p in self.kept for a in annotations_in(p.node) for n in nodes_in(a)}
         hidden = set()
         for base in self.kept:
             users = [

@@ -5,13 +5,13 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
 
 from ..project import ROOT
-from .edits import Text
+from .edits import nodes_in, parsed
 
 FOLDERS = ("agents", "buffers", "networks", "scripts", "run.py")
 SCOPES = ast.FunctionDef | ast.Lambda | ast.ListComp | ast.DictComp | ast.GeneratorExp
@@ -45,7 +45,7 @@ class Piece:
 class Source:
     def __init__(self, module: ModuleType, prepare: Callable[[ModuleType, str], str]) -> None:
         self.module = module
-        self.text = Text(prepare(module, inspect.getsource(module)))
+        self.text = parsed(prepare(module, inspect.getsource(module)))
         body = self.text.tree.body[ast.get_docstring(self.text.tree) is not None :]
         self.imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
         self.pieces = [self.piece(node) for node in body if node not in self.imports]
@@ -77,7 +77,7 @@ class Source:
         """Where in sackit each imported name comes from."""
         return {
             alias.asname or alias.name: (module, alias.name)
-            for node in ast.walk(self.text.tree)
+            for node in nodes_in(self.text.tree)
             if isinstance(node, ast.ImportFrom)
             if (module := self.imported_module(node)) and is_sackits(module)
             for alias in node.names
@@ -87,7 +87,7 @@ class Source:
 def bound_in(node: ast.AST) -> list[str]:
     """The names that anything inside gives a value to."""
     names = []
-    for part in ast.walk(node):
+    for part in nodes_in(node):
         match part:
             case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
                 names.append(name)
@@ -99,13 +99,18 @@ def bound_in(node: ast.AST) -> list[str]:
 def annotations_in(node: ast.AST) -> list[ast.expr]:
     """Those that can go without changing what the code does. A class's fields need theirs."""
     found: list[ast.expr | None] = []
-    for function in (part for part in ast.walk(node) if isinstance(part, ast.FunctionDef)):
-        found += [function.returns, *(getattr(p, "annotation", None) for p in ast.walk(function))]
+    for function in (part for part in nodes_in(node) if isinstance(part, ast.FunctionDef)):
+        found += [function.returns, *(getattr(p, "annotation", None) for p in nodes_in(function))]
     return [annotation for annotation in found if annotation]
 
 
-def global_names(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[ast.expr]:
+@lru_cache(2**12)
+def global_names(node: ast.AST) -> list[ast.expr]:
     """Each longest `a.b.c` whose `a` is not a local variable."""
+    return list(_global_names(node, frozenset()))
+
+
+def _global_names(node: ast.AST, local: frozenset[str]) -> Iterator[ast.expr]:
     root = node
     while isinstance(root, ast.Attribute):
         root = root.value
@@ -115,4 +120,4 @@ def global_names(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator
         return
     inner = local | frozenset(bound_in(node)) if isinstance(node, SCOPES) else local
     for child in ast.iter_child_nodes(node):
-        yield from global_names(child, inner)
+        yield from _global_names(child, inner)

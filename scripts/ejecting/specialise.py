@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from .edits import Edit, Text, until_settled
+from .edits import Edit, Text, nodes_in, until_settled
 from .source import bound_in
 
 UNKNOWN = object()
@@ -53,14 +53,14 @@ def specialised(source: str, facts: Facts) -> str:
 
 
 def _edits(text: Text, facts: Facts) -> Iterator[Edit]:
-    functions = [node for node in ast.walk(text.tree) if isinstance(node, ast.FunctionDef)]
+    functions = [node for node in nodes_in(text.tree) if isinstance(node, ast.FunctionDef)]
     for function in functions:
         for decorator in function.decorator_list:
             if ast.unparse(decorator) == "api.replaceable":
                 yield text.replace_lines(decorator, "")
                 if ast.get_docstring(function):  # it is about replacing the builder
                     yield text.replace_lines(function.body[0], "")
-        for node in ast.walk(function):
+        for node in nodes_in(function):
             if isinstance(node, ast.If):
                 yield from _branch(text, node, facts)
             elif isinstance(node, ast.expr | ast.arg | ast.keyword):
@@ -125,22 +125,26 @@ def _statements(text: Text, body: list[ast.stmt], facts: Facts) -> Iterator[Edit
 
 def _leftovers(text: Text, inlined: set[str]) -> Iterator[Edit]:
     """A variable that once stood for a choice, and is now only another name, gives way."""
-    functions = [node for node in ast.walk(text.tree) if isinstance(node, ast.FunctionDef)]
+    functions = [node for node in nodes_in(text.tree) if isinstance(node, ast.FunctionDef)]
+    calls = [node for node in nodes_in(text.tree) if isinstance(node, ast.Call)]
     for function in (function for function in functions if function.name in inlined):
         match function.body:  # so does a builder that has only `return Part(...)` left
             case [ast.Return(value=ast.Call() as part)] if function.name.startswith("build_"):
-                for call in (node for node in ast.walk(text.tree) if isinstance(node, ast.Call)):
-                    if ast.unparse(call.func) == function.name:
-                        yield text.replace(call, _with_arguments(text, part, function, call))
+                if sites := [
+                    call for call in calls if getattr(call.func, "id", "") == function.name
+                ]:
+                    yield from (
+                        text.replace(c, _with_arguments(text, part, function, c)) for c in sites
+                    )
+                    return
     for function in functions:
-        stores = bound_in(function)
+        stores, names = bound_in(function), [n for n in nodes_in(function) if type(n) is ast.Name]
         for node, following in pairwise(function.body):
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value) if (
                     stores.count(name) == 1
                 ):
-                    uses = [n for n in ast.walk(function) if getattr(n, "id", None) == name]
-                    uses.remove(node.targets[0])
+                    uses = [n for n in names if n.id == name and n is not node.targets[0]]
                     is_name = isinstance(value, ast.Name | ast.Attribute | ast.UnaryOp)
                     is_returned = isinstance(following, ast.Return) and uses == [following.value]
                     if len(uses) == 1 and (is_name or is_returned):
@@ -148,7 +152,7 @@ def _leftovers(text: Text, inlined: set[str]) -> Iterator[Edit]:
                             text.replace_lines(node, ""),
                             text.replace(uses[0], text.of(value)),
                         )
-                        return
+                        break
 
 
 def _with_arguments(text: Text, code: ast.expr, function: ast.FunctionDef, call: ast.Call) -> str:

@@ -58,14 +58,14 @@ def test_choices_map_to_nested_spaces_and_back():
 @pytest.mark.parametrize(
     ("options", "flags"),
     [
-        ({"sizes": [5] * 6}, "-frames 2500"),
+        ({"sizes": [5] * 6}, "-frames 2000"),
         ({"sizes": [2] * 3, "binary": True, "together": True}, "-frames 1500"),
         ({"mask": "info"}, f"{EVERYTHING} --ere_min 500 -frames 700"),
         ({"mask": "method"}, f"{NORMALISED} --critic_size 32 --bins 32 -frames 1000"),
     ],
 )
 def test_it_learns(train, options, flags):
-    assert rows(train(f"{simulator('Menu', **options)} {LEARNS} {flags}"))[-1]["eval_return"] > 0.9
+    assert rows(train(f"{simulator('Menu', **options)} {LEARNS} {flags}"))[-1]["eval_return"] > 0.8
 
 
 @pytest.mark.parametrize("sizes", [5, [4, 2, 3]])

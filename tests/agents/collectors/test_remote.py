@@ -17,6 +17,7 @@ from support import (
     TINY,
     checkpoint,
     finish,
+    fork,
     read_until,
     rows,
     simulator,
@@ -97,7 +98,7 @@ def test_an_ending_leaves_a_checkpoint_that_resumes_exactly(
     serve, train, sackit, whom, sign, status, message
 ):
     (server, port), flags = serve(), "-w 2 -per 1 -frames 2000 -eval_every 100"
-    trainer = start(f"{TINY} {flags} --remote 127.0.0.1:{port} --remote_timeout 1 -info cut")
+    trainer = fork(f"{TINY} {flags} --remote 127.0.0.1:{port} --remote_timeout 1 -info cut")
     read_until(trainer, "frame  200/")
     {"server": server, "trainer": trainer}[whom].send_signal(sign)
     assert message in finish(trainer, status)

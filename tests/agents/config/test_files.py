@@ -83,8 +83,8 @@ def test_a_file_past_a_limit_or_of_unknown_meaning_is_refused(tmp_path, name, co
 def test_a_forks_file_trains_and_its_later_actor_acts_unscaled(sackit, tmp_path):
     flags = {
         "env": "Pendulum-v0", "info": "fork", "seed": 4, "n_updates": 2, "lr_a": 0.0003,
-        "lr_c": 0.0003, "replay_memory": 5000, "batch_size": 8, "saved_model": None, "layer_size": 8,
-        "frames": 1010, "icm": 1,
+        "lr_c": 0.0003, "replay_memory": 5000, "batch_size": 8, "saved_model": None,
+        "layer_size": 8, "frames": 1010, "icm": 1,
     }  # fmt: skip
     (tmp_path / "fork.json").write_text(json.dumps(flags))
     printed = sackit("--config fork.json")

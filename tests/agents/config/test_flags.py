@@ -3,7 +3,6 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from agents.config.flags import SPELLINGS, help_text, parse_command_line, shown
-from agents.config.settings import Settings
+from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
 
 
@@ -69,8 +68,8 @@ def test_any_words_give_a_clear_error_or_flags_that_read_back(words):
 
 def test_help_shows_each_flag_with_its_true_default():
     text = re.sub(r"\s+", " ", help_text())
-    for name, default in asdict(Settings()).items():
-        if name == "patched":
+    for name, default in Settings().flags().items():
+        if FLAGS[name].hidden:
             continue
         stated = re.search(rf"--{name} [^-].*?\(default: (\S*?)\)? ", text + " ")[1]
         assert default is None or parse_command_line([f"--{name}", stated]) == {name: default}

@@ -22,10 +22,10 @@ from support import (
     eventually,
     faulty,
     finish,
+    fork,
     linux_only,
     read_until,
     rows,
-    start,
 )
 
 from agents.config.settings import Settings
@@ -52,7 +52,7 @@ def test_auto_takes_the_tightest_limit(cpus, actor_cpus, memory, actors):
 @linux_only
 def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
     flags = f"{TINY} {REFINED} --actors 2 --actor_cpus 0.5 -w 2 -frames 1e6 -eval_every 1000"
-    process = start(f"{flags} -info apex", start_new_session=True)
+    process = fork(f"{flags} -info apex", start_new_session=True)
     read_until(process, "frames/s")
 
     def actors():
@@ -67,7 +67,7 @@ def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
     assert eventually(lambda: not any(map(alive, helpers)))
 
     frames = checkpoint("runs/apex")["loop"]["frames"] + 1000
-    finish(start(f"--resume apex -frames {frames}"))
+    finish(fork(f"--resume apex -frames {frames}"))
     last = rows("runs/apex")[-1]
     assert (last["frame"], last["updates"]) == (frames, (frames - 20) // 4)
     logged = curves("runs/apex")
@@ -80,7 +80,7 @@ def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
 @linux_only
 def test_free_running_actors_and_ray_die_with_a_killed_parent():
     flags = f"{TINY} --actors auto --hold_ratio 0 -frames 1e7 -eval_every 1000"
-    with start(flags) as process:
+    with fork(flags) as process:
         read_until(process, "--actors auto: an actor's frame takes")
         read_until(process, "frames/s")
         helpers = children(process.pid)

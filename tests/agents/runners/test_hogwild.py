@@ -15,10 +15,10 @@ from support import (
     eventually,
     faulty,
     finish,
+    fork,
     linux_only,
     read_until,
     rows,
-    start,
 )
 
 import run
@@ -69,7 +69,7 @@ def test_totals_are_shared_out_and_each_worker_has_its_own_curve_and_episodes(tr
 
 @linux_only
 def test_a_killed_worker_is_replaced_and_ctrl_c_resumes(sackit):
-    process = start(f"{TINY} --hogwild 2 -frames 1e6 -eval_every 200 -info h")
+    process = fork(f"{TINY} --hogwild 2 -frames 1e6 -eval_every 200 -info h")
     read_until(process, "frames/s")
     os.kill(children(process.pid)[1], signal.SIGKILL)
     assert "worker 1 died (killed by signal 9)" in read_until(process, "Replacing it")
@@ -99,7 +99,7 @@ def test_an_env_that_raises_in_a_worker_ends_the_run(sackit):
 
 @linux_only
 def test_workers_die_with_a_killed_parent():
-    with start(f"{TINY} --hogwild 2 -frames 1e6 -eval_every 200") as process:
+    with fork(f"{TINY} --hogwild 2 -frames 1e6 -eval_every 200") as process:
         read_until(process, "frames/s")
         workers = children(process.pid)
         process.kill()

@@ -1,4 +1,5 @@
 import shlex
+from itertools import product
 
 import numpy as np
 import pytest
@@ -46,7 +47,12 @@ def test_values_gradients_and_steps_match_autograd(actions, add_ons, sizes):
     settings = api.Settings(**given)
     tuned, plain = (run.build_learner(api.Settings(**given, tuned=t), task) for t in (True, False))
     with api.using_threads(api.pick_threads(settings)):
-        tape = run.build_trainer(settings, task, tuned).cycle[0]
+        trainer, other = (run.build_trainer(settings, task, each) for each in (tuned, plain))
+        for each, (seen, action, reward, *rest, _) in product(
+            (trainer, other), batches(1, task, 9)
+        ):
+            each.store([(seen[0], action[0], reward.item(), rest[0][0], 0.9)])  # for the statistics
+        tape = trainer.cycle[0]
         assert isinstance(tape, Tape)
         assert_same_training(tuned, plain, tape, settings.batch, task)
 
