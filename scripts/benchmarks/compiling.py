@@ -1,5 +1,6 @@
 """The suites for what compiling costs, and for what it has gained over an earlier commit."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -57,6 +58,7 @@ def first_calls(channel: Channel) -> None:
     """Sends the seconds of the calls in which acting, evaluating and updating are compiled."""
     import run
 
+    gc.freeze()  # as run.py does when it is the command
     order = channel.receive()
     os.environ["SACKIT_CACHE"] = order["cache"]
     words = f"{order['flags']} --learning_starts 100 --eval_max_steps 1".split()
