@@ -21,6 +21,29 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+# Parts of the names of slow tests that mostly vary another one. They run only with --long.
+LONG = """
+    follows_run_py_without_sackit[all sigkill_at_random_moments_loses_nothing[all
+    a_lost_actor_is_restarted free_running_actors_and_ray_die a_killed_worker_is_replaced
+    sweep_leaves_no_process_and_resumes_exactly[9 second_writer_is_refused[2
+    that_resumes_exactly[server-19 that_resumes_exactly[trainer its_actor_plays[buffer
+    its_actor_plays[an unbroken_one[-w unbroken_one[--tuned with_a_checkpoint[sleep---hogwild
+    with_a_checkpoint[sleep---vector logs_and_the_report[--hogwild own_flags_and_defaults[SAC_
+    actor_and_send_images
+""".split()  # noqa: SIM905
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the slow variants")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        long = [item for item in items if any(p in item.name for p in LONG)]
+        config.hook.pytest_deselected(items=long)
+        items[:] = [item for item in items if item not in long]
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

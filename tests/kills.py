@@ -1,6 +1,6 @@
 """Kills runs at random moments, resumes them, and compares them with unbroken ones. Linux only.
 
-python tests/kills.py 200
+python tests/kills.py 200 [KIND ...]
 """
 
 import os
@@ -55,7 +55,7 @@ def torment(kind, kills, moments):
         name, attempt = f"{kind}-{attempt}", attempt + 1
         command, status = f"{flags} -info {name}", None
         while status != 0:
-            longest = 4 if kind == "hogwild" and status is None else 1.5
+            longest = 6 if kind == "hogwild" and status is None else 1.5  # its workers start late
             status = launch(command, moments.uniform(0, longest) if done < kills else None)
             assert status in (0, -signal.SIGKILL), f"{name} ended with status {status}"
             command, done = f"--resume {name}", done + (status != 0)
@@ -67,6 +67,6 @@ def torment(kind, kills, moments):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        moments = random.Random(0)
-        for kind in KINDS:
-            torment(kind, int(sys.argv[1]) // len(KINDS), moments)
+        moments, kinds = random.Random(0), sys.argv[2:] or KINDS
+        for kind in kinds:
+            torment(kind, int(sys.argv[1]) // len(kinds), moments)

@@ -66,13 +66,15 @@ def test_a_broken_run_ends_exactly_like_an_unbroken_one(train, sackit, interrupt
 
 
 @linux_only
-def test_sigkill_at_random_moments_loses_nothing():
-    assert finish(start("5", "tests/kills.py")).count("all resumed") == 5
+@pytest.mark.parametrize("kinds", ["add-ons her", "plain pixels hogwild"], ids=["some", "all"])
+def test_sigkill_at_random_moments_loses_nothing(kinds):
+    printed = finish(start(f"{2 * len(kinds.split())} {kinds}", "tests/kills.py"))
+    assert printed.count("all resumed") == len(kinds.split())
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_very_frame_and_a_second_writer_is_refused(train, sackit, stop, status):
-    flags = "-w 2 -per 1 -frames 4000 -eval_every 100"
+    flags = "-w 2 -per 1 -frames 2000 -eval_every 100"
     process = fork(f"{TINY} {flags} -info stopped --vector process", start_new_session=True)
     read_until(process, "frame  200/")
     process.send_signal(signal.SIGSTOP)
@@ -81,7 +83,7 @@ def test_a_signal_saves_the_very_frame_and_a_second_writer_is_refused(train, sac
     process.send_signal(signal.SIGCONT)
     printed = finish(process, status)
     frames = checkpoint("runs/stopped")["loop"]["frames"]
-    assert 200 <= frames < 4000
+    assert 200 <= frames < 2000
     assert f"Stopped at frame {frames}. To continue: --resume runs/stopped" in printed
     sackit("--resume stopped --vector sync")
     assert outcome("runs/stopped") == outcome(train(flags))

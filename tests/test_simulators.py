@@ -38,7 +38,7 @@ def tame(train):
 )
 def test_it_ends_on_the_weights_of_a_tame_env(sackit, tame, name, flags, told):
     def globals_now():
-        torchs = torch.is_grad_enabled(), torch.get_default_dtype(), torch.get_default_device()
+        torchs = torch.is_grad_enabled(), torch.get_default_dtype(), torch.empty(0).device
         return os.getcwd(), np.geterr(), signal.getsignal(signal.SIGTERM), *torchs
 
     before = globals_now()

@@ -20,8 +20,8 @@ def settings() -> list[Setting]:
             (torch.get_default_dtype, torch.set_default_dtype),
             (torch.get_num_threads, torch.set_num_threads),
             (
-                torch.get_default_device,
-                lambda d: torch.set_default_device(None if d.type == "cpu" else d),
+                lambda: torch.empty(0).device,  # torch 2.6 cannot say after it has been unset
+                lambda device: torch.set_default_device(None if device.type == "cpu" else device),
             ),
         ]
     return found

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RunError, UserError
-from .capacity import check_capacity
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
@@ -37,6 +36,8 @@ def answer_early(argv: Sequence[str]) -> None:
         sys.exit(0)
 
     def check() -> None:
+        from .capacity import check_capacity  # with psutil, which an env server can do without
+
         given = with_config(parse_command_line(argv))
         if not given.get("init_from"):  # whose run may supply what another flag needs
             settings = settings_from(given)

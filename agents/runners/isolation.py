@@ -30,7 +30,7 @@ class Isolation:
             stack.enter_context(torch.inference_mode(False))
             torch.set_grad_enabled(True)
             torch.set_default_dtype(torch.float32)
-            if torch.get_default_device().type != "cpu":
+            if torch.empty(0).device.type != "cpu":
                 torch.set_default_device(None)
             stack.enter_context(self.watchdog)
             self.stack = stack.pop_all()

@@ -55,11 +55,16 @@ assert not {"sackit", "run", "agents", "buffers", "networks"} & sys.modules.keys
 """
 
 
-def test_every_variant_passes_ruff_and_follows_run_py_without_sackit(script, train):
-    variants = [f"{FIFTY_UPDATES} {flags}" for flags in ALL_64 + OTHERS]
+@pytest.mark.parametrize(
+    ("combinations", "others"), [(ALL_64[::9], OTHERS), (ALL_64, [])], ids=["some", "all"]
+)
+def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
+    script, train, combinations, others
+):
+    variants = [f"{FIFTY_UPDATES} {flags}" for flags in combinations + others]
     for index, flags in enumerate(variants):
         script(eject, f"variant_{index}.py {TINY} {flags} --runs_dir ejected -info {index}")
-    for index, flags in enumerate(ALL_64):
+    for index, flags in enumerate(combinations):
         limit = 473 + sum(lines for flag, lines in ADDED_LINES.items() if flag in flags)
         limit += 3 * ("-per 1 -ere 1" in flags)
         assert len(Path(f"variant_{index}.py").read_text().splitlines()) <= limit, flags

@@ -83,7 +83,7 @@ def test_the_server_needs_only_gymnasium_and_numpy():
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "gymnasium" in loaded
-    assert not loaded & {"torch", "tensorboard", "tqdm", "filelock", "threadpoolctl"}
+    assert not loaded & {"torch", "tensorboard", "tqdm", "filelock", "threadpoolctl", "psutil"}
 
 
 @pytest.mark.parametrize(

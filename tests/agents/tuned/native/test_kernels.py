@@ -112,7 +112,8 @@ def examples(name, count):
 
 
 UNARY = {
-    "exp": torch.exp, "expm1": torch.expm1, "log": torch.log, "log1p": torch.log1p,
+    "exp": torch.exp, "expm1": torch.expm1, "log": torch.log,
+    "log1p": lambda x: x.clamp(max=1e37).log1p(),  # beyond which torch 2.6 overflows
     "tanh": torch.tanh, "atanh": torch.atanh, "sigmoid": torch.sigmoid, "erf": torch.erf,
     "sqrt": torch.sqrt, "rsqrt": torch.rsqrt, "reciprocal": torch.reciprocal, "neg": torch.neg,
     "abs": torch.abs, "sign": torch.sign, "relu": torch.relu, "leaky_relu": F.leaky_relu,
