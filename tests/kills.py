@@ -55,7 +55,8 @@ def torment(kind, kills, moments):
         name, attempt = f"{kind}-{attempt}", attempt + 1
         command, status = f"{flags} -info {name}", None
         while status != 0:
-            longest = 6 if kind == "hogwild" and status is None else 1.5  # its workers start late
+            starting = kind == "hogwild" and not Path("runs", name, "checkpoint.npz").exists()
+            longest = 8 if starting else 1.5  # its workers take seconds before their first step
             status = launch(command, moments.uniform(0, longest) if done < kills else None)
             assert status in (0, -signal.SIGKILL), f"{name} ended with status {status}"
             command, done = f"--resume {name}", done + (status != 0)

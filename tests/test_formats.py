@@ -79,6 +79,16 @@ def test_a_run_goes_on_to_the_weights_that_its_own_release_got(sackit, name, tun
     torch.testing.assert_close(ours["weights"], theirs["weights"], atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["goals", "choices"])
+def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
+    stored = STORED.with_name("format-2") / name
+    shutil.copytree(stored, "old")
+    assert np.mean(run.evaluate("old")) == pytest.approx(rows(stored)[-1]["eval_return"], abs=0.02)
+    sackit("--resume old -frames 90")
+    ours, theirs = (torch.load(p)["weights"] for p in ("old/policy.pt", stored / "at-frame-90.pt"))
+    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+
+
 def test_the_public_names_import_and_keep_their_arguments():
     for module, names in json.loads((STORED / "names.json").read_text()).items():
         for name, arguments in names.items():
