@@ -25,7 +25,7 @@ def tame(train):
 @pytest.mark.parametrize(
     ("name", "flags", "told"),
     [
-        ("Singleton", "-w 2", "each instance gets a process of its own"),
+        ("Singleton", "-w 2", "in subprocesses"),
         ("Singleton", "--vector sync", "each instance gets a process of its own"),
         ("OnePerProcess", "-w 2", "in subprocesses"),
         ("Wandering", "-w 2", "Writing to runs/odd"),

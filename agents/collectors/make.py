@@ -36,7 +36,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) -> tuple[Env, Task]:
-    """Unwrapped, and ready to step."""
+    """As it is registered, and ready to step."""
     env, task = make(Recipe(name, kwargs), render_mode)
     try:
         env.reset(seed=0)
@@ -70,10 +70,8 @@ def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[En
     if recipe.factory is None:
         with (importing := _imported.setdefault(recipe.name.rpartition(":")[0], Guard())):
             name = resolve(recipe.name)
-        entry_point, guard = (
-            str(gym.spec(name.rpartition(":")[2]).entry_point),
-            Guard(importing.own),
-        )
+        entry_point = str(gym.spec(name.rpartition(":")[2]).entry_point)
+        guard = Guard(importing.own)
         _import_extra(name, entry_point)
     if render_mode is not None:
         prepare_rendering(name, entry_point, render_mode)

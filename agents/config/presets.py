@@ -43,6 +43,8 @@ def with_preset(
     recipe = fast(observation_size, action_size)
     if settings.init_from:  # there is a policy and a temperature to begin with
         recipe = {k: recipe[k] for k in recipe if k not in ("learning_starts", "initial_alpha")}
+    if settings.her:  # the env that relabels has been made by now, for the rows' length
+        recipe = {k: recipe[k] for k in recipe if k != "n_step"}
     merged = replace(settings, **{name: recipe[name] for name in recipe if name not in given})
     # Parts of the recipe that a given flag has left no room for.
     if merged.alpha is not None:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import UserError
+from ..errors import FolderLost, UserError
+from .atomic import write_text
+from .progress import say
 
 
 def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
@@ -54,6 +56,7 @@ class LiveFolder:
     def __init__(self, path: Path) -> None:
         self.last, self.identity = path, path.stat()
         self.descriptor = os.open(path, os.O_RDONLY) if os.name == "posix" else None
+        self.config = "".join(file.read_text() for file in path.glob("config.json"))
 
     def find(self) -> Path | None:
         """None if it has been deleted, or has gone where this system cannot tell."""
@@ -61,11 +64,25 @@ class LiveFolder:
             with suppress(OSError):
                 path = path if path == self.last else path.readlink()
                 if os.path.samestat(path.stat(), self.identity):
-                    self.last = path
                     return path
         return None
+
+    def path(self) -> Path:
+        """For writing to now."""
+        if (found := self.find()) is None:
+            raise FolderLost(f"{self.last} has been deleted or moved")
+        if found != self.last:
+            say(f"{self.last} has moved to {found}.")
+        if self.config and not (found / "config.json").exists():
+            write_text(found / "config.json", self.config)
+        self.last = found
+        return found
+
+    def start_anew(self) -> None:
+        """Under its old name if that is free, or else under the next one."""
+        self.last = new_folder(str(self.last.parent), self.last.name)
+        self.identity = self.last.stat()
 
     def close(self) -> None:
         if self.descriptor is not None:
             os.close(self.descriptor)
-        self.descriptor = None

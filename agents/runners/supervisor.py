@@ -19,9 +19,8 @@ from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
 from ..errors import ContactLost, Diverged, EnvError, FolderLost, RunError, UserError, headline
-from ..records.atomic import write_text
 from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
-from ..records.folder import LiveFolder, new_folder
+from ..records.folder import LiveFolder
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
 from ..records.progress import Progress, say
@@ -99,9 +98,6 @@ class Supervisor:
 
     def run(self, folder: Path) -> None:
         self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
-        self.config = (
-            (folder / "config.json").read_text() if (folder / "config.json").exists() else None
-        )
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         self.resumed_at = self.status.saved
         with (
@@ -120,23 +116,17 @@ class Supervisor:
 
     @property
     def folder(self) -> Path:
-        before = self.live.last
-        if (found := self.live.find()) is None:
-            raise FolderLost(f"{before} has been deleted or moved")
-        if found != before:
-            say(f"{before} has moved to {found}.")
-        self.logs.folder = found
-        return found
+        self.logs.folder = self.live.path()
+        return self.logs.folder
 
     def wind_up(self, error: RunError) -> str:
         """Saves the run after a failure, unless it is the learner's, and says what happened."""
         loop, ending = self.loop, ". Lower the learning rates, or scale the env's numbers down."
         if not hasattr(self, "logs"):  # it has not begun
             return str(error)
-        if self.live.find() is None:  # the old name is used again only if it is free
-            lost, self.status.saved = self.live.last, -1
-            self.live = LiveFolder(new_folder(str(lost.parent), lost.name))
-            self.live.close()
+        if self.live.find() is None:
+            self.live.start_anew()
+            self.status.saved = -1
         if not isinstance(error, Diverged):
             ending = "."
             again = loop.frames == self.resumed_at and not self.stop.signal
@@ -276,12 +266,8 @@ class Supervisor:
             self.log()
             now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
             state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
-            if self.config and not (self.folder / "config.json").exists():
-                write_text(self.folder / "config.json", self.config)
             save_checkpoint(self.folder / "checkpoint.npz", state)
             self.status.saved = self.loop.frames
-            if hasattr(
-                self.loop, "settle"
-            ):  # it has files of its own, which are now the current ones
+            if hasattr(self.loop, "settle"):  # it has files of its own
                 self.loop.settle(self.folder)
             self.save_policy("policy.pt")

@@ -78,6 +78,12 @@ def test_it_resumes_exactly_wherever_the_envs_run(train, sackit):
     assert weights(folder) == weights(train(flags))
 
 
+def test_it_takes_the_preset_on_a_single_instance(train):
+    assert rows(train(f"{task_env('Target')} --her --preset fast --eval_env training"))[-1][
+        "updates"
+    ]
+
+
 def test_an_env_without_goals_is_told_what_it_lacks(sackit):
     printed = sackit("--her", status=2)
     assert "'achieved_goal'" in printed
