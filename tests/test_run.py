@@ -32,7 +32,8 @@ ALL_64 = list(itertools.product(*[(0, 1)] * 5, (1, 3)))
 QUARTER = [c for c in ALL_64 if sum(c[:4]) % 2 == 0 and (sum(c[2:5]) + c[5] // 3) % 2 == 0]
 
 
-@pytest.mark.parametrize(("env", "combinations"), [("Reach", ALL_64), ("Pick", QUARTER)])
+@pytest.mark.parametrize("env", ["Reach", "Pick"])
+@pytest.mark.parametrize("combinations", [QUARTER, ALL_64], ids=["some", "all"])
 def test_combinations_of_add_ons_train_to_different_weights(train, env, combinations):
     seen = set()
     for *switches, n_step in combinations:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from simulators import Cart, Doubled
 from support import checkpoint, curves, rows, simulator, weights
+from task_envs import Target
 
 import run
 from agents.errors import UserError
@@ -49,6 +50,12 @@ def test_a_given_env_trains_resumes_and_evaluates_as_a_registered_one(env, optio
 
 def test_hogwild_takes_a_lambda():
     assert rows(run.train(env=lambda: Cart(), hogwild=2, **SMALL))[-1]["frame"] >= 60
+
+
+def test_rays_actors_take_a_lambda_with_goals_and_a_stack():
+    options = dict(her=True, frame_stack=2, n_step=2, **SMALL)
+    folder = run.train(env=lambda: Target(), actors=1, **options)
+    assert checkpoint(folder)["loop"]["trainer"]["replay"]["added"] > 200
 
 
 def test_an_object_is_neither_copied_nor_closed(events):

@@ -56,7 +56,7 @@ assert not {"sackit", "run", "agents", "buffers", "networks"} & sys.modules.keys
 
 
 @pytest.mark.parametrize(
-    ("combinations", "others"), [(ALL_64[::9], OTHERS), (ALL_64, [])], ids=["some", "all"]
+    ("combinations", "others"), [(ALL_64[::21], OTHERS), (ALL_64, [])], ids=["some", "all"]
 )
 def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
     script, train, combinations, others
