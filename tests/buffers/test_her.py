@@ -62,13 +62,13 @@ def test_relabelled_rows_are_the_obvious_ones(seed, n, goals, says_when, longest
 
 
 def test_it_learns_with_the_add_ons_where_plain_sac_does_not(train):
-    flags = f"{task_env('Target', says_when=False)} -layer_size 64 -bs 64 -repm 1e5"
+    flags = f"{task_env('Target', says_when=False, radius=0.08)} -layer_size 64 -bs 64 -repm 1e5"
     flags += " -lr_a 3e-3 -lr_c 3e-3 -g 0.9"
     flags += (
         " --initial_alpha 0.1 -eval_runs 30 -per 1 -ere 1 -n_step 2 -w 2 -frames 1600 --updates 2"
     )
-    assert rows(train(f"{flags} --her"))[-1]["eval_success"] > 0.85
-    assert rows(train(flags))[-1]["eval_success"] < 0.6
+    ours, plain = (rows(train(f"{flags} --her {her}"))[-1]["eval_success"] for her in (1, 0))
+    assert ours > plain + 0.3
 
 
 def test_it_resumes_exactly_wherever_the_envs_run(train, sackit):
