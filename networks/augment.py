@@ -9,9 +9,12 @@ from torch import Tensor
 
 
 def shifted(images: Tensor, most: int) -> Tensor:
-    """`[batch, height, width, ...]`, by up to `most` pixels in each direction."""
-    count, height, width = images.shape[:3]
-    down, right = torch.randint(-most, most + 1, (2, count, 1, 1))
-    rows = (torch.arange(height)[:, None] + down).clamp(0, height - 1)
-    columns = (torch.arange(width) + right).clamp(0, width - 1)
-    return images[torch.arange(count)[:, None, None], rows, columns]
+    """`[batch, planes, height, width, colours]`, by up to `most` pixels in each direction."""
+    count, planes, height, width, colours = images.shape
+    down, right = torch.randint(2 * most + 1, (2, count, 1, 1), device=images.device)
+    each, plane, row = (torch.arange(n, device=images.device) for n in (count, planes, height))
+    left_edge, right_edge = (images[:, :, :, i, None].expand(-1, -1, -1, most, -1) for i in (0, -1))
+    wide = torch.cat([left_edge, images, right_edge], dim=3).flatten(3)
+    crops = wide.unfold(3, width * colours, colours)  # views, so that whole lines are copied
+    rows = (row + down - most).clamp(0, height - 1)
+    return crops[each[:, None, None], plane[:, None], rows, right].unflatten(3, (width, colours))

@@ -5,6 +5,7 @@ Axes before an image's height and width, such as a stack's, count as channels. C
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,8 +26,9 @@ LARGEST_GRID = 23  # pixels a side
 class Convolutions(nn.Module):
     def __init__(self, picture: Picture, kind: str = "auto", shift: int | None = None) -> None:
         super().__init__()
-        shape, self.channels_last, self.scale = picture
-        sides = list(shape[-3:-1] if self.channels_last else shape[-2:])
+        shape, channels_last, self.scale = picture
+        *sides, self.colours = shape[-3:] if channels_last else (*shape[-2:], 1)
+        self.shape = (math.prod(shape) // math.prod(sides) // self.colours, *sides, self.colours)
         channels, is_grid = math.prod(shape) // math.prod(sides), min(sides) <= LARGEST_GRID
         kind = kind if kind != "auto" else "grid" if is_grid else "small"
         self.shift = shift if shift is not None else 0 if is_grid else round(min(sides) / 21)
@@ -44,16 +46,22 @@ class Convolutions(nn.Module):
         self.norm = nn.LayerNorm(features)
 
     def forward(self, images: Tensor) -> Tensor:
-        height = images.dim() - 2 - self.channels_last
-        images = images.movedim((height, height + 1), (1, 2))
+        images = images.reshape(-1, *self.shape)
         if self.training and self.shift:
             images = shifted(images, self.shift)
-        # With the channels last in memory, a convolution is one plain product.
-        hidden = (images.reshape(*images.shape[:3], -1).float() * self.scale).permute(0, 3, 1, 2)
-        hidden = hidden.contiguous(memory_format=torch.channels_last)
-        for layer in self.layers:
+        first, *later = self.layers
+        hidden = self.across_colours(first, images.flatten(3).float() * self.scale).relu()
+        for layer in later:
             hidden = layer(hidden).relu()
         return self.norm(self.head(hidden.permute(0, 2, 3, 1).flatten(1))).tanh()
+
+    def across_colours(self, layer: Any, lines: Tensor) -> Tensor:
+        """`layer`, on images with their colours along each line, as reordering them is slow."""
+        kernel = layer.weight.unflatten(1, (-1, self.colours)).permute(0, 3, 4, 2, 1).flatten(2, 3)
+        # The result has its channels last in memory, like the kernel, which suits later layers.
+        kernel = kernel.contiguous().permute(0, 3, 1, 2)
+        stride, padding = ((y, x * self.colours) for y, x in (layer.stride, layer.padding))
+        return nn.functional.conv2d(lines, kernel, layer.bias, stride, padding)
 
 
 class ImageEncoder(nn.Module):

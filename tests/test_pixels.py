@@ -13,6 +13,7 @@ import run
 from agents import api
 from agents.records.checkpoint import save_checkpoint
 from networks.augment import shifted
+from networks.conv import Convolutions
 
 LEARNS = "-layer_size 32 -bs 32 -lr_a 2e-3 -lr_c 2e-3 -a 0.02 -eval_runs 20 -frames 300"
 
@@ -54,13 +55,14 @@ def test_it_resumes_exactly_and_follows_plain_autograd(train, sackit):
 
 
 def test_a_shift_is_a_crop_of_the_image_with_its_edge_repeated():
-    images = torch.arange(200 * 5 * 7 * 2).reshape(200, 5, 7, 2)
+    images = torch.arange(200 * 2 * 5 * 7 * 3).reshape(200, 2, 5, 7, 3)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         moved, found = shifted(images, 1).numpy(), set()
-    padded = np.pad(images.numpy(), [(0, 0), (1, 1), (1, 1), (0, 0)], mode="edge")
+    padded = np.pad(images.numpy(), [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], mode="edge")
     for image, frame in zip(moved, padded, strict=True):
-        [place] = [p for p in np.ndindex(3, 3) if (frame[p[0] :][:5, p[1] :][:, :7] == image).all()]
+        crops = {(y, x): frame[:, y : y + 5, x : x + 7] for y, x in np.ndindex(3, 3)}
+        [place] = [place for place in crops if (crops[place] == image).all()]
         found.add(place)
     assert len(found) == 9
 
@@ -79,6 +81,17 @@ def test_the_encoder_finds_the_channels(shape, kind, first, flat):
     task = api.Task("", spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2))
     [eye] = run.build_encoder(api.Settings(encoder=kind), task).eyes
     assert (eye.layers[0].weight.shape, eye.head.in_features) == (first, flat)
+
+
+@pytest.mark.parametrize(("shape", "last"), [((2, 26, 30, 3), True), ((4, 26, 30), False)])
+def test_the_encoder_is_a_plain_convolution_over_frames_and_colours(shape, last):
+    eye = Convolutions((shape, last, 0.5)).eval()
+    images = torch.randint(4, (3, *shape), dtype=torch.uint8)
+    hidden = 0.5 * (images.movedim(-1, 2).flatten(1, 2) if last else images)
+    for layer in eye.layers:
+        hidden = layer(hidden).relu()
+    wanted = eye.norm(eye.head(hidden.movedim(1, -1).flatten(1))).tanh()
+    torch.testing.assert_close(eye(images), wanted, atol=1e-4, rtol=0)
 
 
 def test_stacked_frames_are_kept_once_and_are_saved_without_a_copy(tmp_path):

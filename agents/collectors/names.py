@@ -71,6 +71,9 @@ def resolve(name: str) -> str:
     elif env_id.startswith("ALE/"):
         ale = import_extra("ale_py", name, '"gymnasium[atari]"')
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    elif env_id.startswith("MinAtar/"):
+        if not any(known.startswith("MinAtar/") for known in registry):
+            import_extra("minatar.gym", name, "minatar").register_envs()
     elif "Bullet" in env_id:
         env_id = env_id.replace("PyBulletEnv", "BulletEnv")
         with quiet_c_output():

@@ -155,17 +155,17 @@ class Lanes:
     def as_loaded(self, value: str, dtype: torch.dtype) -> str:
         return self.cast(value, torch.uint8, dtype) if dtype == torch.bool else value
 
-    def fetch(self, slot: Slot, offsets: str) -> str:
+    def fetch(self, slot: Slot, offsets: str, alike: bool) -> str:
+        """`alike` says that every lane has the same offset."""
         kernel, kind, (first, step) = self.kernel, STORED[slot.dtype], self.address(slot)
-        pointers = [
-            kernel.at(
-                first,
-                kind,
-                kernel.pure(f"extractelement <{self.size} x i64> {offsets}, i32 {lane}"),
-                lane * step,
-            )
-            for lane in range(self.size)
-        ]
+
+        def pointer(lane: int) -> str:
+            offset = kernel.pure(f"extractelement <{self.size} x i64> {offsets}, i32 {lane}")
+            return kernel.at(first, kind, offset, lane * step)
+
+        if alike:
+            return self.as_loaded(kernel.read(kind, pointer(0), step, self.size), slot.dtype)
+        pointers = [pointer(lane) for lane in range(self.size)]
         return self.as_loaded(kernel.gathered(kind, pointers), slot.dtype)
 
     def value(self, expr: Expr) -> str:
@@ -188,7 +188,8 @@ class Lanes:
             case "load":
                 return self.load(args[0])
             case "fetch":
-                return self.fetch(*args)
+                steps = (self.place(slot)[2] for slot in node.args[1].slots())
+                return self.fetch(args[0], args[1], not any(steps))
             case "cast":
                 return self.cast(args[0], node.args[0].dtype, node.dtype)
             case "bitcast":
