@@ -15,6 +15,7 @@ from gymnasium import spaces
 
 from ..errors import UserError
 from .layout import is_image
+from .masks import method_of
 
 GOALS = ("achieved_goal", "desired_goal")
 HINDSIGHT_KEYS = ("hindsight", "hindsight_ends")
@@ -32,7 +33,7 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], goals: int, steps: int) -> None:
         super().__init__(env)
         self.goals, self.steps = goals, steps
-        self.pays, self.ends = (_method(env, f"compute_{n}") for n in ("reward", "terminated"))
+        self.pays, self.ends = (method_of(env, f"compute_{n}") for n in ("reward", "terminated"))
         _check_interface(env.observation_space, self.pays)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
@@ -78,13 +79,6 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         if not np.isfinite(table).all():
             raise ValueError("compute_reward gave a non-finite reward")
         return table
-
-
-def _method(env: gym.Env[Any, Any], name: str) -> Any:
-    try:
-        return env.get_wrapper_attr(name)
-    except AttributeError:
-        return None
 
 
 def _check_interface(space: spaces.Space[Any], pays: object) -> None:

@@ -3,7 +3,6 @@
 A mask has a number for each option of each choice, which is not 0 where the option is legal.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -16,9 +15,10 @@ from .layout import leaves
 Env = gym.Env[Any, Any]
 
 
-def mask_method(env: Env) -> Callable[[], Any] | None:
+def method_of(env: Env, name: str) -> Any:
+    """Of the env or of any wrapper, or else None."""
     try:
-        return env.get_wrapper_attr("action_masks")
+        return env.get_wrapper_attr(name)
     except AttributeError:
         return None
 
@@ -31,7 +31,7 @@ def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
     if isinstance(space, spaces.Dict) and "action_mask" in space.spaces:
         fits = spaces.flatdim(space["action_mask"]) == sum(Actions("", env.action_space).options)
         return env, "observed" if fits else "unfit"
-    if mask_method(env):
+    if method_of(env, "action_masks"):
         return env, "added"
     peeked = Peeked(env, seed)
     return peeked, "added" if peeked.first and "action_mask" in peeked.first[1] else None
@@ -56,7 +56,8 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.method, self.size = mask_method(env), sum(Actions("", env.action_space).options)
+        self.method = method_of(env, "action_masks")
+        self.size = sum(Actions("", env.action_space).options)
         space = env.observation_space
         self.is_dict = isinstance(space, spaces.Dict)
         parts = list(space.items()) if isinstance(space, spaces.Dict) else [("observation", space)]

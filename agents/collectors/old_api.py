@@ -16,15 +16,11 @@ SHIMMY = (
 )
 
 
-def is_old(thing: object) -> bool:
-    kind = thing if isinstance(thing, type) else type(thing)
-    return any(base.__module__.partition(".")[0] == "gym" for base in kind.__mro__)
-
-
 def refuse_old_gym(name: str, *things: object) -> None:
     """`things` are an env and its spaces."""
     for thing in things:
-        if is_old(thing) and not isinstance(thing, gym.Env):
+        is_old = any(base.__module__.partition(".")[0] == "gym" for base in type(thing).__mro__)
+        if is_old and not isinstance(thing, gym.Env):
             raise UserError(f"{name} uses the old gym package's {type(thing).__name__}. {SHIMMY}")
 
 

@@ -74,7 +74,7 @@ class Child:
             os.killpg(self.process.pid, signal.SIGKILL)
 
     def close(self, patience: float | None = None) -> None:
-        """`patience` is the time that each of its envs may take to close."""
+        """`patience` is the time that its envs may take to close, after which it is killed."""
         if not self.channel.reader.closed:
             self.hang_up()
             try:
@@ -126,7 +126,7 @@ def enter(function: str, parent: str) -> None:
             _end()
 
 
-def childs_watchdog(channel: Channel, stopping: Callable[[], object] = bool) -> Watchdog:
+def childs_watchdog(channel: Channel) -> Watchdog:
     """It also interrupts an env when the parent has hung up."""
 
     def parent_left() -> bool:
@@ -141,7 +141,7 @@ def childs_watchdog(channel: Channel, stopping: Callable[[], object] = bool) -> 
             channel.send(error_message(EnvError(message)))
         _end()
 
-    return Watchdog(lambda: stopping() or parent_left(), rescue=give_up)
+    return Watchdog(parent_left, rescue=give_up)
 
 
 def _follow(parent: int) -> None:

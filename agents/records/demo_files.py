@@ -10,12 +10,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..collectors.layout import leaves, take
+from ..collectors.layout import Keys, leaves, take
 from ..errors import UserError, import_extra
 from .archive import check_size, read_array
 from .atomic import replacing
 
 Arrays = dict[str, np.ndarray]
+
+
+def name_of(kind: str, path: Keys) -> str:
+    return "/".join(map(str, [kind, *path]))
 
 
 def read_arrays(source: str) -> Arrays:
@@ -78,7 +82,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def by_name(self, name: str, value: Any, space: gym.Space[Any]) -> Arrays:
         return {
-            "/".join(map(str, [name, *path])): np.array(take(value, path)).reshape(leaf.shape or ())
+            name_of(name, path): np.array(take(value, path)).reshape(leaf.shape or ())
             for path, leaf in leaves(space)
         }
 

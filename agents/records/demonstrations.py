@@ -10,7 +10,7 @@ from gymnasium import spaces
 from ..collectors.layout import ROLES, Keys, leaves
 from ..collectors.task import Task
 from ..errors import UserError
-from .demo_files import read_arrays
+from .demo_files import name_of, read_arrays
 
 SLACK = 1e-4  # of an action's range, for rounding
 Source = tuple[str, slice | int | None]  # an array, and which frames of a stack it is to make
@@ -133,10 +133,6 @@ class Demonstrations:
             action = action if task.options else action.clip(-1, 1)
             yield before, action, float(reward), after, bool(terminated), bool(self.ends[step])
             first = step + 1 if self.ends[step] else first
-
-
-def name_of(kind: str, path: Keys) -> str:
-    return "/".join(map(str, [kind, *path]))
 
 
 def bounds_of(space: Any) -> tuple[Any, Any]:

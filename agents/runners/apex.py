@@ -12,6 +12,7 @@ from typing import Any
 
 from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
+from ..ipc.watchdog import CLOSING
 from ..records.progress import say
 from ..state import as_arrays
 from .apex_actor import Actor, Chunk, exploration_rate
@@ -22,7 +23,7 @@ from .trainer import Trainer
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
 RESTARTS = 3  # in a row, of an actor that never delivers
-SILENCE_SECONDS, CLOSING_SECONDS = 600, 10
+SILENCE_SECONDS = 600
 FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no ratio is held
 
 
@@ -165,6 +166,6 @@ class ApexLoop:
         handles = [slot.handle for slot in self.slots if slot.handle is not None]
         closes, patience = [handle.close.remote() for handle in handles], self.settings.env_timeout
         if closes:
-            self.ray.wait(closes, num_returns=len(closes), timeout=patience or CLOSING_SECONDS)
+            self.ray.wait(closes, num_returns=len(closes), timeout=patience or CLOSING)
         for handle in handles:
             self.ray.kill(handle)

@@ -9,6 +9,7 @@ from ..config.settings import Settings
 
 def recipe_of(settings: Settings) -> Recipe:
     first = "evaluation" if settings.eval_runs else "training"
+    images = "all" if settings.behaviour > 1 else "large"
     return Recipe(
         settings.env,
         settings.env_kwargs,
@@ -17,11 +18,7 @@ def recipe_of(settings: Settings) -> Recipe:
             *HINDSIGHT_KEYS * settings.her,
             *(settings.log_info.split(",") if settings.log_info else ()),
         ),
-        images="none"
-        if settings.encoder == "none"
-        else "all"
-        if settings.behaviour > 1
-        else "large",
+        images="none" if settings.encoder == "none" else images,
         goals=settings.her_goals if settings.her else None,
         steps=settings.n_step if settings.her else 1,
         masks=settings.behaviour > 1,
