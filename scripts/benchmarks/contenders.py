@@ -15,8 +15,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from agents.collectors.make import make_env
+from agents.collectors.make import make, make_env
+from agents.collectors.recipe import Recipe
 from agents.ipc.wire import Channel
 
 Work = Callable[[int], dict[str, float] | None]
@@ -132,6 +134,29 @@ def stable_baselines(env: str, width: int, batch: int, jax: bool = False, chunk:
         train_freq=chunk, gradient_steps=chunk, policy_kwargs={"net_arch": [width, width]},
         seed=0, device="cpu",
     )  # fmt: skip
+    return learning(model)
+
+
+def cnn_policy(env: str, shaping: dict[str, int], batch: int) -> Work:
+    """Stable-Baselines3 with one encoder for all its networks, which is its faster way."""
+    from gymnasium.wrappers import ReshapeObservation, TransformObservation
+    from stable_baselines3 import SAC
+
+    made: Any = make(Recipe(env, **shaping))[0]  # type: ignore[arg-type]
+    if "frame_stack" in shaping:  # it wants one axis of channels
+        count, height, width, colours = made.observation_space.shape
+        planes = Box(0, 255, (count, colours, height, width), np.uint8)
+        made = TransformObservation(made, lambda frames: np.moveaxis(frames, -1, 1), planes)
+        made = ReshapeObservation(made, (count * colours, height, width))
+    model = SAC(
+        "CnnPolicy", made, batch_size=batch, learning_starts=WARM_UP, buffer_size=10_000,
+        policy_kwargs={"net_arch": [256, 256], "share_features_extractor": True}, seed=0,
+        device="cpu",
+    )  # fmt: skip
+    return learning(model)
+
+
+def learning(model: Any) -> Work:
     model.learn(WARM_UP)
 
     def work(frames: int) -> dict[str, float]:
@@ -238,6 +263,29 @@ def checkpoints(flags: str, rows: int) -> Work:
         return {"memory": resident_bytes("VmHWM") / before}
 
     return work
+
+
+def frames(steps: int) -> Work:
+    """Fills a replay with stacks of noise, which share frames only as a real env's would."""
+    import tempfile
+    from pathlib import Path
+
+    import run
+    from agents.records.checkpoint import save_checkpoint
+
+    space, rng = Box(0, 255, (3, 84, 84, 3), np.uint8), np.random.default_rng(0)
+    task = run.api.Task("", space, Box(-1, 1, (1,)), shaping={"frame_stack": 3})
+    buffer = run.whole_replay(run.api.Settings(replay_memory=steps, per=True), task)
+    before, size = resident_bytes(), 84 * 84 * 3
+    stack = rng.integers(0, 256, 3 * size, np.uint8)
+    for _ in range(steps):
+        following = np.concatenate([stack[size:], rng.integers(0, 256, size, np.uint8)])
+        buffer.add(stack, 0, 0.0, following, 0.99)
+        stack = following
+    stored = resident_bytes() - before
+    with tempfile.TemporaryDirectory() as folder:
+        save_checkpoint(Path(folder, "checkpoint.npz"), buffer.state())
+    return lambda _: {"stored": stored, "peak": resident_bytes("VmHWM") - before}
 
 
 def serve(channel: Channel) -> None:
