@@ -43,17 +43,22 @@ class Convolutions(nn.Module):
             if min(sides) < 1:
                 raise ValueError(f"an image of {shape} is too small for the {kind} encoder")
         self.head = nn.Linear(channels * math.prod(sides), features)
+        self.brightness = nn.Parameter(torch.zeros(features))
         self.norm = nn.LayerNorm(features)
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.reshape(-1, *self.shape)
+        # A bright background would drown what moves, so brightness goes past the convolutions.
+        level = images.flatten(1).float().mean(dim=1, keepdim=True)
         if self.training and self.shift:
             images = shifted(images, self.shift)
         first, *later = self.layers
-        hidden = self.across_colours(first, images.flatten(3).float() * self.scale).relu()
+        lines = (images.flatten(3).float() - level[..., None, None]) * self.scale
+        hidden = self.across_colours(first, lines).relu()
         for layer in later:
             hidden = layer(hidden).relu()
-        return self.norm(self.head(hidden.permute(0, 2, 3, 1).flatten(1))).tanh()
+        features = self.head(hidden.permute(0, 2, 3, 1).flatten(1))
+        return self.norm(features + self.brightness * level * self.scale).tanh()
 
     def across_colours(self, layer: Any, lines: Tensor) -> Tensor:
         """`layer`, on images with their colours along each line, as reordering them is slow."""

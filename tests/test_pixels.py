@@ -88,10 +88,18 @@ def test_the_encoder_is_a_plain_convolution_over_frames_and_colours(shape, last)
     eye = Convolutions((shape, last, 0.5)).eval()
     images = torch.randint(4, (3, *shape), dtype=torch.uint8)
     hidden = 0.5 * (images.movedim(-1, 2).flatten(1, 2) if last else images)
+    hidden -= hidden.mean(dim=(1, 2, 3), keepdim=True)
     for layer in eye.layers:
         hidden = layer(hidden).relu()
     wanted = eye.norm(eye.head(hidden.movedim(1, -1).flatten(1))).tanh()
     torch.testing.assert_close(eye(images), wanted, atol=1e-4, rtol=0)
+
+
+def test_the_encoder_can_tell_two_blank_images_apart():
+    eye = Convolutions(((26, 30), False, 1 / 255))
+    torch.nn.init.normal_(eye.brightness)
+    dark, bright = eye(torch.stack([torch.full((26, 30), level) for level in (0, 255)]))
+    assert (dark - bright).abs().mean() > 0.1
 
 
 def test_stacked_frames_are_kept_once_and_are_saved_without_a_copy(tmp_path):
