@@ -1,5 +1,6 @@
 """The suites for pixels, goals and demonstrations."""
 
+import io
 import math
 import os
 import statistics
@@ -147,14 +148,14 @@ def demos(race: Race) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MINARI_DATASETS_PATH"], log = folder, f"{folder}/log.npz"
         common: dict[str, Any] = {"env": CAR, "runs_dir": folder, "eval_runs": 0}
-        with redirect_stdout(None):
+        with redirect_stdout(io.StringIO()):
             teacher = run.train(**common, preset="fast", frames=10_000, seed=100)
             run.evaluate(teacher, record=log, eval_runs=20)
         to_minari(np.load(log), "car/log-v0")
         for name, source in {"none": None, ".npz": log, "Minari": "car/log-v0"}.items():
             shares = []
             for seed in SEEDS:
-                with redirect_stdout(None):
+                with redirect_stdout(io.StringIO()):
                     pupil = run.train(**common, **CLIMBING, demos=source, frames=10_000, seed=seed)
                     returns = run.evaluate(pupil, eval_runs=EPISODES)
                 shares.append(100 * statistics.fmean(total > 0 for total in returns))
