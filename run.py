@@ -335,7 +335,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     api.check_patches(settings, patched := api.patched(globals()))
     evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
     task = evaluation_env.task
-    settings = api.with_preset(settings, chosen, task.observation_size, task.action_size)
+    settings = api.with_preset(settings, chosen, task.observation_size, task.action_size, task)
     api.check_machine(settings, task.vector_size, task.action_size, task.image_bytes)
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))

@@ -39,7 +39,7 @@ def eject(argv: list[str]) -> None:
     atomic.refuse_to_overwrite(out)
     request.announce_import(settings, typed)
     task = describe(recipe_of(settings))
-    settings = with_preset(settings, given, task.observation_size, task.action_size)
+    settings = with_preset(settings, given, task.observation_size, task.action_size, task)
     # Only now, since it loads torch.
     ejecting = importlib.import_module(f"{__package__ or 'scripts'}.ejecting.script")
     text = ejecting.script(replace(settings, env=task.name), task)

@@ -4,13 +4,23 @@ A run stores the flags that its preset gave, so a later change of recipe does no
 docs/results.md has the measurements behind these.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
-from .settings import Settings
+from .settings import FLAGS, Settings
 
 SMALL_TASK = 5  # observations and actions together
+
+
+class Traits(Protocol):
+    """What else a recipe may know of a task."""
+
+    image_bytes: int
+    combinations: int | None  # of discrete actions
+    mask: tuple[int, int] | None
+    max_steps: int | None
 
 
 def fast(observation_size: int, action_size: int) -> dict[str, Any]:
@@ -34,21 +44,53 @@ def fast(observation_size: int, action_size: int) -> dict[str, Any]:
     }
 
 
+def from_images(task: Traits) -> dict[str, Any]:
+    """The encoder is most of an update, so batches are small."""
+    recipe = {
+        "layer_size": 128,
+        "batch_size": 32,
+        "gamma": min(max(1 - 5 / (task.max_steps or math.inf), 0.95), 0.99),
+        "return_scale": True,
+        "bins": 64,
+        "initial_alpha": 0.01,
+    }
+    if task.combinations is None:
+        rates = {"lr_a": 1e-3, "lr_c": 1e-3, "tau": 0.02, "actor_every": 2}
+        return recipe | rates | {"batch_norm": True, "unit_norm": True, "n_step": 3}
+    if task.mask is None:  # or else the entropy follows the number of legal actions
+        recipe["target_entropy"] = round(0.35 * math.log(task.combinations), 2)
+    rates = {"lr_a": 5e-4, "tau": 0.01, "updates": 0.5}
+    return recipe | rates | {"critics": 1, "n_step": 5, "learning_starts": 2000}
+
+
 def with_preset(
-    settings: Settings, given: Collection[str], observation_size: int, action_size: int
+    settings: Settings,
+    given: Collection[str],
+    observation_size: int,
+    action_size: int,
+    task: Traits | None = None,
 ) -> Settings:
     """The flags that were `given` win."""
     if settings.preset is None or settings.resume:
         return settings
-    recipe = fast(observation_size, action_size)
+    recipe = from_images(task) if task and task.image_bytes else fast(observation_size, action_size)
+    left_out = {*given, *clashes(settings, recipe)}
     if settings.init_from:  # there is a policy and a temperature to begin with
-        recipe = {k: recipe[k] for k in recipe if k not in ("learning_starts", "initial_alpha")}
+        left_out |= {"learning_starts", "initial_alpha"}
     if settings.her:  # the env that relabels has been made by now, for the rows' length
-        recipe = {k: recipe[k] for k in recipe if k != "n_step"}
-    merged = replace(settings, **{name: recipe[name] for name in recipe if name not in given})
-    # Parts of the recipe that a given flag has left no room for.
-    if merged.alpha is not None:
-        merged = replace(merged, initial_alpha=settings.initial_alpha)
-    if not merged.distributional or merged.quantiles == 1:
-        merged = replace(merged, truncate=settings.truncate)
-    return merged
+        left_out.add("n_step")
+    if settings.quantiles == 1:
+        left_out.add("truncate")
+    merged = replace(settings, **{k: v for k, v in recipe.items() if k not in left_out})
+    used = merged.changed()
+    idle = [name for name in used if FLAGS[name].needs not in (None, *used)]
+    return replace(merged, **{name: getattr(settings, name) for name in idle})
+
+
+def clashes(settings: Settings, recipe: dict[str, Any]) -> set[str]:
+    """The flags of the recipe that those in use leave no room for."""
+    used = set(settings.changed())
+    ruled_out = {other for name in used for other in FLAGS[name].conflicts}
+    return {
+        name for name in recipe if name in ruled_out or used.intersection(FLAGS[name].conflicts)
+    }

@@ -102,7 +102,7 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
             request.announce_import(replace(settings, config=typed.get("config")), typed)
             tasks[key] = describe(recipe_of(settings))
         sizes = tasks[key].observation_size, tasks[key].action_size
-        settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes)
+        settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes, tasks[key])
         cells.setdefault(
             fingerprint(settings, flags.FLAGS), (given | {"env": settings.env}, settings)
         )

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import weights
+from support import task_env, weights
 
 from agents.config import presets
 from agents.config.flags import command_line, parse_mapping
@@ -28,6 +28,25 @@ def test_a_preset_is_only_flags_and_given_ones_win(sackit):
 @pytest.mark.parametrize("flags", ["", "-dist 0", "--quantiles 1", "-a 0.2", "-env CartPole-v1"])
 def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
     assert "Done" in sackit(f"--resume {train(f'--preset fast {flags}')} -frames 70")
+
+
+@pytest.mark.parametrize(
+    ("discrete", "flags", "expected"),
+    [
+        (False, "", {"bins": 64, "unit_norm": True, "gamma": 0.99}),
+        (False, "--batch_norm 0 -dist 1", {"bins": None, "unit_norm": False, "return_scale": True}),
+        (False, "--reward_scale 1", {"bins": None, "return_scale": False}),
+        (False, "--bins None", {"bins": None}),
+        (True, "", {"critics": 1, "target_entropy": 0.24}),
+        (True, "-a 0.1", {"initial_alpha": 1, "target_entropy": None}),
+    ],
+)
+def test_images_have_a_recipe_that_yields_to_what_is_given(
+    train, sackit, discrete, flags, expected
+):
+    folder = train(f"{task_env('Blob', discrete=discrete)} --preset fast {flags} -frames 0")
+    assert config(folder).items() >= expected.items()
+    assert "Done" in sackit(f"--resume {folder} -frames 1")
 
 
 def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
