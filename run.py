@@ -255,7 +255,7 @@ def on_arrays(
 ) -> Callable[..., Any]:
     """This is all that --tuned changes, besides the optimiser and the sum tree."""
     if settings.taped:
-        return api.tape_on(settings.device, function, owner, threads)
+        return api.Tape(function, owner, threads)
     return api.Eager(function, settings.device)
 
 
@@ -339,7 +339,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     api.check_machine(settings, task.vector_size, task.action_size, task.image_bytes)
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
-    stack.enter_context(api.seeded_globally(settings.seed, device=settings.device))
+    stack.enter_context(api.seeded_globally(settings.seed))
     learner = build_learner(settings, task)
     api.check_encoder(task, learner.encoder)
     if settings.parts or settings.patched:

@@ -59,7 +59,6 @@ from .sac import SAC
 from .temperature import Temperature
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
-from .tuned.graph import tape_on
 from .tuned.native.sum_tree import native_sum_tree
 from .tuned.tape import Eager, Tape
 

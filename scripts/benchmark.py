@@ -24,7 +24,7 @@ from scripts.benchmarks.compiling import release, start_up
 from scripts.benchmarks.preset import preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
-from scripts.benchmarks.suites import add_ons, checkpoints, gpu, peers, replay, sharing, workers
+from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
 from scripts.benchmarks.tasks import demos, frames, goals, pixels
 
 ALL = (
@@ -37,7 +37,6 @@ ALL = (
     workers,
     sharing,
     checkpoints,
-    gpu,
     pixels,
     frames,
     goals,

@@ -221,7 +221,7 @@ class Settings:
         "auto", or_auto(count(1, 1024)), "CPU threads of the update", may_change=True)
     device: str = flag(
         "cpu", device, "where the networks are: cpu, cuda, cuda:N or mps", may_change=True)
-    tuned: bool = flag(True, switch, "machine code, or CUDA graphs; 0 is plain autograd", **MACHINE)
+    tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", **MACHINE)
 
     hogwild: int = flag(
         0, count(0, 1024), "processes that update shared weights without locks",
@@ -273,7 +273,7 @@ class Settings:
 
     @property
     def taped(self) -> bool:
-        return self.tuned and not self.device.startswith("mps")
+        return self.tuned and self.device == "cpu"
 
     @property
     def labels(self) -> list[str]:

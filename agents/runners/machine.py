@@ -40,8 +40,6 @@ def pick_threads(settings: Settings) -> int:
         return 1
     if isinstance(settings.threads, int):
         return settings.threads
-    if settings.device != "cpu":
-        return 1
     work = settings.batch * max(hidden_layers(settings) + critic_layers(settings)) ** 2
     # On the tuned path a second thread pays at any size, since it updates while the env steps.
     useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]

@@ -10,28 +10,12 @@ import torch
 from ..collectors.seeds import derive_seed
 
 
-def global_generators(device: torch.device | str) -> dict[str, torch.Generator]:
-    """The CPU's, and the GPU's if `device` is one, by their names in a checkpoint."""
-    found, device = (
-        {"global generator": torch.default_generator},
-        torch.empty(0, device=device).device,
-    )
-    if device.type == "cuda":
-        found["GPU generator"] = torch.cuda.default_generators[device.index]
-    return found
-
-
 @contextmanager
-def seeded_globally(seed: int, index: int = 0, device: str = "cpu") -> Iterator[None]:
-    """The caller's own streams go on afterwards as if nothing had happened."""
-    states = [(g, g.get_state()) for g in global_generators(device).values()]
-    try:
-        for generator, _ in states:
-            generator.manual_seed(derive_seed(seed, "global", index))
+def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
+    """The caller's own stream goes on afterwards as if nothing had happened."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "global", index))
         yield
-    finally:
-        for generator, state in states:
-            generator.set_state(state)
 
 
 def restore(generator: torch.Generator, state: np.ndarray) -> None:

@@ -12,7 +12,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from ..errors import Diverged, UserError
 from ..sac import SAC, Update
 from ..tuned.tape import Tape
-from .randomness import global_generators, restore
+from .randomness import restore
 
 TAGS = {
     "critic_loss": "loss/critic",
@@ -93,14 +93,12 @@ class Trainer:
     def scalars(self) -> dict[str, float]:
         return dict(self.latest)
 
-    def generators(self) -> dict[str, torch.Generator]:
-        own = self.learner.generator
-        assert own is not None
-        return {"generator": own} | global_generators(own.device)
-
     def state(self) -> dict[str, Any]:
-        return {name: g.get_state().numpy() for name, g in self.generators().items()} | {
+        assert self.learner.generator is not None
+        return {
             "replay": self.replay.state(),
+            "generator": self.learner.generator.get_state().numpy(),
+            "global generator": torch.get_rng_state().numpy(),
             "steps": self.steps,
             "updates": self.updates,
             "latest": self.latest,
@@ -108,15 +106,16 @@ class Trainer:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
+        assert self.learner.generator is not None
         if state.get("demonstrations") != self.demonstrations:
             raise UserError(
                 "The demonstrations are not those that the run began with. Name those with "
                 "--demos, or start a new run with --init_from."
             )
         self.replay.load_state(state["replay"])
-        for name, generator in self.generators().items():
-            if name == "generator" or name in state:
-                restore(generator, state[name])
+        restore(self.learner.generator, state["generator"])
+        if "global generator" in state:
+            restore(torch.default_generator, state["global generator"])
         self.steps, self.updates = state["steps"], state["updates"]
         self.latest = state.get("latest", {})
         with warnings.catch_warnings():

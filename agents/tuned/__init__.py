@@ -1,6 +1,6 @@
-"""The tuned path: record a function of plain torch once, then run it as machine code.
+"""The tuned CPU path: record a function of plain torch once, then run it as machine code.
 
-    tape.py -> recording.py -> watch.py -> program.py -> native/, or graph.py on a GPU
+    tape.py -> recording.py -> watch.py -> program.py -> native/
 
 Start at tape.py. Nothing here knows about SAC, and no gradient is derived by hand.
 """

@@ -26,8 +26,6 @@ class Group(dict[str, Any]):
         super().__init__(options)
         self.cell = np.array(float(options["lr"]))
         self.rate = torch.from_numpy(self.cell)
-        if options["params"] and not options["params"][0].is_cpu:
-            self.rate = self.rate.to(options["params"][0].device, torch.float32)
         self.looks = 0  # at "lr" itself, which a tape must know about
 
     def __getitem__(self, key: str) -> Any:
@@ -38,8 +36,6 @@ class Group(dict[str, Any]):
         super().__setitem__(key, value)
         if key == "lr":
             self.cell[()], self.looks = value, self.looks + 1
-            if not self.rate.is_cpu:
-                self.rate.fill_(value)
 
     def update(self, *args: Any, **options: Any) -> None:
         for key, value in dict(*args, **options).items():
@@ -62,7 +58,7 @@ class FusedAdam(torch.optim.Optimizer):
         self.param_groups.append(Group(self.defaults | param_group | {"params": parameters}))
         for parameter in parameters:
             self.state[parameter] = {
-                "step": torch.zeros((), device=parameter.device),
+                "step": torch.zeros(()),
                 "exp_avg": torch.zeros_like(parameter),
                 "exp_avg_sq": torch.zeros_like(parameter),
             }

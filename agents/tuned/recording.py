@@ -91,8 +91,8 @@ def slots_in(value: Any) -> Iterator[Slot]:
 
 
 class _Recorder:
-    def __init__(self, generators: Iterable[torch.Generator], device: str) -> None:
-        self.recording, self.device = Recording([], None, [], set()), device
+    def __init__(self, generators: Iterable[torch.Generator]) -> None:
+        self.recording = Recording([], None, [], set())
         self.numbers: dict[int, int] = {}
         self.generators: dict[int, torch.Generator] = {}
         self.first_states: dict[int, Tensor] = {}
@@ -107,9 +107,8 @@ class _Recorder:
 
     def slot(self, tensor: Tensor, is_result: bool = False) -> Slot:
         odd = tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested
-        if odd or tensor.device.type != self.device or tensor.layout != torch.strided:
-            place = "CPU" if self.device == "cpu" else "GPU"
-            raise self.refuse(f"it uses a tensor that is not a plain one on the {place}")
+        if odd or not tensor.is_cpu or tensor.layout != torch.strided:
+            raise self.refuse("it uses a tensor that is not a plain one on the CPU")
         storage, blocks = tensor.untyped_storage(), self.recording.blocks
         number = self.numbers.setdefault(private.identity(storage), len(blocks))
         if number == len(blocks):
@@ -133,8 +132,6 @@ class _Recorder:
 
     def intercept(self, op: private.Op, args: Any, kwargs: dict[str, Any]) -> Any:
         if op is torch.ops.aten.lift_fresh.default and args[0].untyped_storage().resizable():
-            if self.device != "cpu":
-                raise self.refuse("it makes a tensor from Python's numbers")
             start, size = args[0].data_ptr(), args[0].nbytes
             self.recording.literals[self.slot(args[0]).block] = ctypes.string_at(start, size)
             op = torch.ops.aten.clone.default  # since the call may go on to change it
@@ -211,10 +208,9 @@ def record(
     call: Callable[[], Any],
     tensors: Iterable[Tensor] = (),
     generators: Iterable[torch.Generator] = (),
-    device: str = "cpu",
 ) -> Recording:
     """`tensors` and `generators` are those that the call is known to reach."""
-    recorder = _Recorder([torch.default_generator, *generators], device)
+    recorder = _Recorder([torch.default_generator, *generators])
     gradients = [(tensor, tensor.grad) for tensor in tensors if tensor.is_leaf]
     recording = recorder.recording
     try:

@@ -10,8 +10,7 @@ Copy with the whole of this folder.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,6 @@ class Tape:
     def __init__(self, function: Callable[..., Any], owner: object, threads: int = 1) -> None:
         """`owner` is an object whose attributes the function might read or change."""
         self.function, self.owner, self.threads = function, owner, threads
-        self.device = torch.device("cpu")
         self.calls = self.recordings = 0
         self.eager: Eager | None = None
         self.kinds: object = None  # the shapes and dtypes that it was recorded with
@@ -57,7 +55,7 @@ class Tape:
                 self.prepare(arrays)
             except NotRecordable as reason:
                 warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=2)
-                self.eager = Eager(self.function, self.device)
+                self.eager = Eager(self.function)
             else:
                 self.program.run(meanwhile)
                 return self.program.outputs
@@ -80,45 +78,31 @@ class Tape:
             raise NotRecordable(
                 "its inputs' shapes, or a Python value that it may read, keep changing"
             )
-        self.inputs, self.tensors = self.places(arrays)
+        self.inputs = [np.array(array, order="C") for array in arrays]
+        self.tensors = [torch.from_numpy(array) for array in self.inputs]
         self.watch = Watch(self.function, self.owner)
         self.recording = self.record()
         before = [(tensor, tensor.grad) for tensor, _ in self.recording.gradients]
+        self.program = Program(self.recording, self.threads)
         try:
-            self.program = self.translate()
             self.check()  # now with the gradients that a call leaves behind
         except NotRecordable:
             for tensor, gradient in before:
                 tensor.grad = gradient
             raise
 
-    def places(self, arrays: tuple[np.ndarray, ...]) -> tuple[list[np.ndarray], list[Tensor]]:
-        """Where a call puts its arguments, and where the function finds them."""
-        kept = [np.array(array, order="C") for array in arrays]
-        return kept, [torch.from_numpy(array) for array in kept]
-
-    def generators(self) -> list[torch.Generator]:
-        return self.watch.generators
-
-    def translate(self) -> Any:
-        return Program(self.recording, self.threads)
-
     def check(self) -> None:
         if not self.record().repeats(self.recording):
             raise NotRecordable("the function does not do the same thing on every call")
 
     def record(self) -> Recording:
-        known = self.watch.tensors, self.generators()
-        with self.undone():
-            return record(lambda: self.function(*self.tensors), *known, self.device.type)
-
-    @contextmanager
-    def undone(self) -> Iterator[None]:
-        """Puts back what the function does to Python objects, and refuses it if there was any."""
-        snapshot = self.watch.checkpoint()
+        watch, snapshot = self.watch, self.watch.checkpoint()
         try:
-            yield
+            recording = record(
+                lambda: self.function(*self.tensors), watch.tensors, watch.generators
+            )
         finally:
             change = snapshot.undo()
         if change:
             raise NotRecordable(f"the function {change}")
+        return recording

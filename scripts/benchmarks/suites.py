@@ -131,21 +131,3 @@ def checkpoints(race: Race) -> None:
     shares = [100 * ratio / 50_000 for ratio in ratios(laps["run"], laps["save"])]
     race.report(title, "share of a run, one per 50,000 frames", shares, "%")
     race.report(title, "peak memory over that before", column(laps["save"], "memory"), "x")
-
-
-def gpu(race: Race) -> None:
-    """--device cuda with CUDA graphs and without, beside the CPU of the same machine."""
-    import torch
-
-    if not torch.cuda.is_available():
-        print("The gpu suite is left out, as torch finds no NVIDIA GPU.")
-        return
-    ways = {"graphs": "--device cuda", "plain": "--device cuda --tuned 0", "CPU": ""}
-    for flags in (f"-env {PENDULUM}", "-env ALE/Alien-v5 --encoder nature -bs 64 -repm 1e4"):
-        laps = race.run({
-            name: Entry("sackit", {"flags": f"{flags} {way}"}, warm_up=60)
-            for name, way in ways.items()
-        })  # fmt: skip
-        for name, results in laps.items():
-            race.report(flags, name, column(results), "frames/s")
-        race.report(flags, "  graphs over plain", ratios(laps["graphs"], laps["plain"]), "x")
