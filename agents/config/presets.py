@@ -1,7 +1,7 @@
 """Recipes of flags. They may depend on the sizes of a task, and never on its name.
 
 A run stores the flags that its preset gave, so a later change of recipe does not affect it.
-docs/results.md has the measurements behind these.
+docs/results.md and docs/tasks.md have the measurements behind these.
 """
 
 import math

@@ -24,7 +24,19 @@ from .suites import PENDULUM
 
 SEEDS, EPISODES = range(3), 20
 PANDA, EVERY, MOST_FRAMES = "panda_gym:PandaReach-v3", 250, 20_000
-REACHING = "-layer_size 64 -g 0.95 -lr_a 1e-3 -lr_c 1e-3 --normalize --initial_alpha 0.1"
+REACHING = (
+    "-layer_size 64 -g 0.95 -lr_a 3e-3 -lr_c 3e-3 -t 0.05 --normalize --initial_alpha 0.03 "
+    "--updates 3 --learning_starts 100"
+)
+THEIR_REACHING: dict[str, dict[str, Any]] = {
+    "Stable-Baselines3, the same constants": {
+        "learning_rate": 3e-3, "tau": 0.05, "ent_coef": "auto_0.03", "gradient_steps": 3,
+        "learning_starts": 100,
+    },
+    "Stable-Baselines3, one update per frame": {
+        "learning_rate": 1e-3, "ent_coef": "auto_0.1", "learning_starts": 300,
+    },
+}  # fmt: skip
 CAR = "MountainCarContinuous-v0"
 CLIMBING: dict[str, Any] = {
     "layer_size": 64,
@@ -83,36 +95,36 @@ def time_to_success(train: Callable[[int], object], evaluator: Any) -> tuple[flo
     return math.inf, math.inf
 
 
-def reaching(seed: int) -> list[tuple[float, float]]:
-    """Both get the same constants, and are evaluated on the same episodes."""
+def their_reaching(seed: int, constants: dict[str, Any], evaluator: Any) -> tuple[float, float]:
     from stable_baselines3 import SAC, HerReplayBuffer
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+    envs: Any = VecNormalize(DummyVecEnv([lambda: gym.make(PANDA)]), norm_reward=False)
+    model: Any = SAC(
+        "MultiInputPolicy", envs, replay_buffer_class=HerReplayBuffer, gamma=0.95,
+        policy_kwargs={"net_arch": [64, 64]}, seed=seed, device="cpu", **constants,
+    )  # fmt: skip
+
+    def act(rows: np.ndarray) -> np.ndarray:
+        span = evaluator.group.task.layout.span
+        seen = {key: rows[:, slice(*span(key))] for key in envs.observation_space}
+        return model.predict(envs.normalize_obs(seen), deterministic=True)[0]
+
+    evaluator.act = act
+    return time_to_success(lambda count: model.learn(count, reset_num_timesteps=False), evaluator)
+
+
+def reaching(seed: int) -> list[tuple[float, float]]:
+    """Ours and then theirs, all evaluated on the same episodes."""
     import run
 
-    flags = (
-        f"-env {PANDA} --her {REACHING} --learning_starts 300 -seed {seed} -eval_runs {EPISODES}"
-    )
+    flags = f"-env {PANDA} --her {REACHING} -seed {seed} -eval_runs {EPISODES}"
     with ExitStack() as stack:
         given = run.flags.parse_command_line(flags.split())
         supervisor = run.build_supervisor(stack, given, run.api.Stop())
-        evaluator, task = supervisor.evaluator, supervisor.task
+        evaluator = supervisor.evaluator
         ours = time_to_success(lambda count: advance(supervisor, count), evaluator)
-
-        envs = VecNormalize(DummyVecEnv([lambda: gym.make(PANDA)]), norm_reward=False)
-        model: Any = SAC(
-            "MultiInputPolicy", envs, replay_buffer_class=HerReplayBuffer, gamma=0.95,
-            learning_rate=1e-3, ent_coef="auto_0.1", learning_starts=300,
-            policy_kwargs={"net_arch": [64, 64]}, seed=seed, device="cpu",
-        )  # fmt: skip
-
-        def act(rows: np.ndarray) -> np.ndarray:
-            seen = {key: rows[:, slice(*task.layout.span(key))] for key in envs.observation_space}  # type: ignore[attr-defined,unused-ignore]
-            return model.predict(envs.normalize_obs(seen), deterministic=True)[0]
-
-        evaluator.act = act
-        theirs = time_to_success(lambda n: model.learn(n, reset_num_timesteps=False), evaluator)
-    return [ours, theirs]
+        return [ours, *(their_reaching(seed, c, evaluator) for c in THEIR_REACHING.values())]
 
 
 def goals(race: Race) -> None:
@@ -120,7 +132,7 @@ def goals(race: Race) -> None:
     if lacks("goals", {"stable_baselines3": "stable-baselines3", "panda_gym": "panda-gym"}):
         return
     title, results = f"{PANDA} to 95% success", [reaching(seed) for seed in SEEDS]
-    for side, name in enumerate(["sackit", "Stable-Baselines3"]):
+    for side, name in enumerate(["sackit", *THEIR_REACHING]):
         seconds, counts = zip(*(pair[side] for pair in results), strict=True)
         race.report(title, name, list(seconds), "s")
         print("    by seed:", ", ".join(map("{:.3g} s at frame {}".format, seconds, counts)))
