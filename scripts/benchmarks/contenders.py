@@ -5,7 +5,6 @@ A contender is a function that returns `work(amount)`. Work may return facts to 
 
 import atexit
 import json
-import os
 import subprocess
 import sys
 import time
@@ -16,10 +15,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
-
-from agents.collectors.make import make, make_env
-from agents.collectors.recipe import Recipe
-from agents.ipc.wire import Channel
 
 Work = Callable[[int], dict[str, float] | None]
 WARM_UP = 1000  # frames of random actions, for every contender
@@ -123,72 +118,6 @@ def fill(replay: Any, rows: int) -> None:
         ring.update_priorities(indices, ring.rng.exponential(size=len(indices)))
 
 
-def stable_baselines(env: str, width: int, batch: int, jax: bool = False, chunk: int = 1) -> Work:
-    if jax:
-        from sbx import SAC
-    else:
-        from stable_baselines3 import SAC  # type: ignore[no-redef,unused-ignore]
-
-    model = SAC(
-        "MlpPolicy", make_env(env, {})[0], batch_size=batch, learning_starts=WARM_UP,
-        train_freq=chunk, gradient_steps=chunk, policy_kwargs={"net_arch": [width, width]},
-        seed=0, device="cpu",
-    )  # fmt: skip
-    return learning(model)
-
-
-def cnn_policy(env: str, shaping: dict[str, int], batch: int) -> Work:
-    """Stable-Baselines3 with one encoder for all its networks, which is its faster way."""
-    from gymnasium.wrappers import ReshapeObservation, TransformObservation
-    from stable_baselines3 import SAC
-
-    made: Any = make(Recipe(env, **shaping))[0]  # type: ignore[arg-type]
-    if "frame_stack" in shaping:  # it wants one axis of channels
-        count, height, width, colours = made.observation_space.shape
-        planes = Box(0, 255, (count, colours, height, width), np.uint8)
-        made = TransformObservation(made, lambda frames: np.moveaxis(frames, -1, 1), planes)
-        made = ReshapeObservation(made, (count * colours, height, width))
-    model = SAC(
-        "CnnPolicy", made, batch_size=batch, learning_starts=WARM_UP, buffer_size=10_000,
-        policy_kwargs={"net_arch": [256, 256], "share_features_extractor": True}, seed=0,
-        device="cpu",
-    )  # fmt: skip
-    return learning(model)
-
-
-def learning(model: Any) -> Work:
-    model.learn(WARM_UP)
-
-    def work(frames: int) -> dict[str, float]:
-        before = model.num_timesteps
-        model.learn(frames, reset_num_timesteps=False)
-        return {"amount": model.num_timesteps - before}
-
-    return work
-
-
-def rltools(env: str, width: int, batch: int) -> Work:
-    os.environ["RL_TOOLS_FORCE_MKL"] = "1"
-    from gymnasium.wrappers import RescaleAction
-    from rltools import SAC
-
-    module = SAC(
-        lambda: RescaleAction(make_env(env, {})[0], np.float32(-1), np.float32(1)),
-        enable_evaluation=False,
-        interface_name=f"sackit_{env.split('-')[0]}_{width}_{batch}", STEP_LIMIT=1_000_000,
-        ACTOR_BATCH_SIZE=batch, CRITIC_BATCH_SIZE=batch, ACTOR_HIDDEN_DIM=width,
-        CRITIC_HIDDEN_DIM=width, N_WARMUP_STEPS=WARM_UP, OPTIMIZER_ALPHA=3e-4,
-    )  # fmt: skip
-    state = module.State(0)
-
-    def work(frames: int) -> None:
-        for _ in range(frames):
-            state.step()
-
-    work(WARM_UP)
-    return work
-
-
 def matmul(library: str, size: int) -> Work:
     """The amount is in GFLOP, so the rate is GFLOP/s."""
     operands: Any = np.random.default_rng(0).standard_normal((3, 2, size, size), np.float32)
@@ -286,16 +215,3 @@ def frames(steps: int) -> Work:
     with tempfile.TemporaryDirectory() as folder:
         save_checkpoint(Path(folder, "checkpoint.npz"), buffer.state())
     return lambda _: {"stored": stored, "peak": resident_bytes("VmHWM") - before}
-
-
-def serve(channel: Channel) -> None:
-    order = channel.receive()
-    if order["cores"] and hasattr(os, "sched_setaffinity"):  # JAX has no other limit on threads
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: order["cores"]])
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    work = globals()[order["kind"]](**order["options"])
-    while True:
-        amount = channel.receive()
-        start = time.perf_counter()
-        facts = {"amount": amount} | (work(amount) or {})
-        channel.send(facts | {"rate": facts["amount"] / (time.perf_counter() - start)})

@@ -1,11 +1,8 @@
 """The suite for --preset fast: time to a score, and frames per second, beside Stable-Baselines3."""
 
-import math
 import statistics
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -17,25 +14,18 @@ from agents.limits import usable_cores
 from agents.runners.evaluation import Evaluator
 
 from .contenders import WARM_UP, advance
+from .milestones import EPISODES, Milestone, report_seeds, time_until
 from .race import Entry, Race, column, ratios
-from .suites import CHEETAH, PENDULUM, sackit
+from .suites import CHEETAH, PENDULUM, lacks, sackit
 
-SEEDS, SCORE, EPISODES, EVERY, MOST_FRAMES = range(5), -200, 20, 250, 20_000
-
-
-def time_to_score(train: Callable[[int], object], evaluator: Evaluator) -> tuple[float, float]:
-    """Seconds of training, without the evaluations, and frames. Both are endless for a failure."""
-    seconds = 0.0
-    for frames in range(EVERY, MOST_FRAMES + 1, EVERY):
-        start = time.perf_counter()
-        train(EVERY)
-        seconds += time.perf_counter() - start
-        if statistics.fmean(evaluator() or []) >= SCORE:
-            return seconds, frames
-    return math.inf, math.inf
+SEEDS, SCORE = range(5), -200
 
 
-def ours(seed: int) -> tuple[float, float]:
+def time_to_score(train: Callable[[int], object], evaluator: Evaluator) -> Milestone:
+    return time_until(train, lambda: statistics.fmean(evaluator() or []) >= SCORE)
+
+
+def ours(seed: int) -> Milestone:
     import run
 
     given = {"env": PENDULUM, "preset": "fast", "seed": seed, "eval_runs": EPISODES}
@@ -44,7 +34,7 @@ def ours(seed: int) -> tuple[float, float]:
         return time_to_score(lambda frames: advance(supervisor, frames), supervisor.evaluator)
 
 
-def theirs(seed: int) -> tuple[float, float]:
+def theirs(seed: int) -> Milestone:
     """With the RL Zoo's one change for Pendulum, and evaluated on the same episodes as ours."""
     from stable_baselines3 import SAC
 
@@ -60,16 +50,12 @@ def theirs(seed: int) -> tuple[float, float]:
 
 def preset(race: Race) -> None:
     """--preset fast beside Stable-Baselines3: time to a score, and frames per second."""
-    if not find_spec("stable_baselines3"):
-        print("The preset suite is left out. To include it, run: pip install stable-baselines3")
+    if lacks("preset", {"stable_baselines3": "stable-baselines3"}):
         return
     title, medians = f"{PENDULUM} to {SCORE}, seeds 0 to {SEEDS[-1]}", []
     results = [(ours(seed), theirs(seed)) for seed in SEEDS]
     for side, name in enumerate(["sackit --preset fast", "Stable-Baselines3, lr 1e-3"]):
-        seconds, frames = zip(*(pair[side] for pair in results), strict=True)
-        race.report(title, name, list(seconds), "s")
-        print("    by seed:", ", ".join(map("{:.3g} s at frame {}".format, seconds, frames)))
-        medians.append(statistics.median(seconds))
+        medians.append(report_seeds(race, title, name, (pair[side] for pair in results)))
     race.report(title, "  ratio of the medians", [medians[1] / medians[0]], "x")
 
     sizes = {"env": CHEETAH, "width": 256, "batch": 256}

@@ -1,5 +1,6 @@
 """Times contenders in turns, so that the machine's drift hits them all alike."""
 
+import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -9,16 +10,17 @@ import numpy as np
 
 from agents.errors import RunError
 from agents.ipc.child import Child
+from agents.ipc.wire import Channel
 from agents.limits import usable_cores
 
-from .contenders import serve
+from . import contenders, rivals
 
 Laps = list[dict[str, float]]
 
 
 @dataclass
 class Entry:
-    kind: str  # a function of contenders.py
+    kind: str  # a function of contenders.py or rivals.py
     options: dict[str, Any]
     cores: int | None = None  # all
     copies: int = 1  # that work at the same moment
@@ -92,3 +94,16 @@ def column(laps: Laps, fact: str = "rate") -> list[float]:
 def ratios(above: Laps, below: Laps) -> list[float]:
     """Of rates, round by round."""
     return [a["rate"] / b["rate"] for a, b in zip(above, below, strict=True)]
+
+
+def serve(channel: Channel) -> None:
+    order = channel.receive()
+    if order["cores"] and hasattr(os, "sched_setaffinity"):  # JAX has no other limit on threads
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: order["cores"]])
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    work = (vars(contenders) | vars(rivals))[order["kind"]](**order["options"])
+    while True:
+        amount = channel.receive()
+        start = time.perf_counter()
+        facts = {"amount": amount} | (work(amount) or {})
+        channel.send(facts | {"rate": facts["amount"] / (time.perf_counter() - start)})

@@ -23,6 +23,14 @@ def sackit(flags: str, **options: Any) -> Entry:
     return Entry("sackit", {"flags": flags} | options)
 
 
+def lacks(suite: str, packages: dict[str, str]) -> bool:
+    """`packages` say what installs each module."""
+    missing = [package for module, package in packages.items() if not find_spec(module)]
+    if missing:
+        print(f"The {suite} suite is left out. To include it, run: pip install {' '.join(missing)}")
+    return bool(missing)
+
+
 def fastest(laps: dict[str, Laps], prefix: str) -> str:
     names = [name for name in laps if name.startswith(prefix)]
     return max(names, key=lambda name: statistics.median(column(laps[name])))

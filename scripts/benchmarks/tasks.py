@@ -1,15 +1,12 @@
 """The suites for pixels, goals and demonstrations."""
 
 import io
-import math
 import os
 import statistics
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
@@ -19,11 +16,11 @@ from agents.collectors.tally import facts_of
 from agents.limits import usable_cores
 
 from .contenders import advance
+from .milestones import EPISODES, Milestone, report_seeds, time_until
 from .race import Entry, Race, column, ratios
-from .suites import PENDULUM
+from .suites import PENDULUM, lacks
 
-SEEDS, EPISODES = range(3), 20
-PANDA, EVERY, MOST_FRAMES = "panda_gym:PandaReach-v3", 250, 20_000
+SEEDS, PANDA = range(3), "panda_gym:PandaReach-v3"
 REACHING = (
     "-layer_size 64 -g 0.95 -lr_a 3e-3 -lr_c 3e-3 -t 0.05 --normalize --initial_alpha 0.03 "
     "--updates 3 --learning_starts 100"
@@ -45,14 +42,6 @@ CLIMBING: dict[str, Any] = {
     "n_step": 3,
     "normalize": True,
 }
-
-
-def lacks(suite: str, packages: dict[str, str]) -> bool:
-    """`packages` say what installs each module."""
-    missing = [package for module, package in packages.items() if not find_spec(module)]
-    if missing:
-        print(f"The {suite} suite is left out. To include it, run: pip install {' '.join(missing)}")
-    return bool(missing)
 
 
 def pixels(race: Race) -> None:
@@ -83,19 +72,14 @@ def frames(race: Race) -> None:
     race.report(title, "at the peak of a checkpoint", [lap["peak"] / 1e9], "GB")
 
 
-def time_to_success(train: Callable[[int], object], evaluator: Any) -> tuple[float, float]:
-    """Seconds of training and frames, until 95% of the episodes succeed."""
-    seconds = 0.0
-    for done in range(EVERY, MOST_FRAMES + 1, EVERY):
-        start = time.perf_counter()
-        train(EVERY)
-        seconds += time.perf_counter() - start
-        if statistics.fmean(facts_of(total)["success"] for total in evaluator()) >= 0.95:
-            return seconds, done
-    return math.inf, math.inf
+def time_to_success(train: Callable[[int], object], evaluator: Any) -> Milestone:
+    def is_good() -> bool:
+        return statistics.fmean(facts_of(total)["success"] for total in evaluator()) >= 0.95
+
+    return time_until(train, is_good)
 
 
-def their_reaching(seed: int, constants: dict[str, Any], evaluator: Any) -> tuple[float, float]:
+def their_reaching(seed: int, constants: dict[str, Any], evaluator: Any) -> Milestone:
     from stable_baselines3 import SAC, HerReplayBuffer
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -114,7 +98,7 @@ def their_reaching(seed: int, constants: dict[str, Any], evaluator: Any) -> tupl
     return time_to_success(lambda count: model.learn(count, reset_num_timesteps=False), evaluator)
 
 
-def reaching(seed: int) -> list[tuple[float, float]]:
+def reaching(seed: int) -> list[Milestone]:
     """Ours and then theirs, all evaluated on the same episodes."""
     import run
 
@@ -133,9 +117,7 @@ def goals(race: Race) -> None:
         return
     title, results = f"{PANDA} to 95% success", [reaching(seed) for seed in SEEDS]
     for side, name in enumerate(["sackit", *THEIR_REACHING]):
-        seconds, counts = zip(*(pair[side] for pair in results), strict=True)
-        race.report(title, name, list(seconds), "s")
-        print("    by seed:", ", ".join(map("{:.3g} s at frame {}".format, seconds, counts)))
+        report_seeds(race, title, name, (pair[side] for pair in results))
 
 
 def to_minari(log: Any, name: str) -> None:
