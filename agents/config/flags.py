@@ -165,6 +165,7 @@ class ScriptParser(argparse.ArgumentParser):
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(usage=usage, description=description, formatter_class=formatter)
         self.own = {"h": "-h", "help": "-h"}
+        self.lists: set[str] = set()
 
     def add(self, *names: str, parse: values.Parser = str, **options: Any) -> None:
         def convert(text: str) -> Any:
@@ -177,6 +178,8 @@ class ScriptParser(argparse.ArgumentParser):
             options["help"] += " (default: %(default)s)"
         self.add_argument(*names, type=convert, **options)
         self.own |= {name.lstrip("-"): name for name in names if name.startswith("-")}
+        if options.get("nargs") == "+":
+            self.lists.update(names)
 
     def split(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         """This script's flags, and the rest of the command line."""
@@ -186,8 +189,10 @@ class ScriptParser(argparse.ArgumentParser):
             name = self.own.get(spelling.lstrip("-").replace("-", "_"))
             if name is None:
                 rest += [spelling, *words]
+            elif name in self.lists or not words:
+                own += [name, *words]
             else:
-                own += [f"{name}={words[0]}", *words[1:]] if words else [name]
+                own += [f"{name}={words[0]}", *words[1:]]
         return self.parse_intermixed_args(own), rest
 
     def only(self, argv: Sequence[str]) -> argparse.Namespace:

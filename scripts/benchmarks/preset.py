@@ -3,16 +3,11 @@
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
-import numpy as np
-
-from agents.collectors.group import LocalGroup
-from agents.collectors.make import make_env
-from agents.collectors.recipe import Recipe
 from agents.limits import usable_cores
 from agents.runners.evaluation import Evaluator
 
+from ..baseline import stable_baselines
 from .contenders import WARM_UP, advance
 from .milestones import EPISODES, Milestone, report_seeds, time_until
 from .race import Entry, Race, column, ratios
@@ -36,15 +31,7 @@ def ours(seed: int) -> Milestone:
 
 def theirs(seed: int) -> Milestone:
     """With the RL Zoo's one change for Pendulum, and evaluated on the same episodes as ours."""
-    from stable_baselines3 import SAC
-
-    env = make_env(PENDULUM, {})[0]
-    model: Any = SAC("MlpPolicy", env, learning_rate=1e-3, seed=seed, device="cpu")
-
-    def act(observations: np.ndarray) -> np.ndarray:
-        return model.policy.scale_action(model.predict(observations, deterministic=True)[0])
-
-    evaluator = Evaluator(LocalGroup(Recipe(PENDULUM)), act, seed, EPISODES)
+    model, evaluator = stable_baselines(PENDULUM, seed, EPISODES, learning_rate=1e-3)
     return time_to_score(lambda frames: model.learn(frames, reset_num_timesteps=False), evaluator)
 
 

@@ -1,4 +1,4 @@
-"""Reads a progress.csv, also after a spreadsheet in any locale has saved it."""
+"""Reads a table of evaluations, also after a spreadsheet in any locale has saved it."""
 
 import csv
 import itertools
@@ -11,14 +11,20 @@ from ..project import UserError, text
 
 LARGEST = 64 * 2**20  # bytes
 NEEDED = ("frame", "wall_s", "eval_return")
-FACT = re.compile(r"eval_(length$|success$|info_)")  # columns that may have gaps
+FACT = re.compile(r"eval_(length$|success$|info_)")
+OPTIONAL = re.compile(rf"train_s$|{FACT.pattern}")
+WORDS, GAPS = ("env", "variant"), re.compile(rf"seed$|seconds$|{FACT.pattern}")
 Columns = dict[str, np.ndarray]
 
 
-def read_curve(path: Path) -> Columns:
+def read_curve(
+    path: Path, needed: tuple[str, ...] = NEEDED, optional: re.Pattern[str] = OPTIONAL
+) -> Columns:
+    """In the order of the frames. The default columns are those of a progress.csv."""
     lines = text.read_text(path, LARGEST).splitlines()
     try:
-        delimiter, cells = table_in(lines)
+        delimiter, cells = table_in(lines, needed, optional)
+        words = {n: np.array([c.strip() for c in cells.pop(n)]) for n in WORDS if n in cells}
         readings, problems = [], []
         for decimal, thousands in (".,", ",."):
             try:
@@ -33,23 +39,26 @@ def read_curve(path: Path) -> Columns:
                 raise ValueError(f"in {name} it is ambiguous whether . and , mark thousands")
     except (ValueError, csv.Error) as error:
         raise UserError(
-            f"{path} is not a run's table of evaluations: {error}. Save it as CSV, with plain "
+            f"{path} is not a table of evaluations: {error}. Save it as CSV, with plain "
             "numbers and no mark for thousands."
         ) from None
-    return {name: column[first["frame"].argsort()] for name, column in first.items()}
+    order = first["frame"].argsort(kind="stable")
+    return {name: column[order] for name, column in (first | words).items()}
 
 
-def table_in(lines: list[str]) -> tuple[str, dict[str, list[str]]]:
+def table_in(
+    lines: list[str], needed: tuple[str, ...], optional: re.Pattern[str]
+) -> tuple[str, dict[str, list[str]]]:
     """The header is the first line that names the columns, so a title above it does no harm."""
     for start, delimiter in itertools.product(range(min(len(lines), 100)), ",;\t|"):
         typed = [cell.strip() for cell in next(csv.reader([lines[start]], delimiter=delimiter), [])]
         header = [cell if cell.startswith("eval_info_") else cell.lower() for cell in typed]
-        if set(NEEDED) <= set(header):
+        if set(needed) <= set(header):
             break
     else:
-        raise ValueError(f"no line names the columns {', '.join(NEEDED)}")
+        raise ValueError(f"no line names the columns {', '.join(needed)}")
     rows = [r for r in csv.reader(lines[start + 1 :], delimiter=delimiter) if "".join(r).strip()]
-    wanted = [name for name in header if name in (*NEEDED, "train_s") or FACT.match(name)]
+    wanted = [name for name in header if name in needed or optional.match(name)]
     if len(set(wanted)) < len(wanted):
         raise ValueError("a column is there twice")
     for row in rows:
@@ -66,7 +75,7 @@ def numbers(name: str, cells: list[str], decimal: str, thousands: str) -> np.nda
     )
     values = []
     for cell in (cell.strip().replace("\u2212", "-") for cell in cells):
-        if FACT.match(name) and cell.lower() in ("", "nan"):
+        if GAPS.match(name) and cell.lower() in ("", "nan"):
             values.append(np.nan)
         elif name == "frame" and re.fullmatch(rf"[1-9]\d{{0,2}}[{decimal}]\d{{3}}", cell):
             raise ValueError(f"the frame {cell} is ambiguous beside the other numbers")

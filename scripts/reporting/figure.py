@@ -35,19 +35,23 @@ def aligned(variant: Variant, by_time: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 def draw_variant(axes: Any, variant: Variant, by_time: bool, index: int) -> Any:
-    points, returns = aligned(variant, by_time)
+    points, returns = aligned(variant, by_time and variant.is_timed)
     means, whole = np.nanmean(returns, axis=1), np.isfinite(returns).all(axis=1)
-    colour = COLOURS[index % len(COLOURS)]
+    colour, shape = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+    if not variant.is_timed:
+        shown = slice(0 if by_time else None)
+        return axes.plot(points[shown], means[shown], shape, color=colour, fillstyle="none")[0]
     low, high = estimates.interval(returns[whole])
     axes.fill_between(points[whole], low, high, color=colour, alpha=0.13, linewidth=0)
     axes.plot(points[whole.sum() - 1 :], means[whole.sum() - 1 :], color=colour, linestyle=":")
-    marker = {"marker": MARKERS[index % len(MARKERS)], "markevery": [-1], "markersize": 5}
+    marker = {"marker": shape, "markevery": [-1], "markersize": 5}
     return axes.plot(points[whole], means[whole], color=colour, **marker)[0]
 
 
 def legend_entry(variant: Variant) -> str:
     seeds = len(variant.runs)
-    return textwrap.fill(f"{variant.label} ({seeds} seed{'s' * (seeds > 1)})", 44)
+    count = f" ({seeds} seed{'s' * (seeds > 1)})" * (variant.is_timed or seeds > 1)
+    return textwrap.fill(variant.label + count, 44)
 
 
 def draw(

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,24 @@ class Variant:
     task: str
     label: str
     runs: list[Run] = field(default_factory=list)
+
+    @property
+    def is_timed(self) -> bool:
+        """Figures from a paper are not."""
+        return all(np.isfinite(run.seconds).all() for run in self.runs)
+
+    def until(self, frame: int) -> "Variant":
+        """As if its runs had been no longer."""
+        runs = []
+        for run in self.runs:
+            if run.frames[-1] >= frame:
+                settings = replace(run.settings, frames=frame, episodes=None, stop_at=None)
+                kept = run.frames < frame + settings.worker * (1 + settings.hogwild)
+                columns = run.frames[kept], run.seconds[kept], run.returns[kept]
+                facts = {name: column[kept] for name, column in run.facts.items()}
+                run = Run(run.folder, settings, *columns, True, facts)
+            runs += [run] * bool(len(run.frames))
+        return replace(self, runs=runs)
 
 
 def find_runs(places: Iterable[Path], clock: str, notes: list[str]) -> list[Run]:

@@ -58,6 +58,7 @@ def variant_row(variant: Variant, score: float | None) -> Row:
     }
     row |= estimate("mean", returns, estimates.mean)
     row |= estimate("iqm", returns, estimates.interquartile_mean)
+    row["median"] = float(np.median(returns))
     if score is not None:
         frames, seconds = np.array([reaching(run, score) for run in variant.runs]).T
         row |= {"score": score, "reached": int(np.isfinite(frames).sum()), "of": len(frames)}
@@ -78,6 +79,7 @@ def run_row(variant: Variant, run: Run, score: float | None) -> Row:
 
 def cautions(variants: list[Variant]) -> list[str]:
     """About the variants of one task."""
+    variants = [variant for variant in variants if variant.is_timed]
     runs, notes = [run for variant in variants for run in variant.runs], []
     if unfinished := sum(not run.finished for run in runs):
         notes.append(

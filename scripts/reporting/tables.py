@@ -8,14 +8,16 @@ from typing import Any
 
 from .summary import Row
 
+FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run text that starts so
+
 
 def escaped(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
 def number(value: float) -> str:
-    if math.isinf(value):
-        return "not reached"
+    if not math.isfinite(value):
+        return "not reached" if math.isinf(value) else ""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
@@ -27,6 +29,7 @@ def with_interval(row: Row, name: str) -> str:
 def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
     """The section of one task."""
     header = ["Variant", "Seeds", "Frame", "Mean return (95% interval)", "Interquartile mean"]
+    header += ["Median"]
     if "score" in rows[0]:
         header += [f"Reached {rows[0]['score']:g}", "Median frames to it", "Median seconds to it"]
     facts = list(dict.fromkeys(name for row in rows for name in row if name.startswith("eval_")))
@@ -34,7 +37,7 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
     table = [header, ["---"] + ["---:"] * (len(header) - 1)]
     for row in rows:
         cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
-        cells += [with_interval(row, "mean"), with_interval(row, "iqm")]
+        cells += [with_interval(row, "mean"), with_interval(row, "iqm"), number(row["median"])]
         if "score" in row:
             cells.append(f"{row['reached']} of {row['of']}")
             cells += [with_interval(row, "frames_to_score"), with_interval(row, "seconds_to_score")]
@@ -45,9 +48,14 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
 
 
 def cell(value: Any) -> str:
-    if isinstance(value, str):  # a spreadsheet would run these as a formula
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(FORMULA) else value
     return f"{round(float(value), 3):.15g}" if math.isfinite(value) else ""
+
+
+def unquoted(text: str) -> str:
+    """The text that `cell` was given."""
+    return text.removeprefix("'") if text[1:].startswith(FORMULA) else text
 
 
 def comma_separated(rows: list[Row]) -> str:

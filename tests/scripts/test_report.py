@@ -179,3 +179,47 @@ def test_refusals(script, flags, message):
     Path("empty").mkdir()
     assert message in script(report, flags, status=2)
     assert not Path("report").exists()
+
+
+def test_other_results_stand_beside_the_runs(script):
+    fake("a", [0, 1, 2, 3])
+    Path("paper.csv").write_text(
+        "Env;Variant;Frame;Return\nToy-v0;Paper;300;7,5\nToy-v0;Paper;100;4\nOther-v0;Paper;1;1"
+    )
+    printed = script(report, "runs --beside paper.csv")
+    assert {name: row["median"] for name, row in table().items()} == {"SAC": "3", "Paper": "7.5"}
+    assert "Other-v0" not in printed
+    assert "seeds are too few" not in printed
+    script(report, "runs --beside paper.csv --at 100 --out early")
+    assert "2 sets of Paper" in script(report, "--beside paper.csv early/evaluations.csv", status=2)
+    early = table("early/table.csv")
+    assert [(row["frame"], row["mean"]) for row in early.values()] == [("100", "1"), ("100", "4")]
+
+
+def test_a_report_can_be_made_again_from_its_evaluations(script):
+    for seed in range(3):
+        fake(f"a{seed}", [0, 1, 2, seed**2], seed=seed, env="=Toy-v0")
+        fake(f"b{seed}", [0, 1, 5, seed], seed=seed, env="=Toy-v0", per=1)
+    script(report, "runs --score 4")
+    script(report, "--beside report/evaluations.csv --score 4 --out again")
+    assert table()["SAC"]["median"] == "1"
+    for name in ("table.md", "table.csv", "evaluations.csv"):
+        assert Path("again", name).read_text() == Path("report", name).read_text()
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [
+        ("", "", "has no evaluations"),
+        ("Toy-v0,Paper,1,1\nToy-v0,Paper,1,2", "", "its own seed"),
+        ("Toy-v0,Paper,1,high", "", "not a table of evaluations"),
+        ("Toy-v1,Paper,1,1", "runs", "no row on Toy-v0"),
+        ("Toy-v0,SAC,1,1", "runs", "2 sets of SAC"),
+        ("Toy-v0,Paper,100,1", "--at 50", "Raise --at"),
+    ],
+)
+def test_other_results_that_cannot_be_shown(script, rows, flags, message):
+    fake("a", [0, 1, 2, 3])
+    Path("paper.csv").write_text(f"env,variant,frame,return\n{rows}")
+    assert message in script(report, f"{flags} --beside paper.csv", status=2)
+    assert not Path("report").exists()
