@@ -21,7 +21,7 @@ from agents.errors import UserError
 from agents.limits import usable_cores
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import release, start_up
-from scripts.benchmarks.preset import preset
+from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
@@ -30,6 +30,7 @@ from scripts.benchmarks.tasks import demos, frames, goals, pixels
 ALL = (
     peers,
     preset,
+    cost,
     release,
     start_up,
     add_ons,

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from .settings import FLAGS, Settings
 
 SMALL_TASK = 5  # observations and actions together
+FEW_ACTIONS = 3  # with more, 3-step returns and held noise lock a body into its first gait
 
 
 class Traits(Protocol):
@@ -25,6 +26,42 @@ class Traits(Protocol):
 
 def fast(observation_size: int, action_size: int) -> dict[str, Any]:
     """For the least wall time to a good score on a CPU."""
+    if action_size <= FEW_ACTIONS:
+        return multi_step(observation_size, action_size)
+    return normalised(action_size) | {"critic_size": 144, "updates": 0.75}
+
+
+def strong(observation_size: int, action_size: int) -> dict[str, Any]:
+    """For the fewest frames, at up to twice the time per frame of the default flags."""
+    recipe = normalised(action_size) | {"critic_size": 320}
+    if action_size <= FEW_ACTIONS:
+        recipe |= {"n_step": 3, "noise_hold": 100}
+    return recipe
+
+
+def normalised(action_size: int) -> dict[str, Any]:
+    """Categorical critics with BatchNorm and unit weights. They gain from width; the actor less."""
+    return {
+        "layer_size": 128,
+        "batch_size": 128,
+        "lr_a": 1e-3,
+        "lr_c": 1e-3,
+        "lr_decay": 0.2,
+        "tau": 0.01,
+        "normalize": True,
+        "batch_norm": True,
+        "unit_norm": True,
+        "return_scale": True,
+        "bins": 48,
+        "actor_every": 2,
+        "initial_alpha": 0.01,
+        "target_entropy": -action_size / 2,
+        "learning_starts": 5000,
+    }
+
+
+def multi_step(observation_size: int, action_size: int) -> dict[str, Any]:
+    """3-step returns and held noise, with quantile critics on all but the smallest tasks."""
     small = observation_size + action_size <= SMALL_TASK
     rate = 3e-3 if small else 1e-3
     quantile_critics = {"distributional": True, "quantiles": 8, "truncate": 1}
@@ -63,6 +100,23 @@ def from_images(task: Traits) -> dict[str, Any]:
     return recipe | rates | {"critics": 1, "n_step": 5, "learning_starts": 2000}
 
 
+def recipe_for(
+    settings: Settings, observation_size: int, action_size: int, task: Traits | None
+) -> dict[str, Any]:
+    own_critics = settings.parts or settings.patched or settings.distributional
+    # A config of version 1 lacks the newer flags, and must not gain them from a newer recipe.
+    unfit = own_critics or settings.reward_scale or settings.behaviour == 1
+    if task and task.image_bytes:
+        recipe = from_images(task)
+    elif unfit or (task and task.combinations):
+        recipe = multi_step(observation_size, action_size)
+    else:
+        return (fast if settings.preset == "fast" else strong)(observation_size, action_size)
+    if settings.preset == "strong":
+        recipe["updates"] = 2 * recipe.get("updates", 1.0)
+    return recipe
+
+
 def with_preset(
     settings: Settings,
     given: Collection[str],
@@ -73,8 +127,10 @@ def with_preset(
     """The flags that were `given` win."""
     if settings.preset is None or settings.resume:
         return settings
-    recipe = from_images(task) if task and task.image_bytes else fast(observation_size, action_size)
+    recipe = recipe_for(settings, observation_size, action_size, task)
     left_out = {*given, *clashes(settings, recipe)}
+    if "layer_size" in given:  # which is for both networks
+        left_out.add("critic_size")
     if settings.init_from:  # there is a policy and a temperature to begin with
         left_out |= {"learning_starts", "initial_alpha"}
     if settings.her:  # the env that relabels has been made by now, for the rows' length

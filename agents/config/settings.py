@@ -50,7 +50,8 @@ class Settings:
         0, count(0), "the seed of everything random", neutral=True, named=True, **PLAYBACK)
     worker: int = flag(1, count(1, 4096), "envs that step together", "w")
     preset: str | None = flag(
-        None, choice("fast"), "fast: a recipe tuned for wall time; flags that you give win",
+        None, choice("fast", "strong"),
+        "a recipe: fast saves time, strong saves frames; flags that you give win",
         named=True, eject_ignores=True)
     stop_at: float | None = flag(
         None, number(-math.inf), "end at the first evaluation that is this good", **BOOKKEEPING)

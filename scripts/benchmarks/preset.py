@@ -1,8 +1,9 @@
-"""The suite for --preset fast: time to a score, and frames per second, beside Stable-Baselines3."""
+"""The suites for the presets: time to a score, and what a frame costs."""
 
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import product
 
 from agents.limits import usable_cores
 from agents.runners.evaluation import Evaluator
@@ -14,6 +15,7 @@ from .race import Entry, Race, column, ratios
 from .suites import CHEETAH, PENDULUM, lacks, sackit
 
 SEEDS, SCORE = range(5), -200
+MUJOCO = [f"{body}-v4" for body in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")]
 
 
 def time_to_score(train: Callable[[int], object], evaluator: Evaluator) -> Milestone:
@@ -54,3 +56,19 @@ def preset(race: Race) -> None:
     for name, results_of_laps in laps.items():
         race.report(title, name, column(results_of_laps), "frames/s")
     race.report(title, "  sackit over Stable-Baselines3", ratios(*laps.values()), "x")
+
+
+def cost(race: Race) -> None:
+    """Each preset's time per frame over that of the default flags, on the MuJoCo tasks."""
+    if lacks("cost", {"mujoco": '"gymnasium[mujoco]"'}):
+        return
+    for env, cores in product(MUJOCO, sorted({1, usable_cores()})):
+        flags = f"-env {env} --learning_starts {WARM_UP} --threads {cores}"
+        presets = {name: sackit(f"{flags} --preset {name}") for name in ("fast", "strong")}
+        laps = race.run({"default": sackit(flags)} | presets)
+        title = f"{env}, {cores} of {usable_cores()} cores"
+        race.report(title, "default flags", [1e3 / rate for rate in column(laps["default"])], "ms")
+        for name in presets:
+            race.report(
+                title, f"  --preset {name} over it", ratios(laps["default"], laps[name]), "x"
+            )
