@@ -151,6 +151,7 @@ SPACES = {
     "integer": box(-2, 5, (2, 2), np.int32),
     "bytes": box(0, 255, (4,), np.uint8),
     "scalar": box(-1, 1, ()),
+    "joints": box(-1, 1, (6,)),
     "discrete": spaces.Discrete(4, start=-1),
     "multi": spaces.MultiDiscrete([2, 3]),
     "binary": spaces.MultiBinary(3),

@@ -13,6 +13,10 @@ from .settings import FLAGS, Settings
 
 SMALL_TASK = 5  # observations and actions together
 FEW_ACTIONS = 3  # with more, 3-step returns and held noise lock a body into its first gait
+# These ask for other critics than `normalised` has, or come from a config that predates its flags.
+NOT_NORMALISED = {
+    "parts", "patched", "distributional", "quantiles", "kappa", "reward_scale", "behaviour",
+}  # fmt: skip
 
 
 class Traits(Protocol):
@@ -103,12 +107,9 @@ def from_images(task: Traits) -> dict[str, Any]:
 def recipe_for(
     settings: Settings, observation_size: int, action_size: int, task: Traits | None
 ) -> dict[str, Any]:
-    own_critics = settings.parts or settings.patched or settings.distributional
-    # A config of version 1 lacks the newer flags, and must not gain them from a newer recipe.
-    unfit = own_critics or settings.reward_scale or settings.behaviour == 1
     if task and task.image_bytes:
         recipe = from_images(task)
-    elif unfit or (task and task.combinations):
+    elif NOT_NORMALISED.intersection(settings.changed()) or (task and task.combinations):
         recipe = multi_step(observation_size, action_size)
     else:
         return (fast if settings.preset == "fast" else strong)(observation_size, action_size)

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import task_env, weights
+from support import ROOT, between, task_env, weights
 
 from agents.config import presets
 from agents.config.flags import command_line, parse_mapping
@@ -10,6 +10,7 @@ from scripts import eject, report
 from scripts.sweeping import grid
 
 SHORT = "-env Pendulum-v1 --learning_starts 30 -frames 60"
+BODY = between(actions="joints")
 
 
 def config(folder):
@@ -28,6 +29,35 @@ def test_a_preset_is_only_flags_and_given_ones_win(sackit):
 @pytest.mark.parametrize("flags", ["", "-dist 0", "--quantiles 1", "-a 0.2", "-env CartPole-v1"])
 def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
     assert "Done" in sackit(f"--resume {train(f'--preset fast {flags}')} -frames 70")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("fast", {"bins": 48, "n_step": 1, "noise_hold": 1, "target_entropy": -3}),
+        ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 48, "n_step": 2}),
+        ("fast", {"layer_size": 16, "critic_size": None}),
+        ("fast --return_scale 0", {"bins": None, "unit_norm": True}),
+        ("fast -dist 1", {"bins": None, "batch_norm": False, "truncate": 1}),
+        ("fast --quantiles 4", {"distributional": True, "quantiles": 4}),
+        ("strong", {"bins": 48, "n_step": 1, "updates": 1}),
+        ("strong -env Pendulum-v1 --env_kwargs {}", {"bins": 48, "n_step": 3}),
+        ("strong -env CartPole-v1 --env_kwargs {}", {"bins": None, "updates": 2}),
+    ],
+)
+def test_the_recipe_follows_the_actions_and_the_critics_that_are_asked_for(
+    train, sackit, flags, expected
+):
+    folder = train(f"{BODY} --tuned 0 --preset {flags} -eval_runs 0 -frames 25")
+    assert config(folder).items() >= expected.items()
+    assert "Done" in sackit(f"--resume {folder} -frames 26")
+
+
+def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
+    stored = config(ROOT / "tests/fixtures/format-1/plain") | {"preset": "fast"}
+    Path("old.json").write_text(json.dumps(stored))
+    sackit(f"--config old.json {BODY} -eval_runs 0 -frames 0 -info again")
+    assert config("runs/again").items() >= {"batch_norm": False, "lr_decay": 1}.items()
 
 
 @pytest.mark.parametrize(
@@ -62,6 +92,8 @@ def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
 def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
     script(eject, "out.py --preset fast")
     assert "class HeldNoise" in Path("out.py").read_text()
+    script(eject, f"strong.py {BODY} --preset strong")
+    assert "class JointBatchSAC" in Path("strong.py").read_text()
     runs = grid.place(grid.expand(["--variants", "plain", "preset=fast"]), Path("sweep"))
     assert [run.folder.name.split("_")[1] for run in runs] == ["sac", "fast"]
     assert "=" not in runs[1].folder.name
