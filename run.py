@@ -111,7 +111,7 @@ def build_returns(settings: api.Settings) -> api.Returns:
     if settings.bins:
         return api.HistogramReturn(settings.bins, device=settings.device)
     if not settings.distributional:
-        return api.ExpectedReturn()
+        return api.HuberReturn() if settings.lap else api.ExpectedReturn()
     if settings.truncate is None:
         returns = api.QuantileReturn(settings.quantiles, settings.kappa, settings.device)
     else:
@@ -202,10 +202,12 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     replay: buffers.UniformReplay
     if settings.per:
         replay = buffers.PrioritizedReplay(*sizes, sampling, settings.per_alpha, settings.per_beta)
-        if settings.taped:
-            replay.tree = api.native_sum_tree(settings.replay_memory) or replay.tree  # type: ignore[assignment]
+    elif settings.lap:
+        replay = buffers.LossAdjustedReplay(*sizes, sampling, settings.lap_alpha)
     else:
         replay = buffers.UniformReplay(*sizes, sampling)
+    if settings.taped and isinstance(replay, buffers.PrioritizedReplay):
+        replay.tree = api.native_sum_tree(settings.replay_memory) or replay.tree  # type: ignore[assignment]
     if settings.ere:
         return buffers.RecentReplay(replay, settings.ere_eta, settings.ere_min, settings.ere_cycle)
     return replay

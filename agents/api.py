@@ -19,6 +19,7 @@ from .errors import UserError
 from .factored_sac import FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
+from .huber import HuberReturn
 from .ipc.modules import importable_name
 from .joint_batch import JointBatchSAC
 from .legal_entropy import LegalEntropy

@@ -3,6 +3,7 @@
 from .demonstrations import WithDemonstrations
 from .ere import RecentReplay
 from .her import HindsightWindow
+from .lap import LossAdjustedReplay
 from .n_step import NStep
 from .per import PrioritizedReplay
 from .storage import ImageReplay
@@ -12,6 +13,7 @@ from .uniform import Sample, UniformReplay
 __all__ = [
     "HindsightWindow",
     "ImageReplay",
+    "LossAdjustedReplay",
     "NStep",
     "PrioritizedReplay",
     "RecentReplay",

@@ -44,6 +44,18 @@ def test_combinations_of_add_ons_train_to_different_weights(train, env, combinat
     assert len(seen) == len(combinations)
 
 
+@pytest.mark.parametrize("flags", ["", "-ere --ere_min 5 -munchausen -n_step 3", "-dist"])
+@pytest.mark.parametrize("env", ["Reach", "Pick"])
+def test_lap_gives_no_row_a_priority_below_one_on_either_path(train, env, flags):
+    def priorities(tuned):
+        folder = train(f"-env toy_envs:{env}-v0 -lap {flags} --tuned {tuned}")
+        return checkpoint(folder)["loop"]["trainer"]["replay"]["priorities"]
+
+    found = priorities(1)
+    assert 1 <= found.min() < found.max()
+    assert found == pytest.approx(priorities(0), rel=1e-3)
+
+
 def test_one_seed_gives_one_result_wherever_envs_run_and_however_often_it_evaluates(train):
     flags = f"{EVERYTHING} -w 3 -frames 300"
     expected = weights(train(f"{flags} --vector sync"))

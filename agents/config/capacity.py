@@ -25,7 +25,7 @@ def check_capacity(
 ) -> None:
     """`image_bytes` are those that each step adds to replay."""
     rows, workers = settings.replay_memory, max(1, settings.hogwild)
-    replay = rows * (4 * (2 * observation_size + action_size + 2) + 9 * settings.per)
+    replay = rows * (4 * (2 * observation_size + action_size + 2) + 9 * settings.prioritized)
     # Frames take their memory as they come, so a short run need not lower the default.
     filled = rows if "replay_memory" in settings.changed() else min(rows, settings.frames)
     replay += filled * (image_bytes + FRAME_BYTES) * bool(image_bytes)

@@ -65,6 +65,8 @@ class Settings:
     distributional: bool = flag(
         False, switch, "implicit quantile (IQN) critics", "dist", label="IQN", inherited=True)
     n_step: int = flag(1, count(1, 1000), "steps summed into each return", label="{}-step")
+    lap: bool = flag(
+        False, switch, "loss-adjusted priorities, in place of -per", label="LAP", conflicts=["per"])
 
     lr_a: float = flag(3e-4, positive, "learning rate of actor and temperature", heading="learning")
     lr_c: float = flag(3e-4, positive, "learning rate of the critics")
@@ -161,6 +163,7 @@ class Settings:
 
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
+    lap_alpha: float = flag(0.4, fraction, "LAP's priority exponent", needs="lap")
     ere_eta: float = flag(0.996, number(0, 1, above=True), "ERE's eta at the start; it rises to 1")
     ere_min: int = flag(2500, count(1), "ERE's smallest window, in rows")
     ere_cycle: int = flag(1000, count(1), "updates per cycle of ERE's window")
@@ -271,6 +274,10 @@ class Settings:
         """Whether a part learns from each row as it is stored."""
         scaled = self.normalize or self.reward_scale is not None or self.parts is not None
         return self.return_scale or (scaled and self.behaviour > 1)
+
+    @property
+    def prioritized(self) -> bool:
+        return self.per or self.lap
 
     @property
     def taped(self) -> bool:

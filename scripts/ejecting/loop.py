@@ -148,7 +148,7 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                 update = learner.update(sample, updates % settings.actor_every == 0)
             else:
                 update = learner.update(sample)
-            if settings.per or settings.parts:
+            if settings.prioritized or settings.parts:
                 replay.update_priorities(sample[-1], update.td_errors.numpy(force=True))
             for scheduler in schedulers:
                 scheduler.step()

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buffers import PrioritizedReplay, RecentReplay, UniformReplay
+from buffers import LossAdjustedReplay, PrioritizedReplay, RecentReplay, UniformReplay
 
 KINDS = {
     "uniform": UniformReplay,
     "per": PrioritizedReplay,
+    "lap": LossAdjustedReplay,
     "ere": lambda *args: RecentReplay(UniformReplay(*args), 0.9, 2, 5),
     "ere with per": lambda *args: RecentReplay(PrioritizedReplay(*args), 0.9, 2, 5),
 }

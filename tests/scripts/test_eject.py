@@ -27,6 +27,7 @@ OTHERS = [
     REFINED,
     f"-env toy_envs:Pick-v0 {REFINED}",
     NORMALISED,
+    "-lap 1 --lap_alpha 0.9 -ere 1",
     simulator("Cart") + " --wrappers simulators:Doubled --frame_stack 2 --action_repeat 3",
     simulator("Menu", mask="info") + " -frames 70",
     simulator("Menu", sizes=4, mask="observation") + " --normalize -eval_runs 0",
