@@ -209,7 +209,8 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     if settings.taped and isinstance(replay, buffers.PrioritizedReplay):
         replay.tree = api.native_sum_tree(settings.replay_memory) or replay.tree  # type: ignore[assignment]
     if settings.ere:
-        return buffers.RecentReplay(replay, settings.ere_eta, settings.ere_min, settings.ere_cycle)
+        shrinking = settings.ere_eta, settings.ere_min, settings.ere_cycle, settings.ere_rows
+        return buffers.RecentReplay(replay, *shrinking)
     return replay
 
 

@@ -2,9 +2,8 @@
 
 It wraps another buffer: ERE picks the window, and that buffer samples inside it.
 
-The paper trains in a burst after each episode and scales the window by the buffer's capacity, so
-with a million slots it does nothing below 18,000 rows. Here cycles of updates run on regardless of
-episodes, and the window scales with the rows stored. Copy with uniform.py.
+The window shrinks from `span` rows, the paper's N: give the buffer's capacity. With 0 it shrinks
+from the rows stored, and an agent then tends to keep its first gait. Copy with uniform.py.
 """
 
 from typing import Any
@@ -16,10 +15,15 @@ from .uniform import Sample, UniformReplay
 
 class RecentReplay:
     def __init__(
-        self, replay: UniformReplay, eta: float = 0.996, smallest: int = 2500, cycle: int = 1000
+        self,
+        replay: UniformReplay,
+        eta: float = 0.996,
+        smallest: int = 2500,
+        cycle: int = 1000,
+        span: int = 0,
     ) -> None:
         self.replay, self.eta, self.smallest, self.cycle = replay, eta, smallest, cycle
-        self.samples = 0
+        self.span, self.samples = span, 0
 
     def __len__(self) -> int:
         return len(self.replay)
@@ -29,9 +33,11 @@ class RecentReplay:
 
     def window(self, progress: float) -> int:
         """The paper's c_k for the next update. Eta rises to 1, which is no emphasis at all."""
+        if self.span:  # no sooner than in the paper, whose runs are three spans long
+            progress = min(progress, self.samples / (3 * self.span))
         eta = self.eta + (1 - self.eta) * progress
-        k = self.samples % self.cycle + 1
-        return min(len(self), max(int(len(self) * eta ** (1000 * k / self.cycle)), self.smallest))
+        share = eta ** (1000 * (self.samples % self.cycle + 1) / self.cycle)
+        return min(len(self), max(int((self.span or len(self)) * share), self.smallest))
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
         sample = self.replay.sample(batch_size, progress, self.window(progress))

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ from support import (
     weights,
 )
 
+import run
+from agents.config.settings import Settings
 from agents.runners import supervisor
 
 ALL_64 = list(itertools.product(*[(0, 1)] * 5, (1, 3)))
@@ -54,6 +57,23 @@ def test_lap_gives_no_row_a_priority_below_one_on_either_path(train, env, flags)
     found = priorities(1)
     assert 1 <= found.min() < found.max()
     assert found == pytest.approx(priorities(0), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "span"),
+    [
+        ({}, 10**6),
+        ({"frames": 10**7}, 10**6),
+        ({"frames": 8000}, 80_000),
+        ({"replay_memory": 500}, 500),
+        ({"ere_span": 0}, 0),
+        ({"behaviour": 1}, 0),
+        ({"behaviour": 1, "ere_span": 7}, 7),
+    ],
+)
+def test_the_window_of_ere_shrinks_from_the_capacity_except_in_old_runs(flags, span):
+    task = SimpleNamespace(observation_size=1, action_size=1)
+    assert run.build_replay(Settings(ere=True, **flags), task).span == span
 
 
 def test_one_seed_gives_one_result_wherever_envs_run_and_however_often_it_evaluates(train):

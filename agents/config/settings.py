@@ -167,6 +167,9 @@ class Settings:
     ere_eta: float = flag(0.996, number(0, 1, above=True), "ERE's eta at the start; it rises to 1")
     ere_min: int = flag(2500, count(1), "ERE's smallest window, in rows")
     ere_cycle: int = flag(1000, count(1), "updates per cycle of ERE's window")
+    ere_span: int | None = flag(
+        None, count(0), "rows from which ERE's window shrinks; 0 for those stored so far",
+        unset="-repm, or 10 times -frames if that is less")
     munchausen_scale: float = flag(0.9, fraction, "weight of the Munchausen bonus")
     munchausen_floor: float = flag(-1.0, number(-math.inf, 0), "lower clip of that bonus")
     quantiles: int = flag(16, count(1, 1024), "taus per IQN pass")
@@ -278,6 +281,13 @@ class Settings:
     @property
     def prioritized(self) -> bool:
         return self.per or self.lap
+
+    @property
+    def ere_rows(self) -> int:
+        """`ere_span`, settled. A short run scales it down, or its window would hold every row."""
+        if self.ere_span is not None:
+            return self.ere_span
+        return min(self.replay_memory, 10 * self.frames) if self.behaviour > 1 else 0
 
     @property
     def taped(self) -> bool:
