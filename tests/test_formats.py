@@ -79,7 +79,7 @@ def test_a_run_goes_on_to_the_weights_that_its_own_release_got(sackit, name, tun
     torch.testing.assert_close(ours["weights"], theirs["weights"], atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["goals", "choices"])
+@pytest.mark.parametrize("name", ["goals", "choices", "images"])
 def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
     stored = STORED.with_name("format-2") / name
     shutil.copytree(stored, "old")
@@ -89,8 +89,10 @@ def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
     torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
 
 
-def test_the_public_names_import_and_keep_their_arguments():
-    for module, names in json.loads((STORED / "names.json").read_text()).items():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_public_names_import_and_keep_their_arguments(version):
+    listed = STORED.with_name(f"format-{version}") / "names.json"
+    for module, names in json.loads(listed.read_text()).items():
         for name, arguments in names.items():
             found = getattr(importlib.import_module(module), name)
             if arguments:
