@@ -1,5 +1,6 @@
 """D2RL: a deeper trunk that sees the raw input at every hidden layer (arXiv 2010.09163).
 
+Four hidden layers, or one per width. The input is appended before all but the first.
 Maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]`.
 Copy with dense.py.
 """
@@ -11,8 +12,6 @@ from .dense import Dense
 
 
 class D2RL(nn.Module):
-    """Four hidden layers, or one per width. The input is appended before all but the first."""
-
     def __init__(
         self,
         inputs: int,
