@@ -79,7 +79,9 @@ def test_a_run_goes_on_to_the_weights_that_its_own_release_got(sackit, name, tun
     torch.testing.assert_close(ours["weights"], theirs["weights"], atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["goals", "choices", "images"])
+@pytest.mark.parametrize(
+    "name", ["plain", "add-ons", "preset", "parts", "goals", "choices", "images"]
+)
 def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
     stored = STORED.with_name("format-2") / name
     shutil.copytree(stored, "old")
