@@ -140,3 +140,8 @@ def eventually(condition, seconds=10):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
+
+
+def slow(*values):
+    """One case of a test, which runs only with `-m slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)

@@ -14,6 +14,7 @@ from support import (
     linux_only,
     read_until,
     simulator,
+    slow,
     weights,
 )
 
@@ -33,7 +34,7 @@ def engines_are_gone(events):
         ("invert", "--vector process", "raised LinAlgError"),
         ("retry", "--vector sync --env_timeout 1", "step of training env 0 did not return in 1 s"),
         ("sleep", "--vector process --env_timeout 1", "(--env_timeout)"),
-        ("stick", "--vector process --env_timeout 1", "(--env_timeout)"),
+        slow("stick", "--vector process --env_timeout 1", "(--env_timeout)"),
     ],
 )
 def test_the_run_is_saved_at_the_failing_step_and_goes_on(
@@ -68,8 +69,8 @@ def test_a_step_that_fails_again_is_left_behind(sackit, monkeypatch):
 
 @pytest.mark.parametrize(
     ("fault", "flags"),
-    [("sleep", "--vector sync"), ("stick", "--vector sync"), ("sleep", "--vector process"),
-     ("sleep", "--hogwild 1")],
+    [slow("sleep", "--vector sync"), ("stick", "--vector sync"), slow("sleep", "--vector process"),
+     slow("sleep", "--hogwild 1")],
 )  # fmt: skip
 def test_one_sigterm_ends_a_hung_run_with_a_checkpoint(events, fault, flags):
     process = fork(f"{simulator('WithEngine', fault=fault)} {LONG} {flags}")

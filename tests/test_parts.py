@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import ROOT, TINY, between, checkpoint, finish, rows, start, weights
+from support import ROOT, TINY, between, checkpoint, finish, rows, slow, start, weights
 
 import run
 from agents.errors import UserError
@@ -38,7 +38,9 @@ def test_a_run_resumes_to_the_same_bytes_and_its_policy_loads(train, sackit, fla
     assert f"return {mean} " in sackit(f"--saved_model {whole}")
 
 
-@every_case
+@pytest.mark.parametrize(
+    "flags", [f if "regularised" in f else slow(f) for f in CASES.values()], ids=CASES
+)
 def test_an_ejected_script_follows_run_py_and_its_actor_plays(script, train, sackit, flags):
     script(eject, f"out.py {TINY} {flags} -lr_a 3e-3 --runs_dir ejected")
     subprocess.run([sys.executable, "-m", "ruff", "check", "--select=F", "out.py"], check=True)
@@ -60,6 +62,7 @@ def test_an_add_ons_weights_learn_and_hogwild_shares_them(train):
     assert 300 < last["preparation0.guess.0.weight.step"] <= 381
 
 
+@pytest.mark.slow
 def test_rays_actors_act_with_the_users_actor_and_send_images():
     finish(start(f"{TINY} {CASES['an encoder of images']} --actors 1 -info far"))
     assert rows("runs/far")[-1]["updates"] == 40

@@ -14,6 +14,7 @@ from support import (
     linux_only,
     read_until,
     rows,
+    slow,
     start,
     weights,
 )
@@ -50,10 +51,10 @@ def interrupt(sackit, monkeypatch):
 @pytest.mark.parametrize(
     "flags",
     [
-        "-w 3 -repm 150",
-        "--tuned 0 --updates 0.3",
-        "-env HopperBulletEnv-v0",
-        "-env CartPole-v1 -w 2",
+        slow("-w 3 -repm 150"),
+        slow("--tuned 0 --updates 0.3"),
+        slow("-env HopperBulletEnv-v0"),
+        slow("-env CartPole-v1 -w 2"),
         f"{REFINED} -w 2",
     ],
 )
@@ -66,13 +67,15 @@ def test_a_broken_run_ends_exactly_like_an_unbroken_one(train, sackit, interrupt
 
 
 @linux_only
-@pytest.mark.parametrize("kinds", ["add-ons her", "plain pixels hogwild"], ids=["some", "all"])
+@pytest.mark.parametrize(
+    "kinds", ["add-ons her", slow("plain pixels hogwild")], ids=["some", "all"]
+)
 def test_sigkill_at_random_moments_loses_nothing(kinds):
     printed = finish(start(f"{2 * len(kinds.split())} {kinds}", "tests/kills.py"))
     assert printed.count("all resumed") == len(kinds.split())
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("stop", "status"), [slow(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_the_very_frame_and_a_second_writer_is_refused(train, sackit, stop, status):
     flags = "-w 2 -per 1 -frames 2000 -eval_every 100"
     process = fork(f"{TINY} {flags} -info stopped --vector process", start_new_session=True)

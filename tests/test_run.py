@@ -22,6 +22,7 @@ from support import (
     curves,
     finish,
     rows,
+    slow,
     start,
     weights,
 )
@@ -31,20 +32,17 @@ from agents.config.settings import Settings
 from agents.runners import supervisor
 
 ALL_64 = list(itertools.product(*[(0, 1)] * 5, (1, 3)))
-# A quarter of them, in which any three add-ons still meet in all their eight ways.
-QUARTER = [c for c in ALL_64 if sum(c[:4]) % 2 == 0 and (sum(c[2:5]) + c[5] // 3) % 2 == 0]
 
 
 @pytest.mark.parametrize("env", ["Reach", "Pick"])
-@pytest.mark.parametrize("combinations", [QUARTER, ALL_64], ids=["some", "all"])
-def test_combinations_of_add_ons_train_to_different_weights(train, env, combinations):
+def test_combinations_of_add_ons_train_to_different_weights(train, env):
     seen = set()
-    for *switches, n_step in combinations:
+    for *switches, n_step in ALL_64:
         flags = "-per {} -ere {} -munchausen {} -d2rl {} -dist {}".format(*switches)
         folder = train(f"-env toy_envs:{env}-v0 {flags} -n_step {n_step} --ere_min 5 --ere_cycle 9")
         assert rows(folder)[-1]["updates"] == 40
         seen.add(checkpoint(folder)["learner"]["actor.head.weight"].tobytes())
-    assert len(seen) == len(combinations)
+    assert len(seen) == 64
 
 
 @pytest.mark.parametrize("flags", ["", "-ere --ere_min 5 -munchausen -n_step 3", "-dist"])
@@ -107,6 +105,7 @@ def test_a_run_leaves_global_state_alone(train):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_nothing_accumulates_once_replay_has_wrapped(train, monkeypatch):
     sizes, evaluate = [], supervisor.Supervisor.evaluate
 
@@ -229,7 +228,7 @@ QUICK = "-layer_size 32 -bs 64 -lr_a 5e-3 -lr_c 5e-3 -g 0.5 -eval_runs 20 --lear
 
 
 @pytest.mark.parametrize("flags", ["", EVERYTHING.replace("-n_step 3", "-n_step 2")])
-@pytest.mark.parametrize(("env", "good"), [("Reach", -0.8), ("Nested", -0.8), ("Pick", 8.5)])
+@pytest.mark.parametrize(("env", "good"), [("Reach", -0.8), slow("Nested", -0.8), ("Pick", 8.5)])
 def test_it_learns(train, env, good, flags):
     """In ten steps, doing nothing scores about -6, -9 and 3.3 on these envs."""
     options = """--env_kwargs '{"length": 10}' -repm 5000 -frames 2500"""
@@ -262,6 +261,7 @@ def test_decayed_rates_move_the_temperature_by_their_sum(train, tuned):
     assert state["temperature"] == pytest.approx(-sum(rates), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_takes_a_name_with_an_accent():
     ascii_only = ENVIRONMENT | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     Path("flags.json").write_text('{"info": "Zoë"}', encoding="utf-8")

@@ -152,7 +152,6 @@ def test_a_constructors_error_shows_the_envs_frames(sackit):
 
 
 def test_bipedal_walker_repeats_an_episode():
-    pytest.importorskip("Box2D")
     env, _ = run.api.make_env("BipedalWalker-v3", {})
 
     def play():
@@ -163,7 +162,6 @@ def test_bipedal_walker_repeats_an_episode():
 
 
 def test_an_atari_game_has_its_own_time_limit():
-    pytest.importorskip("ale_py")
     assert run.api.make_env("ALE/Pong-v5", {"obs_type": "ram"})[1].max_steps == 27_000
 
 

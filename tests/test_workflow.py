@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from simulators import Cart, Doubled
-from support import checkpoint, curves, rows, simulator, weights
+from support import checkpoint, curves, rows, simulator, slow, weights
 from task_envs import Target
 
 import run
@@ -149,7 +149,7 @@ def test_stopping_at_a_score_and_fine_tuning_from_there(train, sackit):
     assert "Leave out the flags" in sackit(f"--init_from {source} --critics 3", status=2)
 
 
-@pytest.mark.parametrize("where", ["--vector sync", "--vector process", "--hogwild 1"])
+@pytest.mark.parametrize("where", ["--vector sync", "--vector process", slow("--hogwild 1")])
 def test_length_success_and_info_reach_the_logs_and_the_report(sackit, script, where):
     flags = f"{simulator('Cart', gain=0)} --log_info age,word -eval_runs 40 --log_every 30 -info it"
     assert "info['word']" in sackit(f"{flags} {where}")

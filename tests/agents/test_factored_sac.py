@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from simulators import Menu
-from support import EVERYTHING, NORMALISED, checkpoint, rows, simulator
+from support import EVERYTHING, NORMALISED, checkpoint, rows, simulator, slow
 
 import run
 from agents import api
@@ -60,7 +60,7 @@ def test_choices_map_to_nested_spaces_and_back():
     [
         ({"sizes": [5] * 6}, "-frames 2000"),
         ({"sizes": [2] * 3, "binary": True, "together": True}, "-frames 1500"),
-        ({"mask": "info"}, f"{EVERYTHING} --ere_min 500 -frames 700"),
+        slow({"mask": "info"}, f"{EVERYTHING} --ere_min 500 -frames 700"),
         ({"mask": "method"}, f"{NORMALISED} --critic_size 32 --bins 32 -frames 1000"),
     ],
 )

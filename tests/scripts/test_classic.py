@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import TINY, checkpoint, finish, rows, start, weights
+from support import TINY, checkpoint, finish, rows, slow, start, weights
 
 from agents.config.flags import parse_command_line
 from scripts import classic
@@ -14,8 +14,10 @@ SMALL = "-env toy_envs:Reach-v0 --env_kwargs '{\"length\": 10}' --learning_start
     ("name", "flags", "expected"),
     [
         ("SAC", "-ep 4 -bs 7", {"batch_size": 7, "per": False, "lr_a": 5e-4, "tau": 0.01}),
-        ("SAC_PER", "-ep 4 -bs 99 -bsize 7", {"replay_memory": 99, "batch_size": 7, "per": True}),
-        (
+        slow(
+            "SAC_PER", "-ep 4 -bs 99 -bsize 7", {"replay_memory": 99, "batch_size": 7, "per": True}
+        ),
+        slow(
             "SAC_ERE_PER",
             "-frames 40 -ls 8 -wd 0.1 -lr 0.01 -device cpu",
             {"ere": True, "per": True, "layer_size": 8, "weight_decay": 0.1, "lr_c": 0.01},

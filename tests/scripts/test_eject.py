@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EVERYTHING, NORMALISED, REFINED, ROOT, TINY, between, rows, simulator, task_env
+from support import (
+    EVERYTHING,
+    NORMALISED,
+    REFINED,
+    ROOT,
+    TINY,
+    between,
+    rows,
+    simulator,
+    slow,
+    task_env,
+)
 
 from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
@@ -57,7 +68,7 @@ assert not {"sackit", "run", "agents", "buffers", "networks"} & sys.modules.keys
 
 
 @pytest.mark.parametrize(
-    ("combinations", "others"), [(ALL_64[::21], OTHERS), (ALL_64, [])], ids=["some", "all"]
+    ("combinations", "others"), [(ALL_64[::21], OTHERS), slow(ALL_64, [])], ids=["some", "all"]
 )
 def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
     script, train, combinations, others

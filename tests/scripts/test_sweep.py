@@ -56,6 +56,7 @@ def test_it_survives_a_failure_and_later_does_only_what_is_left(script):
 
 @linux_only
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interrupted_sweep_leaves_no_process_and_resumes_exactly(script, train, sign):
     flags = "-frames 3000 -eval_every 100 --checkpoint_every 100"
     folder = Path("runs/sweep/Reach-v0_sac_seed1")

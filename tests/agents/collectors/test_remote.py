@@ -21,6 +21,7 @@ from support import (
     read_until,
     rows,
     simulator,
+    slow,
     start,
     weights,
 )
@@ -62,6 +63,7 @@ def test_servers_and_latency_change_no_weight(serve, train):
         assert outcome(train(f"{flags} --remote 127.0.0.1:{proxy.port}")) == expected
 
 
+@pytest.mark.slow
 def test_the_trainer_needs_neither_the_env_nor_its_name(serve, train):
     address = f"127.0.0.1:{serve('-env toy_envs:Nested-v0')[1]}"
     finish(start(f"{NO_ENV} --remote {address} -info far", env=os.environ))
@@ -90,8 +92,8 @@ def test_the_server_needs_only_gymnasium_and_numpy():
     ("whom", "sign", "status", "message"),
     [
         ("server", signal.SIGKILL, 1, "was lost"),
-        ("server", signal.SIGSTOP, 1, "was silent for 1 s"),
-        ("trainer", signal.SIGINT, 130, "Stopped at frame"),
+        slow("server", signal.SIGSTOP, 1, "was silent for 1 s"),
+        slow("trainer", signal.SIGINT, 130, "Stopped at frame"),
     ],
 )
 def test_an_ending_leaves_a_checkpoint_that_resumes_exactly(

@@ -102,6 +102,7 @@ def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
     assert "| SAC + 3-step, preset fast |" in script(report, "runs")
 
 
+@pytest.mark.slow
 def test_it_swings_up_the_pendulum_soon_after_its_warm_up(sackit):
     sackit("--preset fast -frames 8000 -eval_every 2000 -eval_runs 10 --stop_at -250 -info quick")
     assert float(sackit("--saved_model runs/quick/best.pt").split()[-6]) > -250

@@ -50,6 +50,7 @@ def test_auto_takes_the_tightest_limit(cpus, actor_cpus, memory, actors):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
     flags = f"{TINY} {REFINED} --actors 2 --actor_cpus 0.5 -w 2 -frames 1e6 -eval_every 1000"
     process = fork(f"{flags} -info apex", start_new_session=True)
@@ -78,6 +79,7 @@ def test_a_lost_actor_is_restarted_and_ctrl_c_resumes_at_the_same_ratio():
 
 
 @linux_only
+@pytest.mark.slow
 def test_free_running_actors_and_ray_die_with_a_killed_parent():
     flags = f"{TINY} --actors auto --hold_ratio 0 -frames 1e7 -eval_every 1000"
     with fork(flags) as process:
@@ -89,6 +91,7 @@ def test_free_running_actors_and_ray_die_with_a_killed_parent():
     assert eventually(lambda: not any(map(alive, helpers)))
 
 
+@pytest.mark.slow
 def test_too_many_actors_get_a_message_and_an_env_error_names_its_actor(sackit):
     assert "let them share with --actor_cpus" in sackit(f"{TINY} --actors 9999", status=2)
     assert not Path("runs").exists()

@@ -68,6 +68,7 @@ def test_totals_are_shared_out_and_each_worker_has_its_own_curve_and_episodes(tr
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced_and_ctrl_c_resumes(sackit):
     process = fork(f"{TINY} --hogwild 2 -frames 1e6 -eval_every 200 -info h")
     read_until(process, "frames/s")
@@ -86,6 +87,7 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_resumes(sackit):
     assert evaluated == sorted(set(evaluated))
 
 
+@pytest.mark.slow
 def test_replacements_are_bounded(sackit, monkeypatch):
     monkeypatch.setattr("agents.runners.hogwild.REPLACEMENTS", 1)
     printed = sackit(f"{faulty('die', 30)} --hogwild 1", status=1)

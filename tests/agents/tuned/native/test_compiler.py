@@ -61,6 +61,7 @@ def test_the_oldest_files_go_when_there_are_too_many(monkeypatch):
     assert sorted(os.listdir("cache")) == ["k0", "k1", "knew"]
 
 
+@pytest.mark.slow
 def test_runs_that_fill_one_cache_at_the_same_moment_agree(tmp_path):
     variables = ENVIRONMENT | {"SACKIT_CACHE": str(tmp_path / "cache")}
     for process in [start(f"{TINY} -info {name}", env=variables) for name in "ab"]:
