@@ -224,19 +224,24 @@ def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
 
 
 def with_demonstrations(
-    settings: api.Settings, task: api.Task, replay: Any, steps: api.Demonstrations, index: int = 0
+    settings: api.Settings,
+    task: api.Task,
+    replay: Any,
+    steps: api.Demonstrations,
+    index: int = 0,
+    observers: Sequence[api.Observer] = (),
 ) -> api.Replay:
-    drawing, window = (
+    window = buffers.NStep(settings.n_step, settings.gamma)
+    rows = api.Experience.of(row for step in steps for row in window.push(*step))
+    for observer in (observers or getattr(replay, "observers", ())) if index == 0 else ():
+        observer.see(rows)
+    drawing, size = (
         rng(settings, "demonstrations", index),
-        buffers.NStep(settings.n_step, settings.gamma),
+        task.vector_size + 2 * len(task.cuts[1:]),
     )
-    size = task.vector_size + 2 * len(task.cuts[1:])
-    shown: Any = buffers.UniformReplay(len(steps), size, task.action_size, drawing)
-    shown = buffers.ImageReplay(shown, len(steps), task.cuts) if task.images else shown
-    for row in (row for step in steps for row in window.push(*step)):
-        shown.add(*row)
-        if settings.has_statistics and index == 0:
-            replay.record(row)
+    shown: Any = buffers.UniformReplay(len(rows), size, task.action_size, drawing)
+    shown = buffers.ImageReplay(shown, len(rows), task.cuts) if task.images else shown
+    shown.extend(*rows.columns)
     return buffers.WithDemonstrations(replay, shown, settings.demo_share, drawing)
 
 
@@ -245,6 +250,22 @@ def build_window(settings: api.Settings, task: api.Task) -> Any:
     """What turns one env's steps into rows."""
     window = buffers.NStep(settings.n_step, settings.gamma)
     return buffers.HindsightWindow(window, *task.goals) if settings.her else window
+
+
+def build_windows(settings: api.Settings, task: api.Task, count: int) -> Any:
+    """Plain n-step windows become one, which takes all envs at once."""
+    window = build_window(settings, task)
+    if type(window) is buffers.NStep:
+        return buffers.VectorNStep(window.steps, window.gamma, count)
+    return [window, *(build_window(settings, task) for _ in range(count - 1))]
+
+
+@api.replaceable
+def build_observers(settings: api.Settings, learner: api.SAC) -> list[api.Observer]:
+    """What is shown the rows as they are stored."""
+    parts = api.learning_from_rows(learner.preparations) if settings.has_statistics else []
+    apart = () if settings.shared_return else (api.ReturnScale,)
+    return [api.EnvReturns(part) if type(part) in apart else api.Statistics(part) for part in parts]
 
 
 @api.replaceable
@@ -278,17 +299,16 @@ def build_trainer(
         api.LinearDecay(learner.optimizers, settings.lr_decay) if settings.lr_decay < 1 else None
     )
     replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
-    if settings.has_statistics:
-        replay = api.RecordedReplay(replay, learner.preparations)
+    observers = build_observers(settings, learner)
     steps = api.Demonstrations(settings.demos, task) if settings.demos else None
     if steps is not None:
-        replay = with_demonstrations(settings, task, replay, steps, index)
+        replay = with_demonstrations(settings, task, replay, steps, index, observers)
+    if index == 0:
+        observers = [*observers, api.ScaleHint(settings, task)]
     trainer = api.Trainer(
-        learner, cycle, replay, settings.batch, settings.updates, decay, schedulers
+        learner, cycle, replay, settings.batch, settings.updates, decay, schedulers, observers
     )
     trainer.demonstrations = steps.digest if steps else None
-    if index == 0:
-        trainer.see = api.ScaleHint(settings, task).see
     return trainer
 
 
@@ -301,7 +321,7 @@ def build_rollout(
             return actor(observations).sample(noise)[0]
 
     collector = api.Collector(groups, settings.seed, index * settings.worker)
-    windows = [build_window(settings, collector.task) for _ in range(collector.count)]
+    windows = build_windows(settings, collector.task, collector.count)
     noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
     return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index), held)

@@ -26,12 +26,12 @@ from .legal_entropy import LegalEntropy
 from .lr_decay import LinearDecay
 from .modes import acting
 from .munchausen import Munchausen
+from .observers import Experience, Observer, RecordedReplay, Statistics, learning_from_rows
 from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
-from .recorded import RecordedReplay
 from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
-from .return_scale import ReturnScale
+from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
 from .runners.actor_count import settle_actors

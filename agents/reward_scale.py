@@ -1,11 +1,13 @@
 """Brings rewards to a set size, so that one learning rate and temperature suit every task.
 
-Replay and the logs keep the env's own rewards; Q is in the scaled ones. Copy with protocols.py.
+Replay and the logs keep the env's own rewards; Q is in the scaled ones.
+Copy with observers.py and protocols.py.
 """
 
 import torch
 from torch import Tensor, nn
 
+from .observers import Experience
 from .protocols import Batch, Row
 
 # Long, since each change of scale shifts all the targets.
@@ -24,8 +26,14 @@ class RewardScale(nn.Module):
         self.register_buffer("mean_square", torch.zeros(1))
 
     def record(self, row: Row) -> None:
-        share, old = min(self.count.add_(1).item(), REWARD_ROWS), self.mean_square.item()
-        self.mean_square.add_((float(row[2]) ** 2 - old) / share)
+        self.learn(1, float(row[2]) ** 2)
+
+    def see(self, rows: Experience) -> None:
+        self.learn(len(rows), float(rows.rewards @ rows.rewards) / len(rows))
+
+    def learn(self, rows: int, mean_square: float) -> None:
+        share = min(1.0, rows / min(self.count.add_(rows).item(), REWARD_ROWS))
+        self.mean_square.add_((mean_square - self.mean_square.item()) * share)
 
     def forward(self, batch: Batch) -> Batch:
         if self.follows_batches:

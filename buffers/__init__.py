@@ -4,7 +4,7 @@ from .demonstrations import WithDemonstrations
 from .ere import RecentReplay
 from .her import HindsightWindow
 from .lap import LossAdjustedReplay
-from .n_step import NStep
+from .n_step import NStep, VectorNStep
 from .per import PrioritizedReplay
 from .storage import ImageReplay
 from .sum_tree import SumTree
@@ -20,5 +20,6 @@ __all__ = [
     "Sample",
     "SumTree",
     "UniformReplay",
+    "VectorNStep",
     "WithDemonstrations",
 ]

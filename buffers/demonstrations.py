@@ -8,19 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .uniform import Sample
+from .uniform import Sample, Wrapper
 
 
-class WithDemonstrations:
+class WithDemonstrations(Wrapper):
     def __init__(self, replay: Any, shown: Any, share: float, rng: np.random.Generator) -> None:
         """`shown` is the buffer of demonstrations, which draws from `rng`."""
-        self.replay, self.shown, self.share, self.rng = replay, shown, share, rng
-
-    def __len__(self) -> int:
-        return len(self.replay)
-
-    def add(self, *transition: Any) -> None:
-        self.replay.add(*transition)
+        super().__init__(replay)
+        self.shown, self.share, self.rng = shown, share, rng
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
         """A demonstration's index is -1."""

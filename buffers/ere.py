@@ -8,12 +8,10 @@ from the rows stored, and an agent then tends to keep its first gait. Copy with 
 
 from typing import Any
 
-import numpy as np
-
-from .uniform import Sample, UniformReplay
+from .uniform import Sample, UniformReplay, Wrapper
 
 
-class RecentReplay:
+class RecentReplay(Wrapper):
     def __init__(
         self,
         replay: UniformReplay,
@@ -22,14 +20,9 @@ class RecentReplay:
         cycle: int = 1000,
         span: int = 0,
     ) -> None:
-        self.replay, self.eta, self.smallest, self.cycle = replay, eta, smallest, cycle
-        self.span, self.samples = span, 0
-
-    def __len__(self) -> int:
-        return len(self.replay)
-
-    def add(self, *transition: Any) -> None:
-        self.replay.add(*transition)
+        super().__init__(replay)
+        self.eta, self.smallest, self.cycle, self.span = eta, smallest, cycle, span
+        self.samples = 0
 
     def window(self, progress: float) -> int:
         """The paper's c_k for the next update. Eta rises to 1, which is no emphasis at all."""
@@ -43,9 +36,6 @@ class RecentReplay:
         sample = self.replay.sample(batch_size, progress, self.window(progress))
         self.samples += 1
         return sample
-
-    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
-        self.replay.update_priorities(indices, td_errors)
 
     def state(self) -> dict[str, Any]:
         return self.replay.state() | {"samples": self.samples}

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .uniform import Sample, UniformReplay
+from .uniform import Sample, UniformReplay, Wrapper
 
 PIECE_BYTES = 2**24
 
@@ -74,20 +74,17 @@ class Joined:
         return np.frombuffer(b"".join(self.frames), np.uint8)
 
 
-class ImageReplay:
+class ImageReplay(Wrapper):
     def __init__(self, replay: UniformReplay, capacity: int, cuts: Sequence[int]) -> None:
         """`cuts` are the bytes at which the vector, and then each frame, ends.
 
         `replay` must drop its oldest row after `capacity` rows. Its observations are the vector
         and two numbers per frame, since one float32 cannot count past 2^24.
         """
-        self.replay, self.capacity, self.cuts = replay, capacity, list(cuts)
-        self.frames = Frames()
+        super().__init__(replay)
+        self.capacity, self.cuts, self.frames = capacity, list(cuts), Frames()
         self.held = np.zeros((capacity, 2, len(cuts) - 1), np.int64)  # the frames of each row
         self.added = 0
-
-    def __len__(self) -> int:
-        return len(self.replay)
 
     def add(self, *transition: Any) -> None:
         observation, action, reward, following, discount = transition
@@ -98,6 +95,10 @@ class ImageReplay:
         for number in dropped:
             self.frames.release(number)
         self.added += 1
+
+    def extend(self, *columns: np.ndarray) -> None:
+        for row in zip(*columns, strict=True):  # the time goes on hashing each frame
+            self.add(*row)
 
     def store(self, row: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         vector, *frames, _ = np.split(row, self.cuts)
@@ -118,9 +119,6 @@ class ImageReplay:
             observations=self.rebuild(sample.observations),
             next_observations=self.rebuild(sample.next_observations),
         )
-
-    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
-        self.replay.update_priorities(indices, td_errors)
 
     def state(self) -> dict[str, Any]:
         own = {"frames": self.frames.state(), "held": self.held[: self.added], "added": self.added}

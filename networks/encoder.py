@@ -47,9 +47,9 @@ class Encoder(nn.Module):
     def vector(self, rows: Tensor) -> Tensor:
         return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows
 
-    def record(self, row: tuple[Any, ...]) -> None:
+    def see(self, rows: Any) -> None:
         if isinstance(self.normalizer, Normalizer):
-            self.normalizer.record((row[0].view("float32")[: self.vector_size],))
+            self.normalizer.learn(rows.observations.view("float32")[:, : self.vector_size])
 
     def observe(self, batch: Any) -> Any:
         """Lets the normaliser learn from `batch.observations`, and hands the batch on."""

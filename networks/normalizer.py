@@ -7,6 +7,7 @@ nothing else. Needs no sibling file.
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,11 +31,23 @@ class Normalizer(nn.Module):
         return ((observations - self.mean) / (self.variance + 1e-6).sqrt()).clamp(-LARGEST, LARGEST)
 
     def record(self, row: tuple[Any, ...]) -> None:
-        """Learns from the observation that starts the row, by Welford's method."""
-        mean, share = self.mean, 1 / min(self.count.add_(1).item(), MEMORY_ROWS)
-        deviation = mean.new_tensor(row[0]).sub_(mean)
-        mean.add_(deviation, alpha=share)
-        self.variance.addcmul_(deviation, deviation, value=share).mul_(1 - share)
+        self.learn(np.asarray(row[0])[None])
+
+    def see(self, rows: Any) -> None:
+        self.learn(rows.observations)
+
+    def learn(self, observations: np.ndarray) -> None:
+        """Merges their mean and variance with those so far, by Chan's formula."""
+        count, mean, variance = len(observations), self.mean, self.variance
+        share = min(1.0, count / min(self.count.add_(count).item(), MEMORY_ROWS))
+        centre = observations[0] if count == 1 else observations.mean(axis=0, dtype=float)
+        shift = mean.new_tensor(centre).sub_(mean)
+        mean.add_(shift, alpha=share)
+        variance.addcmul_(shift, shift, value=share).mul_(1 - share)
+        if count > 1:
+            deviations = observations - centre
+            squares = np.einsum("ij,ij->j", deviations, deviations)
+            variance.add_(mean.new_tensor(squares), alpha=share / count)
 
     def observe(self, batch: Any) -> Any:
         """Learns from `batch.observations`, and hands the batch on."""

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     from scripts.project import (
+        UserError,
         atomic,
         describe,
         flags,
@@ -26,7 +27,17 @@ if TYPE_CHECKING or not __package__:
         with_preset,
     )
 else:
-    from .project import atomic, describe, flags, recipe_of, request, say, values, with_preset
+    from .project import (
+        UserError,
+        atomic,
+        describe,
+        flags,
+        recipe_of,
+        request,
+        say,
+        values,
+        with_preset,
+    )
 
 
 def eject(argv: list[str]) -> None:
@@ -39,6 +50,10 @@ def eject(argv: list[str]) -> None:
     atomic.refuse_to_overwrite(out)
     request.announce_import(settings, typed)
     task = describe(recipe_of(settings))
+    if task.batched:
+        raise UserError(
+            f"An ejected script steps single envs, and {task.name} is batched. Name one."
+        )
     settings = with_preset(settings, given, task.observation_size, task.action_size, task)
     # Only now, since it loads torch.
     ejecting = importlib.import_module(f"{__package__ or 'scripts'}.ejecting.script")

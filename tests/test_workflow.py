@@ -67,7 +67,6 @@ def test_an_object_is_neither_copied_nor_closed(events):
     ("options", "message"),
     [
         ({"env": Cart(), "worker": 2}, "Give a factory"),
-        ({"env": gym.vector.SyncVectorEnv([Cart])}, "vector env"),
         ({"env": lambda: 3}, "is a int"),
         ({"env_kwargs": {"map": np.zeros(2)}}, "holds a ndarray"),
         ({"env_kwargs": {"file": Path("a")}}, "make the env in a factory"),

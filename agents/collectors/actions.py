@@ -1,8 +1,6 @@
 """An env's actions as the learner has them: numbers in [-1, 1], an index, or one-hot choices."""
 
 import math
-from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,18 +39,20 @@ class Actions:
         self.offsets = np.cumsum([0, *self.options])
 
     def action(self, action: np.ndarray) -> Any:
-        """The member of the env's action space that the learner's `action` stands for."""
-        space = self.action_space
+        """The member of the env's action space that the learner's `action` stands for.
+
+        For `[envs, actions]`, each array in the result has the envs first.
+        """
+        space, values = self.action_space, action
         if isinstance(space, spaces.Discrete):
-            return int(space.start) + int(action[0])
-        if self.factors:
-            return _member(space, iter((self.largest(action) + self.starts).tolist()))
-        scaled = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
-        if len(self.whole):
-            scaled[self.whole] = scaled[self.whole].round()
-        if isinstance(space, spaces.Box):
-            return scaled.astype(space.dtype).reshape(space.shape)
-        return spaces.unflatten(space, scaled)
+            values = action.astype(int) + space.start
+        elif self.factors:
+            values = self.largest(action) + self.starts
+        else:
+            values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
+            if len(self.whole):
+                values[..., self.whole] = values[..., self.whole].round()
+        return _member(space, values)[0]
 
     def learner_action(self, action: Any) -> np.ndarray:
         """The opposite of `action`. One outside a box's bounds comes out beyond [-1, 1]."""
@@ -92,14 +92,31 @@ def _sizes_and_starts(space: Any) -> np.ndarray:
     return np.array([np.ravel(sizes), np.ravel(space.start)], np.int64)
 
 
-def _member(space: Any, values: Iterator[int]) -> Any:
+def _member(space: Any, values: np.ndarray) -> tuple[Any, np.ndarray]:
+    """And the values that are left for the spaces after it."""
+    if space.shape is None:  # a Dict or a Tuple
+        parts = dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+        for key, part in parts.items():
+            parts[key], values = _member(part, values)
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values()), values
+    size = math.prod(space.shape)
+    member = values[..., :size].astype(space.dtype).reshape(values.shape[:-1] + space.shape)
+    alone = not member.ndim and isinstance(space, spaces.Discrete)
+    return int(member) if alone else member, values[..., size:]
+
+
+def bounded(space: Any, bound: float) -> Any:
+    """With each box cut down to [-bound, bound]."""
     if isinstance(space, spaces.Dict):
-        return {key: _member(part, values) for key, part in space.items()}
+        return spaces.Dict([(key, bounded(part, bound)) for key, part in space.items()])
     if isinstance(space, spaces.Tuple):
-        return tuple(_member(part, values) for part in space)
-    if isinstance(space, spaces.Discrete):
-        return next(values)
-    return np.fromiter(islice(values, math.prod(space.shape)), space.dtype).reshape(space.shape)
+        return spaces.Tuple(bounded(part, bound) for part in space)
+    if not isinstance(space, spaces.Box):
+        raise UserError(f"--action_bound is for continuous actions, and these are {space}.")
+    low, high = np.maximum(space.low, -bound), np.minimum(space.high, bound)
+    if (low > high).any():
+        raise UserError(f"--action_bound {bound:g} leaves nothing of {space}. Give a larger one.")
+    return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype)
 
 
 def _check_boxes(name: str, space: spaces.Space[Any], parts: list[Any]) -> None:
@@ -112,5 +129,6 @@ def _check_boxes(name: str, space: spaces.Space[Any], parts: list[Any]) -> None:
         if not (np.abs(np.array([part.low, part.high], np.float64)) < LARGEST_BOUND).all():
             raise UserError(
                 f"{name} has unbounded actions, {part}, and SAC squashes actions into the bounds. "
-                "Set the low and high of the env's action_space to the range that it really uses."
+                "Add --action_bound 1 for [-1, 1], or set the low and high of the env's "
+                "action_space to the range that it really uses."
             )

@@ -26,9 +26,9 @@ class Notices:
             print(f"warning: {self.name} {text}", file=sys.stderr, flush=True)
 
 
-def layers(env: gym.Env[Any, Any]) -> Iterator[Any]:
+def layers(env: Any) -> Iterator[Any]:
     yield env
-    if isinstance(env, gym.Wrapper):
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield from layers(env.env)
 
 

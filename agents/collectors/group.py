@@ -5,6 +5,7 @@ env's index and the episode's number. That seed and the episode's actions rebuil
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -35,12 +36,57 @@ class Start(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """Of the step of one env."""
+
     next_observation: np.ndarray  # the true one, also when the episode has ended
     reward: float
     terminated: bool
     truncated: bool
     first_observation: np.ndarray | None  # of the next episode, if the env has reset itself
     info: Info | None = None  # the keys that were asked for, if any were
+
+
+class Outcomes(NamedTuple):
+    """Of the step of a group, as `[envs, ...]` arrays. Nobody may change them."""
+
+    rewards: np.ndarray
+    next_observations: np.ndarray  # the true ones, also where an episode has ended
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: np.ndarray  # false where the step is no transition: see batched.py
+    info: dict[str, Any]  # for each key, floats with NaN where an env gave none; or else a list
+    observations: np.ndarray  # to act on next
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Outcomes":
+        following, rewards, terminated, truncated, firsts, infos = zip(*outcomes, strict=True)
+        observations = rows = np.array(following)
+        if True in terminated or True in truncated:
+            pairs = zip(following, firsts, strict=True)
+            observations = np.array([last if first is None else first for last, first in pairs])
+        keys = dict.fromkeys(key for info in infos if info for key in info) if any(infos) else ()
+        info = {key: _column([(info or {}).get(key, math.nan) for info in infos]) for key in keys}
+        flags = np.array((terminated, truncated, (True,) * len(rows)))
+        return cls(np.array(rewards), rows, flags[0], flags[1], flags[2], info, observations)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        if len(parts) == 1:
+            return parts[0]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in cls._fields
+            if name != "info"
+        }
+        info = {
+            key: _column([x for p in parts for x in p.info.get(key, [math.nan] * len(p.valid))])
+            for key in dict.fromkeys(key for part in parts for key in part.info)
+        }
+        return cls(**columns, info=info)
+
+
+def _column(values: list[Any]) -> Any:
+    return np.array(values) if all(isinstance(value, float) for value in values) else values
 
 
 class Group(Protocol):
@@ -50,24 +96,35 @@ class Group(Protocol):
     recipe: Recipe
     task: Task
     count: int
+    batched: bool  # one simulator steps them all, and cannot replay an episode
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         """Puts each env at its start, and returns its observation and its return so far."""
 
     def send(self, actions: np.ndarray) -> None: ...
 
-    def receive(self) -> list[Outcome]: ...
+    def receive(self) -> Outcomes: ...
 
     def close(self) -> None: ...
 
 
 class LocalGroup:
-    kind = "in this process"
+    kind, batched = "in this process", False
 
-    def __init__(self, recipe: Recipe, count: int = 1, render_mode: str | None = None) -> None:
-        self.recipe, self.render_mode = recipe, render_mode
-        self.notices, self.unchecked = Notices("", recipe.notices), OBSERVATIONS_CHECKED
+    def __init__(
+        self,
+        recipe: Recipe,
+        count: int = 1,
+        render_mode: str | None = None,
+        first: tuple[Any, Task, Notices] | None = None,
+    ) -> None:
+        """`first` is an env that has been made already."""
+        self.recipe, self.render_mode, self.unchecked = recipe, render_mode, OBSERVATIONS_CHECKED
+        self.notices = Notices("", recipe.notices)
         self.envs: list[gym.Env[Any, Any]] = []
+        if first is not None:
+            env, self.task, self.notices = first
+            self.envs.append(env)
         self.fresh: dict[int, tuple[int, np.ndarray]] = {}  # seed and observation, until a step
         try:
             self.grow(count)
@@ -105,8 +162,8 @@ class LocalGroup:
     def send(self, actions: np.ndarray) -> None:
         self.actions = actions
 
-    def receive(self) -> list[Outcome]:
-        return [self.step(slot, action) for slot, action in enumerate(self.actions)]
+    def receive(self) -> Outcomes:
+        return Outcomes.of([self.step(slot, action) for slot, action in enumerate(self.actions)])
 
     def reset(self, slot: int) -> np.ndarray:
         seed = derive_seed(self.seed, self.purpose, self.indices[slot], self.episodes[slot])
@@ -162,14 +219,18 @@ class LocalGroup:
         return EnvError(f"{self.purpose} env {self.indices[slot]} {what}")
 
     def close(self) -> None:
-        call = Call("the env's close", self.recipe.timeout or CLOSING, stoppable=False)
         while self.envs:
-            try:
-                call(self.envs.pop().close)
-            except Hung as hung:
-                Notices(call.what, True)(f"{hung}.{own_frames(hung.__traceback__)}")
-            except (Exception, SystemExit):
-                pass  # a broken env must not hide why the run ended
+            close_env(self.envs.pop(), self.recipe)
+
+
+def close_env(env: Any, recipe: Recipe) -> None:
+    call = Call("the env's close", recipe.timeout or CLOSING, stoppable=False)
+    try:
+        call(env.close)
+    except Hung as hung:
+        Notices(call.what, True)(f"{hung}.{own_frames(hung.__traceback__)}")
+    except (Exception, SystemExit):
+        pass  # a broken env must not hide why the run ended
 
 
 def _numbers(value: Any) -> float | np.ndarray:

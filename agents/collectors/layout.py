@@ -81,28 +81,28 @@ class Layout:
         self.parts = self.images + self.vectors
         self.size = end if self.images else self.vector_size
 
-    def row(self, raw: Any) -> np.ndarray:
-        """Always a new array, since envs may reuse theirs."""
+    def row(self, raw: Any, *envs: int) -> np.ndarray:
+        """Always a new array, since envs may reuse theirs. With `envs`, a row for each of them."""
         if not self.images:
-            return self.vector(raw)
-        row = np.zeros(self.size, np.uint8)
-        row[: self.cuts[0]] = self.vector(raw).view(np.uint8)
+            return self.vector(raw, *envs)
+        row = np.zeros((*envs, self.size), np.uint8)
+        row[..., : self.cuts[0]] = self.vector(raw, *envs).view(np.uint8)
         for part in self.images:
-            image = np.asarray(part.take(raw))
-            if image.shape != part.shape:
-                raise ValueError(f"{part.name} has shape {image.shape}, and its space {part.shape}")
-            row[part.columns].view(part.dtype).reshape(part.shape)[...] = image
+            image, shape = np.asarray(part.take(raw)), (*envs, *part.shape)
+            if image.shape != shape:
+                raise ValueError(f"{part.name} has shape {image.shape}, and its space {shape}")
+            row[..., part.columns].view(part.dtype)[...] = image.reshape(*envs, -1)
         return row
 
-    def vector(self, raw: Any) -> np.ndarray:
+    def vector(self, raw: Any, *envs: int) -> np.ndarray:
         if not self.vectors:
-            return self.scale
+            return np.zeros((*envs, 0), np.float32)
         if not isinstance(self.space, spaces.Box):
-            raw = np.concatenate([spaces.flatten(p.space, p.take(raw)) for p in self.vectors])
-        flat = np.asarray(raw, np.float32).reshape(-1)
-        if len(flat) != self.vector_size:
+            raw = np.concatenate([flattened(p.space, p.take(raw), *envs) for p in self.vectors], -1)
+        flat = np.asarray(raw, np.float32).reshape(*envs, -1)
+        if flat.shape[-1] != self.vector_size:
             raise ValueError(
-                f"the observation has {len(flat)} numbers, and its space {self.vector_size}"
+                f"the observation has {flat.shape[-1]} numbers, and its space {self.vector_size}"
             )
         return flat * self.scale
 
@@ -130,6 +130,20 @@ def take(raw: Any, path: Keys) -> Any:
     return raw
 
 
+def flattened(space: Any, value: Any, *envs: int) -> np.ndarray:
+    """What `spaces.flatten` does, for each of `envs` if they are given."""
+    values = np.asarray(value, space.dtype).reshape(*envs, -1)
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return values
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    chosen = values - np.ravel(space.start)
+    if ((chosen < 0) | (chosen >= sizes)).any():
+        raise ValueError(f"{value} is not in {space}")
+    one_hot = np.zeros((*envs, sizes.sum()), space.dtype)
+    np.put_along_axis(one_hot, chosen + (sizes.cumsum() - sizes).astype(int), 1, -1)
+    return one_hot
+
+
 def holds_bytes(space: spaces.Space[Any]) -> bool:
     return (
         isinstance(space, spaces.Box)
@@ -147,6 +161,13 @@ def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
         return True  # a grid of cells, such as MinAtar's
     sides = sum(size >= (8 if holds_bytes(space) else 32) for size in shape)
     return isinstance(space, spaces.Box) and sides >= 2 and (holds_bytes(space) or len(shape) > 2)
+
+
+def with_images(shaping: dict[str, Any], space: spaces.Space[Any], images: str) -> dict[str, Any]:
+    """The shaping names the choice of `images` only if that changes a part."""
+    asked = shaping | {"images": images}
+    changes = any(is_image(part, asked) != is_image(part, shaping) for _, part in leaves(space))
+    return asked if changes else shaping
 
 
 def new_bytes(image: Part, stack: int) -> int:

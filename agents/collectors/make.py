@@ -13,13 +13,14 @@ from ..ipc.watchdog import Call, Hung
 from .checks import Notices, check_wrappers, layers
 from .given import made_by
 from .guard import Guard, Guarded
-from .layout import is_image, leaves
-from .masks import find_mask
+from .layout import with_images
+from .masks import UNFIT, find_mask
 from .names import quiet_c_output, resolve
 from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
 from .pixels import ATARI_SKIP, ATARI_STACK
 from .recipe import Recipe
 from .rendering import choose_opengl, prepare_rendering
+from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
 from .task import Task
 from .wrappers import shaped
 
@@ -46,30 +47,39 @@ def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) 
 
 
 def describe(recipe: Recipe) -> Task:
-    env, task = make(recipe)
+    env, task = make(recipe, batched=True)
     env.close()
     return task
 
 
 def make(
-    recipe: Recipe, render_mode: str | None = None, notices: Notices | None = None
-) -> tuple[Env, Task]:
+    recipe: Recipe,
+    render_mode: str | None = None,
+    notices: Notices | None = None,
+    batched: bool = False,
+) -> tuple[Any, Task]:
+    """An env; or a `Simulator`, if that is what the recipe makes and `batched` allows it."""
     call = Call(f"{recipe.name if recipe.factory is None else 'the env'} to be made")
     try:
         with signal_handlers_kept():
-            return call(_make, recipe, render_mode, notices or Notices("", False))
+            return call(_make, recipe, render_mode, notices or Notices("", False), batched)
     except Hung as hung:
         raise EnvError(f"Making the env {hung}.{own_frames(hung.__traceback__)}") from None
 
 
-def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[Env, Task]:
+def _make(
+    recipe: Recipe, render_mode: str | None, notices: Notices, batched: bool
+) -> tuple[Any, Task]:
     render_mode = "rgb_array" if recipe.pixels else render_mode
     if render_mode == "rgb_array":
         choose_opengl()
     name, entry_point, guard = "the env", "", Guard()
-    if recipe.factory is None:
-        with (importing := _imported.setdefault(recipe.name.rpartition(":")[0], Guard())):
-            name = resolve(recipe.name)
+    if recipe.name.startswith(ENVPOOL):
+        name = recipe.name
+    elif recipe.factory is None:
+        plain = recipe.name.removeprefix(VECTOR)
+        with (importing := _imported.setdefault(plain.rpartition(":")[0], Guard())):
+            name = recipe.name.removesuffix(plain) + resolve(plain)
         entry_point = str(gym.spec(name.rpartition(":")[2]).entry_point)
         guard = Guard(importing.own)
         _import_extra(name, entry_point)
@@ -82,6 +92,11 @@ def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[En
         env, name = _construct(name, recipe, render_mode)
         notices.name = name
         try:
+            if is_batched(env):
+                _refuse_batched(name, render_mode, batched)
+                simulator = Simulator(env, name, recipe, notices)
+                check_wrappers(env, notices)
+                return simulator, simulator.task
             refuse_old_gym(name, env.observation_space, env.action_space)
             if not tame:
                 env = OldApi(env, notices) if recipe.factory else adapted_inside(env, notices)
@@ -98,6 +113,16 @@ def _make(recipe: Recipe, render_mode: str | None, notices: Notices) -> tuple[En
     return env if tame and not recipe.wrappers else Guarded(env, guard), task
 
 
+def _refuse_batched(name: str, render_mode: str | None, allowed: bool) -> None:
+    if not allowed:
+        raise UserError(f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}")
+    if render_mode:
+        raise UserError(
+            f"{name} is a batched simulator, and sackit draws single envs only. Leave out "
+            "--video, --pixels and --render_evals, or name the same task as a single env."
+        )
+
+
 def _import_extra(name: str, entry_point: str) -> None:
     for package, extra in EXTRAS.items():
         if entry_point.startswith(package):
@@ -108,12 +133,19 @@ def _import_extra(name: str, entry_point: str) -> None:
                 raise UserError(message) from None
 
 
-def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Env, str]:
+def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any, str]:
     try:
+        kwargs = sized(recipe._replace(name=name))
         if recipe.factory is not None:
-            return made_by(recipe.factory, recipe.kwargs, render_mode)
+            return made_by(recipe.factory, kwargs, render_mode)
+        if name.startswith(ENVPOOL):
+            return Pool(name.removeprefix(ENVPOOL), recipe.first_seed, kwargs), name
+        if creator := creator_of(recipe._replace(name=name)):
+            return creator(**kwargs), name  # Gymnasium's wrappers would take it for one env
+        if name.startswith(VECTOR):
+            return gym.make_vec(name.rpartition(":")[2], **kwargs), name
         options: dict[str, Any] = {"disable_env_checker": True}
-        options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | recipe.kwargs
+        options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | kwargs
         options |= {"render_mode": render_mode} if render_mode else {}
         return gym.make(name, **options), name
     except UserError:
@@ -145,14 +177,11 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
         raise UserError(f"Cannot wrap {notices.name}: {headline(told(error), remedy)}") from None
     env, source = find_mask(env, recipe.first_seed) if recipe.masks else (env, None)
     if source == "unfit":
-        notices("observes an action_mask that lacks a number for each option, so it is not obeyed.")
+        notices(UNFIT)
     elif source:
         outer["masks"] = source
     env = shaped(env, outer)
-    asked = outer | {"images": recipe.images}
-    parts = [leaf for _, leaf in leaves(env.observation_space)]
-    changes_a_part = any(is_image(part, asked) != is_image(part, outer) for part in parts)
-    return env, inner | (asked if changes_a_part else outer)
+    return env, inner | with_images(outer, env.observation_space, recipe.images)
 
 
 def _shows_atari(name: str, recipe: Recipe) -> bool:

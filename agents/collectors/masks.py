@@ -13,6 +13,7 @@ from .actions import COUNTABLE, Actions
 from .layout import leaves
 
 Env = gym.Env[Any, Any]
+UNFIT = "observes an action_mask that lacks a number for each option, so it is not obeyed."
 
 
 def method_of(env: Env, name: str) -> Any:
@@ -23,14 +24,20 @@ def method_of(env: Env, name: str) -> Any:
         return None
 
 
+def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
+    """Whether there is one that is `observed`, or `unfit`; or else if the env must be `asked`."""
+    if not all(isinstance(leaf, COUNTABLE) for _, leaf in leaves(actions)):
+        return None
+    if isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces:
+        fits = spaces.flatdim(observations["action_mask"]) == sum(Actions("", actions).options)
+        return "observed" if fits else "unfit"
+    return "asked"
+
+
 def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
-    """Whether there is one that is `observed`, or one to be `added`; and the env to go on with."""
-    if not all(isinstance(leaf, COUNTABLE) for _, leaf in leaves(env.action_space)):
-        return env, None
-    space = env.observation_space
-    if isinstance(space, spaces.Dict) and "action_mask" in space.spaces:
-        fits = spaces.flatdim(space["action_mask"]) == sum(Actions("", env.action_space).options)
-        return env, "observed" if fits else "unfit"
+    """The env to go on with, and the same, but that asking finds a mask to be `added`, or none."""
+    if (source := observed_mask(env.observation_space, env.action_space)) != "asked":
+        return env, source
     if method_of(env, "action_masks"):
         return env, "added"
     peeked = Peeked(env, seed)
@@ -58,12 +65,8 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.method = method_of(env, "action_masks")
         self.size = sum(Actions("", env.action_space).options)
-        space = env.observation_space
-        self.is_dict = isinstance(space, spaces.Dict)
-        parts = list(space.items()) if isinstance(space, spaces.Dict) else [("observation", space)]
-        self.observation_space = spaces.Dict(
-            [*parts, ("action_mask", spaces.MultiBinary(self.size))]
-        )
+        self.is_dict = isinstance(env.observation_space, spaces.Dict)
+        self.observation_space = with_mask(env.observation_space, self.size)
 
     def joined(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
         given = self.method() if self.method else info.get("action_mask")
@@ -85,6 +88,11 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return self.joined(observation, info), reward, terminated, truncated, info
+
+
+def with_mask(space: spaces.Space[Any], size: int) -> spaces.Dict:
+    parts = list(space.items()) if isinstance(space, spaces.Dict) else [("observation", space)]
+    return spaces.Dict([*parts, ("action_mask", spaces.MultiBinary(size))])
 
 
 def flat_mask(mask: Any) -> np.ndarray:

@@ -94,7 +94,8 @@ def resolve(name: str) -> str:
 
 def _works(env_id: str) -> bool:
     """Gymnasium keeps the ids of mujoco-py's tasks, which no longer install."""
-    entry_point = registry[env_id].entry_point if env_id in registry else None
+    spec = registry.get(env_id)
+    entry_point = spec and (spec.entry_point or spec.vector_entry_point)
     if str(entry_point).startswith("gymnasium.envs.mujoco"):
         return (registry[env_id].version or 0) >= 4
     return entry_point is not None and not getattr(entry_point, "__name__", "").startswith("_raise")

@@ -52,7 +52,7 @@ def trace(
                 outside = exchange(inside)
             group.send(task.random_actions(1, rng, task.masks(observation[None])))
             start = time.perf_counter()
-            [(observation, reward, terminated, truncated, *_)] = group.receive()
+            [reward], [observation], [terminated], [truncated], *_ = group.receive()
             times.append(time.perf_counter() - start)
             seen.append((observation.tobytes(), reward))
             enough = not steps and len(times) >= FEWEST_STEPS and sum(times) > SECONDS

@@ -9,7 +9,7 @@ from ..errors import EnvError, RunError
 from ..ipc.child import Child, childs_watchdog, packed, unpacked
 from ..ipc.watchdog import CLOSING, FORCE
 from ..ipc.wire import Channel
-from .group import LocalGroup, Outcome, Start
+from .group import LocalGroup, Outcomes, Start
 from .recipe import Recipe
 from .worker import DistantGroup, serve
 
@@ -63,7 +63,7 @@ def start_processes(stack: ExitStack, recipe: Recipe, shares: list[int]) -> list
 class Apart:
     """One group, each of whose envs has a process of its own."""
 
-    kind = ProcessGroup.kind
+    kind, batched = ProcessGroup.kind, False
 
     def __init__(self, recipe: Recipe, count: int) -> None:
         self.recipe, self.count, self.stack = recipe, count, ExitStack()
@@ -78,8 +78,8 @@ class Apart:
         for group, action in zip(self.groups, actions, strict=True):
             group.send(action[None])
 
-    def receive(self) -> list[Outcome]:
-        return [group.receive()[0] for group in self.groups]
+    def receive(self) -> Outcomes:
+        return Outcomes.joined([group.receive() for group in self.groups])
 
     def close(self) -> None:
         self.stack.close()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 GIVEN = "()"  # ends the name of an env that came from Python, and not from Gymnasium's registry
-SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels")  # see wrappers.py
+SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels", "action_bound")
 LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100, "steps": 1000}
 
 
@@ -18,11 +18,13 @@ class Recipe(NamedTuple):
     frame_stack: int | None = None
     action_repeat: int = 1
     pixels: int | None = None
+    action_bound: float | None = None
     images: str = "large"  # which boxes are images: those, "all" with small grids, or "none"
     goals: int | None = None  # for each step, to relabel it with
     steps: int = 1  # that a relabelled row spans
     masks: bool = False  # whether to look for an action mask
     first_seed: int = 0  # of the reset that this may take
+    num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
     auto_reset: bool = True  # or else an episode starts only when it is asked for
     timeout: float | None = None
     notices: bool = False  # whether to print what the checks find
@@ -31,6 +33,7 @@ class Recipe(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         chosen = {k: v for k, v in self._asdict().items() if v != self._field_defaults.get(k, v)}
         chosen.pop("factory", None)
+        chosen.pop("num_envs", None)  # a group in another process is never batched
         return chosen | {"env": self.name or None, "kwargs": self.kwargs}
 
     @classmethod
@@ -43,4 +46,8 @@ class Recipe(NamedTuple):
         """The wrapping that it asks for."""
         asked = {key: getattr(self, key) for key in SHAPING}
         asked["hindsight"] = self.goals and [self.goals, self.steps]
-        return {key: value for key, value in asked.items() if value not in (None, [], 1)}
+        return {
+            key: value
+            for key, value in asked.items()
+            if value and (value != 1 or key == "action_bound")
+        }

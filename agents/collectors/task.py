@@ -45,7 +45,7 @@ class Task(Actions):
         self.image_bytes = sum(new_bytes(image, stack) for image in self.layout.images)
         self.goals = list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
         self.is_plain = not self.images and bool((self.layout.scale == 1).all())  # only flattened
-        self.is_encoded = False
+        self.is_encoded = self.batched = False
         self.mask = self.layout.span("action_mask") if "masks" in self.shaping else None
 
     def observation(self, raw: Any) -> np.ndarray:

@@ -1,36 +1,39 @@
-"""The vector collector: steps groups of envs in lockstep, and yields only real transitions."""
+"""Steps groups of envs in lockstep, wherever they run, and gives each step as arrays."""
 
 import math
-from dataclasses import asdict
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .group import Group, Info, Outcome, Start
+from .group import Group, Outcomes, Start
 from .tally import Tally
 
 LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run resumes
 
 
-class Transition(NamedTuple):
-    observation: np.ndarray
-    action: np.ndarray
-    reward: float
-    next_observation: np.ndarray
-    terminated: bool
-    truncated: bool
-    info: Info | None = None
+class Steps(NamedTuple):
+    """One step of every env. `Outcomes` describes all but the first two."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: np.ndarray
+    info: dict[str, Any]
 
 
 class Collector:
     def __init__(self, groups: list[Group], seed: int, first_env: int = 0) -> None:
         self.groups, self.seed, self.first_env = groups, seed, first_env
-        self.task = groups[0].task
+        self.task, self.batched = groups[0].task, groups[0].batched
         ends = np.cumsum([group.count for group in groups]).tolist()
         self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
         self.count: int = ends[-1]
         self.finished: list[float] = []  # episode returns, until somebody takes them
-        self.ahead: list[Outcome] | Exception | None = None
+        self.ahead: Outcomes | Exception | None = None
         # A lone env that evaluation may borrow starts each episode only when it is needed.
         self.lazy = not groups[0].recipe.auto_reset
         self.restart([0] * self.count)
@@ -54,10 +57,15 @@ class Collector:
             for group, share in zip(self.groups, self.shares, strict=True)
             for place in group.begin(self.seed, "training", starts[share])
         ]
-        self.observations = np.array([observation for observation, _ in places])
-        self.returns = [total for _, total in places]
-        self.episodes, self.histories = episodes, [list(history) for history in histories]
-        self.tallies, self.due, self.first = [Tally() for _ in places], False, self.observations
+        self.first = self.observations = np.array([observation for observation, _ in places])
+        self.episodes, self.due, self.tally = episodes, False, Tally(self.count)
+        self.tally.returns[:] = [total for _, total in places]
+        self.tally.lengths[:] = list(map(len, histories))
+        # The latest actions of all envs. Those of an env's episode are the last of its column.
+        past = np.zeros((self.tally.lengths.max(), self.count, self.task.action_size), np.float32)
+        for env, history in enumerate(histories):
+            past[len(past) - len(history) :, env] = history
+        self.past = deque(past, maxlen=0 if self.batched else LONGEST_HISTORY)
 
     def send(self, actions: np.ndarray) -> None:
         """Starts a step. Envs in other processes work on it until `receive`."""
@@ -68,55 +76,48 @@ class Collector:
     def step_ahead(self) -> None:
         """Does the envs' part of `receive` now. What goes wrong is kept for then."""
         try:
-            self.ahead = [outcome for group in self.groups for outcome in group.receive()]
+            self.ahead = Outcomes.joined([group.receive() for group in self.groups])
         except Exception as error:
             self.ahead = error
 
-    def receive(self) -> list[Transition]:
-        """One transition per env. If it raises, the collector is as it was before `send`."""
+    def receive(self) -> Steps:
+        """If it raises, the collector is as it was before `send`."""
         if self.ahead is None:
             self.step_ahead()
-        outcomes, self.ahead = self.ahead or [], None
-        if isinstance(outcomes, Exception):
-            raise outcomes
-        transitions = []
-        before, self.observations = self.observations, np.empty_like(self.observations)
-        for env, (following, reward, terminated, truncated, first, info) in enumerate(outcomes):
-            action = self.actions[env]
-            transitions.append(
-                Transition(before[env], action, reward, following, terminated, truncated, info)
-            )
-            self.returns[env] += reward
-            self.tallies[env].add(info)
-            self.observations[env] = following if first is None else first
-            if terminated or truncated:
-                self.finished.append(self.tallies[env].finish(self.returns[env]))
-                self.returns[env], self.histories[env], self.tallies[env] = 0.0, [], Tally()
+        step, self.ahead = self.ahead, None
+        if isinstance(step, Exception):
+            raise step
+        assert step is not None
+        before, self.observations = self.observations, step.observations
+        self.past.append(self.actions)
+        if ended := self.tally.add(step):
+            self.finished += ended.values()
+            for env in ended:
                 self.episodes[env] += 1
-                self.due = self.lazy
-            elif len(self.histories[env]) <= LONGEST_HISTORY:
-                self.histories[env].append(action)
-        return transitions
+            for _ in range(len(self.past) - self.tally.lengths.max()):
+                self.past.popleft()
+            self.due = self.lazy
+        return Steps(before, self.actions, *step[:-1])
 
     def abandon(self) -> None:
         """Makes a run that resumes from here start new episodes."""
         if self.due:
             self.episodes = [episode + 1 for episode in self.episodes]
-        self.returns = [math.nan] * self.count
+        else:
+            self.tally.returns[:] = math.nan
 
     def state(self) -> dict[str, Any]:
         if self.due:
             return {"episodes": list(self.episodes), "due": True}
-        histories = [
-            np.array(history if len(history) <= LONGEST_HISTORY else [], np.float32)
-            for history in self.histories
-        ]
-        return {
-            "episodes": list(self.episodes),
-            "histories": [history.reshape(-1, self.task.action_size) for history in histories],
-            "observations": self.observations,
-            "returns": list(self.returns),
-            "tallies": list(map(asdict, self.tallies)),
+        state = {"episodes": list(self.episodes), "observations": self.observations}
+        if self.batched:
+            return state
+        past = np.array(self.past, np.float32).reshape(-1, self.count, self.task.action_size)
+        kept = [length if length <= len(past) else 0 for length in self.tally.lengths]
+        return state | {
+            "histories": [past[len(past) - length :, env] for env, length in enumerate(kept)],
+            "returns": self.tally.returns.tolist(),
+            "tallies": self.tally.state(),
             "first": self.first if self.lazy else None,
         }
 
@@ -135,12 +136,11 @@ class Collector:
                     self.send(action[None])
                     self.receive()
             self.finished.clear()
-        else:
+        elif not self.batched:
             self.rebuild(list(state["episodes"]), state["histories"])
-        exact = np.array_equal(self.observations, state["observations"])
-        if exact and self.returns == state["returns"] and not self.due:
-            unknown = [{"steps": len(history)} for history in self.histories]
-            self.tallies = [Tally(**tally) for tally in state.get("tallies", unknown)]
+        same = not self.batched and np.array_equal(self.observations, state["observations"])
+        if same and self.tally.returns.tolist() == state["returns"] and not self.due:
+            self.tally.load_state(state.get("tallies", []))
             return True
         self.restart([episode + 1 for episode in state["episodes"]])
         return False

@@ -2,7 +2,8 @@
 
     a recipe, and {"count"}        -> the task        (first message)
     {"seed", "purpose", "starts"}  -> observations and returns
-    {"actions"}                    -> outcomes
+    {"actions", "columns"}         -> the outcomes, as arrays
+    {"actions"}                    -> each env's outcome, as the releases before format 3 have it
 
 A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of the conversation.
 """
@@ -16,7 +17,7 @@ import numpy as np
 from ..errors import RunError, UserError
 from ..ipc.watchdog import FORCE, Call
 from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
-from .group import Group, Outcome, Start
+from .group import Group, Outcome, Outcomes, Start
 from .recipe import Recipe
 from .task import Task
 
@@ -38,13 +39,45 @@ def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> No
 def _answer(group: Group, request: dict[str, Any]) -> Any:
     if "actions" in request:
         group.send(_valid_actions(group.task, request["actions"], group.count))
-        return [outcome[: 5 + (outcome.info is not None)] for outcome in group.receive()]
+        return (_packed if request.get("columns") else _one_by_one)(group.receive())
     starts = [Start(*start) for start in request["starts"]]
     if len(starts) != group.count:
         raise BadMessage("there is not one start for each env")
     for start in starts:
         _valid_actions(group.task, start.actions, len(start.actions))
     return group.begin(request["seed"], request["purpose"], starts)
+
+
+def _packed(step: Outcomes) -> dict[str, Any]:
+    """In few arrays, since each costs a message more than its bytes do."""
+    numbers = np.array([step.rewards, step.terminated, step.truncated])
+    message = {"next": step.next_observations, "numbers": numbers, "info": step.info}
+    if step.observations is not step.next_observations:
+        message["first"] = step.observations[step.terminated | step.truncated]
+    return message
+
+
+def _unpacked(message: dict[str, Any]) -> Outcomes:
+    observations = following = message["next"].copy()
+    rewards, (terminated, truncated) = message["numbers"][0], message["numbers"][1:] != 0
+    if "first" in message:
+        observations = following.copy()
+        observations[terminated | truncated] = message["first"]
+    valid = np.ones(len(rewards), bool)
+    return Outcomes(rewards, following, terminated, truncated, valid, message["info"], observations)
+
+
+def _one_by_one(step: Outcomes) -> list[tuple[Any, ...]]:
+    outcomes = []
+    for env, (following, first) in enumerate(
+        zip(step.next_observations, step.observations, strict=True)
+    ):
+        ends = bool(step.terminated[env]), bool(step.truncated[env])
+        info = {key: values[env] for key, values in step.info.items()}
+        info = {key: value for key, value in info.items() if not np.isnan(value).all()}
+        outcome = following, float(step.rewards[env]), *ends, first if any(ends) else None, info
+        outcomes.append(outcome[: 5 + bool(info)])
+    return outcomes
 
 
 def _valid_actions(task: Task, actions: np.ndarray, count: int) -> np.ndarray:
@@ -62,6 +95,7 @@ class DistantGroup:
     """The trainer's end. A subclass supplies the channel and says what losing it means."""
 
     task: Task
+    batched = False
 
     def __init__(self, channel: Channel, recipe: Recipe, count: int, **more: Any) -> None:
         self.channel, self.recipe, self.count = channel, recipe, count
@@ -87,10 +121,13 @@ class DistantGroup:
         self.waiting = Call(self.label, limit, interrupt=self.interrupt)
 
     def send(self, actions: np.ndarray) -> None:
-        self.request({"actions": actions})
+        self.request({"actions": actions, "columns": True})
 
-    def receive(self) -> list[Outcome]:
-        return [Outcome(*outcome) for outcome in self.reply()]
+    def receive(self) -> Outcomes:
+        reply = self.reply()
+        if isinstance(reply, list):  # from the env server of an earlier release
+            return Outcomes.of([Outcome(*outcome) for outcome in reply])
+        return _unpacked(reply)
 
     def request(self, message: dict[str, Any]) -> None:
         self.failure: OSError | None = None

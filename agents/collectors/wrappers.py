@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from ..errors import UserError
 from ..ipc.modules import import_own_module
+from .actions import bounded
 from .hindsight import Hindsight
 from .layout import ROLES
 from .masks import WithMask
@@ -26,6 +27,9 @@ def shaped(env: Env, shaping: dict[str, Any]) -> Env:
         env = preprocessed(env)
     for wrapper, options in map(wrapper_of, shaping.get("wrappers", [])):
         env = wrapper(env, **copy.deepcopy(options))
+    if "action_bound" in shaping:
+        env = gym.Wrapper(env)
+        env.action_space = bounded(env.action_space, shaping["action_bound"])
     if shaping.get("masks") == "added":
         env = WithMask(env)
     if "hindsight" in shaping:

@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import UserError
 from .values import count
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def stamp(kind: str) -> dict[str, Any]:
@@ -37,4 +37,5 @@ def check_stamp(data: Any, kind: str, path: Path) -> int:
 
 def upgraded(flags: dict[str, Any], version: int) -> dict[str, Any]:
     """A stored run goes on with the behaviour that it began with."""
-    return {"behaviour": version} | flags
+    flags = {"behaviour": min(version, 2)} | flags
+    return {"shared_return": True} | flags if version < 3 and flags.get("return_scale") else flags

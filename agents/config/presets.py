@@ -13,6 +13,7 @@ from .settings import FLAGS, Settings
 
 SMALL_TASK = 5  # observations and actions together
 FEW_ACTIONS = 3  # with more, 3-step returns and held noise lock a body into its first gait
+MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 # These ask for other critics than `normalised` has, or come from a config that predates its flags.
 NOT_NORMALISED = {
     "parts", "patched", "distributional", "quantiles", "kappa", "reward_scale", "behaviour",
@@ -26,6 +27,7 @@ class Traits(Protocol):
     combinations: int | None  # of discrete actions
     mask: tuple[int, int] | None
     max_steps: int | None
+    batched: bool
 
 
 def fast(observation_size: int, action_size: int) -> dict[str, Any]:
@@ -126,9 +128,15 @@ def with_preset(
     task: Traits | None = None,
 ) -> Settings:
     """The flags that were `given` win."""
-    if settings.preset is None or settings.resume:
+    if settings.resume:
         return settings
-    recipe = recipe_for(settings, observation_size, action_size, task)
+    if settings.preset is not None:
+        recipe = recipe_for(settings, observation_size, action_size, task)
+        settings = with_recipe(settings, given, recipe)
+    return for_many_envs(settings, given, bool(task and task.batched))
+
+
+def with_recipe(settings: Settings, given: Collection[str], recipe: dict[str, Any]) -> Settings:
     left_out = {*given, *clashes(settings, recipe)}
     if "layer_size" in given:  # which is for both networks
         left_out.add("critic_size")
@@ -142,6 +150,28 @@ def with_preset(
     used = merged.changed()
     idle = [name for name in used if FLAGS[name].needs not in (None, *used)]
     return replace(merged, **{name: getattr(settings, name) for name in idle})
+
+
+def for_many_envs(settings: Settings, given: Collection[str], batched: bool) -> Settings:
+    """A batch of -bs times -w is too large for many envs, and one update a step too few."""
+    envs = settings.worker
+    if envs == 1 or not (batched or settings.preset):
+        return settings
+    chosen: dict[str, Any] = {}
+    if "scale_batch" not in given and (batched or "batch_size" not in given):
+        growth = 2 ** max(0, round(math.log2(envs / 32) / 2))  # with the square root of the envs
+        chosen["scale_batch"], chosen["batch_size"] = False, settings.batch_size * growth
+        if not settings.hogwild and not settings.actors:
+            chosen["updates"] = settings.updates * min(envs, MOST_UPDATES)
+    if batched:  # frames go by `envs` at a time
+        steps = {
+            "learning_starts": 10,
+            "log_every": 20,
+            "eval_every": 500,
+            "checkpoint_every": 2000,
+        }
+        chosen |= {name: max(getattr(settings, name), steps[name] * envs) for name in steps}
+    return replace(settings, **{name: chosen[name] for name in chosen if name not in given})
 
 
 def clashes(settings: Settings, recipe: dict[str, Any]) -> set[str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .declaration import Flag, flag
-from .formats import FORMAT_VERSION
 from .values import (
     addresses,
     choice,
@@ -38,7 +37,7 @@ MACHINE = {"may_change": True, "eject_ignores": True}
 @dataclass(frozen=True)
 class Settings:
     env: str = flag(
-        "Pendulum-v0", name, "Gymnasium id, or module:Id for your own", heading="task",
+        "Pendulum-v0", name, "Gymnasium id, module:Id, envpool:Id or vector:Id", heading="task",
         neutral=True, named=True, **PLAYBACK)
     env_kwargs: dict[str, Any] = flag(
         {}, json_object, "JSON passed to gymnasium.make", neutral=True, **PLAYBACK)
@@ -127,6 +126,9 @@ class Settings:
         None, count(1, 64), "observe this many of the last observations",
         unset="1, or 4 for Atari's screen", **SHAPING)
     action_repeat: int = flag(1, count(1, 1000), "env steps for each decision", **SHAPING)
+    action_bound: float | None = flag(
+        None, number(0, 1e8, above=True), "keep continuous actions within plus and minus this",
+        unset="the env's own bounds", **SHAPING)
     env_timeout: float | None = flag(
         None, positive, "seconds that an env's step, reset or close may take", neutral=True,
         **MACHINE)
@@ -158,8 +160,11 @@ class Settings:
         None, name, "the build_ functions that a program had replaced in run", hidden=True,
         may_change=True, eject_ignores=True, **NETWORK)
     behaviour: int = flag(
-        FORMAT_VERSION, count(1, FORMAT_VERSION), "the format version that the run began with",
+        2, count(1, 2), "1 for a run that began in format version 1",
         hidden=True, **BOOKKEEPING, **NETWORK)
+    shared_return: bool = flag(
+        False, switch, "one running return for all envs, as before format version 3",
+        hidden=True, **BOOKKEEPING)
 
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
@@ -181,8 +186,8 @@ class Settings:
         1, count(0), "episodes per evaluation; 0 for no evaluations", **BOOKKEEPING, **PLAYBACK)
     eval_env: str = flag(
         "separate", choice("separate", "training"),
-        "evaluate on a separate env, or on the training one between its episodes",
-        conflicts=["worker", "hogwild", "actors"], **BOOKKEEPING)
+        "evaluate on a separate env, or on the training one",
+        conflicts=["hogwild", "actors"], **BOOKKEEPING)
     log_info: str | None = flag(
         None, keys, "log these keys of the env's info, as KEY[,KEY...]", eject_ignores=True,
         **BOOKKEEPING)
@@ -258,10 +263,15 @@ class Settings:
         return {name: getattr(self, name) for name in FLAGS}
 
     @property
+    def shares_env(self) -> bool:
+        """Whether evaluation needs no env of its own."""
+        alone = not self.hogwild and not self.actors
+        return alone and (self.eval_env == "training" or not self.eval_runs)
+
+    @property
     def one_instance(self) -> bool:
         """Whether the run makes a single env, and no second one to evaluate on."""
-        alone = self.worker == 1 and not self.hogwild and not self.actors
-        return alone and (self.eval_env == "training" or not self.eval_runs)
+        return self.worker == 1 and self.shares_env
 
     @property
     def batch(self) -> int:

@@ -24,7 +24,7 @@ class Timings(NamedTuple):
 
 
 def measure(parts: Builders, settings: Settings, probe: Group) -> Timings:
-    """On parts of its own, which are then thrown away. `probe` is a group of one env."""
+    """On parts of its own, which are then thrown away."""
     settings = replace(settings, batch_size=settings.batch, worker=1, replay_memory=1000, n_step=1)
     loop = parts.build_sync_loop(settings, [probe], parts.build_learner(settings, probe.task, 0), 0)
     samples: list[list[float]] = []
@@ -36,7 +36,8 @@ def measure(parts: Builders, settings: Settings, probe: Group) -> Timings:
         loop.trainer.store(rows)
         stored = time.perf_counter()
         loop.trainer.learn(0)
-        samples.append([acted - start, stored - acted, time.perf_counter() - stored])
+        per_frame = [(acted - start) / probe.count, (stored - acted) / probe.count]
+        samples.append([*per_frame, time.perf_counter() - stored])
     return Timings(*(sorted(column)[len(column) // 2] for column in zip(*samples, strict=True)))
 
 

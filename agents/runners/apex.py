@@ -7,12 +7,14 @@ the queues, and makes the actors wait when the learner is behind.
 import time
 from collections import deque
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
 from ..ipc.watchdog import CLOSING
+from ..observers import Experience
 from ..records.progress import say
 from ..state import as_arrays
 from .apex_actor import Actor, Chunk, exploration_rate
@@ -51,7 +53,7 @@ class ApexLoop:
         self.slots = [ActorSlot(index) for index in range(self.count)]
         self.steps = max(1, min(CHUNK_FRAMES, settings.actor_refresh) // settings.worker)
         self.frames = self.asked_frames = self.serial = self.turn = 0
-        self.arrived: deque[list[Any]] = deque()  # the rows of each step not yet stored
+        self.arrived: deque[Experience] = deque()  # the rows of each step not yet stored
         self.weights: tuple[int, Any] = (-1, None)
         self.episodes: list[tuple[int, float]] = []
         self.returns = ProcessReturns("actor", self.count)
@@ -131,8 +133,9 @@ class ApexLoop:
         return self.weights[1]
 
     def take(self, slot: ActorSlot, chunk: Chunk) -> None:
-        rows = zip(*chunk.columns, strict=True)
-        self.arrived += ([next(rows) for _ in range(count)] for count in chunk.row_counts)
+        envs = chunk.envs + slot.index * self.settings.worker
+        for start, end in pairwise(accumulate(chunk.row_counts, initial=0)):
+            self.arrived.append(Experience([c[start:end] for c in chunk.columns], envs[start:end]))
         self.episodes += [(self.frames, total) for total in chunk.returns]
         self.returns.recent[slot.index] += chunk.returns
         slot.failures, slot.lag = 0, self.updates - chunk.version

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..collectors.group import LocalGroup
+from ..collectors.batched import open_here
+from ..collectors.group import Group
 from ..config.settings import Settings
 from ..ipc.watchdog import Watchdog
 from ..state import load_state
@@ -17,6 +18,7 @@ from .recipes import recipe_of
 
 class Chunk(NamedTuple):
     columns: list[np.ndarray]  # observations, actions, rewards, next observations, discounts
+    envs: np.ndarray  # of each row
     row_counts: list[int]  # per step, since n-step rows come late and then several at once
     returns: list[float]  # of the episodes that ended
     version: int  # the learner's update count when the weights were taken
@@ -33,7 +35,7 @@ def watchdog() -> Watchdog:
 
 
 class Actor:
-    group: LocalGroup | None
+    group: Group | None
 
     def __init__(self, builders: list[str], settings: Settings, serial: int) -> None:
         """`serial` is new for every actor ever started, so that none repeats an episode."""
@@ -44,7 +46,7 @@ class Actor:
         """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
         parts, settings = builders_at(self.builders), self.settings
         del sys.argv[1:]  # an env's module may parse them
-        self.group = group = LocalGroup(recipe_of(settings), settings.worker)
+        self.group = group = open_here(recipe_of(settings), settings.worker)
         self.network = parts.build_learner(settings, group.task, self.serial).whole_actor
         self.rollout = parts.build_rollout(settings, [group], self.network, self.serial)
 
@@ -55,15 +57,14 @@ class Actor:
             if weights is not None:
                 self.version, arrays = weights
                 load_state({"": self.network}, arrays)
-            rollout, rows, counts = self.rollout, [], []
+            rollout, parts = self.rollout, []
             for _ in range(steps):
                 rollout.collector.send(rollout.choose(random_share))
-                new = rollout.receive()
-                rows += new
-                counts.append(len(new))
+                parts.append(rollout.receive())
         returns, rollout.collector.finished = rollout.collector.finished, []
-        columns = [np.array(column) for column in zip(*rows, strict=True)]
-        return Chunk(columns, counts, returns, self.version)
+        columns = zip(*(part.columns for part in parts if len(part)), strict=True)
+        envs, counts = np.concatenate([part.envs for part in parts]), list(map(len, parts))
+        return Chunk(list(map(np.concatenate, columns)), envs, counts, returns, self.version)
 
     def close(self) -> None:
         if self.group is not None:

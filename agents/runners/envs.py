@@ -3,17 +3,22 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from ..collectors.group import Group, LocalGroup
+from ..collectors.batched import open_here
+from ..collectors.group import Group
 from ..collectors.placement import SHARED, no_second_instance, open_groups, split
 from ..collectors.probe import Company
 from ..collectors.process import start_processes
 from ..collectors.recipe import Recipe
 from ..collectors.remote import RemoteGroup
+from ..collectors.seeds import derive_seed
+from ..collectors.simulator import default_count
 from ..config.settings import Settings
-from ..errors import UserError
+from ..errors import RunError, UserError
 from ..records.progress import say
 from .machine import learner_load
 from .recipes import recipe_of
+
+SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
 
 
 def open_evaluation_env(
@@ -22,13 +27,19 @@ def open_evaluation_env(
     """Also returns the settings with the env as it is really called."""
     group: Group
     recipe = recipe_of(settings)._replace(auto_reset=False, notices=True)
+    if not settings.shares_env:  # a batched simulator plays the episodes side by side
+        recipe = recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
     render_mode = render_mode or ("human" if settings.render_evals else None)
     if settings.remote:
         [group] = _open_remote(stack, settings, recipe, 1)
     elif settings.one_instance and settings.vector == "process" and not render_mode:
         [group] = start_processes(stack, recipe, [1])
     else:
-        group = stack.enter_context(closing(LocalGroup(recipe, 1, render_mode)))
+        group = stack.enter_context(closing(open_here(recipe, 1, render_mode)))
+    if group.batched:
+        settings = _with_count(settings, group)
+    elif settings.worker > 1 and settings.eval_env == "training":
+        raise UserError("--eval_env conflicts with -w, except for a batched simulator. Drop one.")
     task = group.task
     if task.name != settings.env and not settings.remote and settings.factory is None:
         say(f"Using {task.name}, today's id for {settings.env}.")
@@ -36,10 +47,35 @@ def open_evaluation_env(
     return group, replace(settings, env=task.name, env_kwargs=task.kwargs, wrappers=wrappers)
 
 
+def _with_count(settings: Settings, probe: Group) -> Settings:
+    """-w follows a batched simulator that has a number of envs of its own."""
+    name, default = probe.task.name, default_count(probe.recipe._replace(name=probe.task.name))
+    own = probe.count if default is None else settings.env_kwargs.get("num_envs")
+    if own and settings.worker not in (1, own):
+        raise UserError(f"{name} has {own} envs, and -w asks for {settings.worker}. Leave -w out.")
+    if settings.vector == "process" or settings.record:
+        raise UserError(
+            f"--vector process and --record need single envs, and {name} is a batched simulator. "
+            "Leave them out."
+        )
+    return replace(
+        settings, worker=own or (settings.worker > 1 and settings.worker) or default or 1
+    )
+
+
 def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> list[Group]:
     recipe, count = recipe_of(settings), settings.worker
-    if settings.one_instance:
+    if settings.one_instance or (probe.batched and settings.shares_env):
         return [probe]
+    if probe.batched:
+        try:
+            recipe = recipe._replace(first_seed=derive_seed(settings.seed, "training", 0, 0))
+            group = stack.enter_context(closing(open_here(recipe)))
+        except (UserError, RunError) as error:
+            raise no_second_instance(settings.env, error) from None
+        if group.count != count:
+            raise UserError(f"{settings.env} made {group.count} envs for num_envs={count}. Fix it.")
+        return [group]
     if settings.remote:
         groups = _open_remote(stack, settings, recipe, count, second=True)
         if any(group.task.to_json() != probe.task.to_json() for group in groups):
@@ -53,7 +89,8 @@ def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> li
 
 def check_envs_of_workers(stack: ExitStack, settings: Settings, probe: Group) -> None:
     """Each Hogwild worker or Ray actor keeps its envs in its one process."""
-    if settings.worker > 1 and Company(stack, recipe_of(settings), probe).examine().shared:
+    several = settings.worker > 1 and not probe.batched
+    if several and Company(stack, recipe_of(settings), probe).examine().shared:
         raise UserError(f"{settings.env} {SHARED} Use -w 1, with more workers or actors.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..collectors.group import Group, Start
-from ..collectors.tally import Tally
+from ..collectors.tally import Return, Tally
 from ..errors import Diverged
 from ..records.progress import say
 
@@ -27,27 +27,35 @@ class Evaluator:
 
     def __call__(self, before_step: Callable[[], object] = bool) -> list[float] | None:
         """The episodes' returns, or None as soon as `before_step` returns something true."""
-        group, returns = self.group, list[float]()
-        for episode in range(self.episodes):
-            start, tally = Start.of(group.task, episode), Tally()
-            [(observation, total)] = group.begin(self.seed, "evaluation", [start])
-            for _ in range(self.max_steps):
-                if before_step():
-                    return None
-                actions = self.act(observation[None])
-                if np.isnan(actions).any():
-                    raise Diverged("an action became non-finite")
-                group.send(actions)
-                [(observation, reward, terminated, truncated, _, info)] = group.receive()
-                tally.add(info)
-                total += reward
-                if terminated or truncated:
-                    break
-            else:
-                if self.mention_cut:
-                    say(
-                        f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps)."
-                    )
-                    self.mention_cut = False
-            returns.append(tally.finish(total))
+        returns = list[float]()
+        while len(returns) < self.episodes:
+            played = self.side_by_side(len(returns), before_step)
+            if played is None:
+                return None
+            returns += played
         return returns
+
+    def side_by_side(self, first: int, before_step: Callable[[], object]) -> list[float] | None:
+        """Only the first episode of each env counts, or short ones would count more often."""
+        group, tally, ended = self.group, Tally(self.group.count), dict[int, Return]()
+        wanted = range(min(group.count, self.episodes - first))
+        starts = [Start.of(group.task, first + env) for env in range(group.count)]
+        observations = np.array([row for row, _ in group.begin(self.seed, "evaluation", starts)])
+        for _ in range(self.max_steps):
+            if before_step():
+                return None
+            actions = self.act(observations)
+            if np.isnan(actions).any():
+                raise Diverged("an action became non-finite")
+            group.send(actions)
+            observations = (step := group.receive()).observations
+            if now := tally.add(step):
+                ended = now | ended
+                if all(env in ended for env in wanted):
+                    break
+        else:
+            ended = tally.finish(np.array(wanted)) | ended
+            if self.mention_cut:
+                say(f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps).")
+                self.mention_cut = False
+        return [ended[env] for env in wanted]

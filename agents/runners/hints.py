@@ -7,25 +7,29 @@ import numpy as np
 from ..collectors.checks import Notices
 from ..collectors.task import Task
 from ..config.settings import Settings
+from ..observers import Experience, Observer
 
 LARGE = 1e3  # as a mean absolute value
 ROWS, LOOKS = 200, 25
 
 
-class ScaleHint:
+class ScaleHint(Observer):
     def __init__(self, settings: Settings, task: Task) -> None:
         self.task, self.looks = task, LOOKS
         self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
-        self.rows: list[tuple[np.ndarray, float]] = []
+        self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
+        self.count = 0
 
-    def see(self, rows: list[Any]) -> None:
+    def see(self, rows: Experience) -> None:
         if not self.looks:
             return
-        self.rows += [(self.task.layout.floats(row[0]), row[2]) for row in rows]
-        if len(self.rows) < ROWS:
+        columns = self.task.layout.floats(rows.observations), rows.rewards
+        self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
+        self.count += len(rows)
+        if self.count < ROWS:
             return
-        columns, self.rows, self.looks = zip(*self.rows, strict=True), [], self.looks - 1
-        sizes = [np.abs(np.array(column, float)).mean(axis=0).max(initial=0) for column in columns]
+        sizes = [np.max(total, initial=0) / self.count for total in self.sums]
+        self.sums, self.count, self.looks = [0, 0], 0, self.looks - 1
         remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
         found = [
             (f"{what} of about {size:.0e}", flag)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..collectors.group import LocalGroup
+from ..collectors.batched import open_here
 from ..collectors.tally import facts_of
 from ..config.settings import Settings
 from ..errors import EnvError, RunError, UserError
@@ -43,7 +43,7 @@ def work(channel: Channel) -> None:
     try:
         with (
             childs_watchdog(channel) as watchdog,
-            closing(LocalGroup(recipe_of(settings), settings.worker)) as group,
+            closing(open_here(recipe_of(settings), settings.worker)) as group,
             seeded_globally(settings.seed, index),
         ):
             learner = parts.build_learner(settings, group.task, index)

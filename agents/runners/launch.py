@@ -11,6 +11,8 @@ from ..records.run_config import write_config
 from .machine import pick_threads
 from .supervisor import Supervisor
 
+LARGE_BATCH = 4096
+
 
 def banner(supervisor: Supervisor) -> str:
     settings = supervisor.settings
@@ -49,6 +51,11 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
     machine = {"threads": pick_threads(settings), "envs": supervisor.loop.kind}
     write_config(folder / "config.json", settings, machine)
     say(banner(supervisor))
+    if settings.batch > max(LARGE_BATCH, settings.batch_size):
+        say(
+            f"-w {settings.worker} multiplies the batch to {settings.batch}, which makes updates "
+            "slow. Add --preset fast, or --scale_batch 0 --updates 4."
+        )
     if settings.frames <= settings.learning_starts:
         say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
     supervisor.run(folder)

@@ -23,6 +23,7 @@ def recipe_of(settings: Settings) -> Recipe:
         steps=settings.n_step if settings.her else 1,
         masks=settings.behaviour > 1,
         first_seed=derive_seed(settings.seed, first, 0, 0),
+        num_envs=settings.worker if settings.worker > 1 else None,
         timeout=settings.env_timeout,
         factory=settings.factory,
         **{name: getattr(settings, name) for name in SHAPING},

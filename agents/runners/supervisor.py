@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import torch
 
 from ..collectors.guard import Guard
-from ..collectors.tally import SUCCESS_KEYS, averaged, facts_of
+from ..collectors.tally import SUCCESS_KEYS, Return, averaged, facts_of
 from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
@@ -69,6 +69,8 @@ class Supervisor:
         # It gets each row of progress.csv, and ends the run by returning True.
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.called_off, self.said = False, set[str]()
+        # The one batched simulator cannot be taken from training, which then gives the scores.
+        self.unplayed = evaluator.group.batched and settings.shares_env
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
@@ -207,10 +209,19 @@ class Supervisor:
         length = self.loop.frames / done if done else self.task.max_steps or 1000
         return min(self.settings.frames, max(self.loop.frames, int(episodes * length)))
 
+    def stopped(self) -> bool:
+        return bool(self.stop.signal)
+
+    def training_returns(self) -> list[float]:
+        if not self.settings.eval_runs:
+            return []
+        self.say_once("There is one simulator, so scores are of the last 100 training episodes.")
+        return list(map(Return, self.status.recent_returns, self.status.recent_facts))
+
     def evaluate(self) -> None:
         frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
         with torch.random.fork_rng(devices=[]):  # how often it evaluates must change no weight
-            returns = self.evaluator(lambda: self.stop.signal)
+            returns = self.training_returns() if self.unplayed else self.evaluator(self.stopped)
         if returns is None:
             return  # still due when the run resumes
         self.save_policy("policy.pt")

@@ -53,8 +53,9 @@ class SyncLoop:
         trainer.store(self.rollout.receive())
         self.unanswered = None
         self.frames += collector.count
-        while collector.finished:
-            self.episodes.append((self.frames, collector.finished.pop(0)))
+        if collector.finished:
+            self.episodes += [(self.frames, total) for total in collector.finished]
+            collector.finished.clear()
 
     def scalars(self) -> dict[str, float]:
         return self.trainer.scalars()
@@ -68,9 +69,11 @@ class SyncLoop:
         self.trainer.load_state(state["trainer"])
         last_rows = self.rollout.load_state(state["rollout"])
         if last_rows is not None:
+            batched = self.collector.batched
+            why = "cannot be replayed" if batched else "did not replay to the same state"
             say(
-                f"{self.collector.task.name} did not replay to the same state, so it starts new "
-                "episodes. The run goes on, but not exactly as an unbroken one would."
+                f"{self.collector.task.name} {why}, so it starts new episodes. The run goes on, "
+                "but not exactly as an unbroken one would."
             )
             self.trainer.store(last_rows)
             self.unanswered = None

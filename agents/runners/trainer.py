@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +11,8 @@ import torch
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..errors import Diverged, UserError
+from ..observers import Experience, Observer, prefers
+from ..protocols import Row
 from ..sac import SAC, Update
 from ..tuned.tape import Tape
 from .randomness import restore
@@ -26,7 +29,8 @@ TAGS = {
 class Replay(Protocol):
     def __len__(self) -> int: ...
 
-    def add(self, *transition: Any) -> None: ...
+    def add(self, *transition: Any) -> None:
+        """One row. A buffer that also has `extend(*columns)` gets a step's rows at once."""
 
     def sample(self, batch_size: int, progress: float) -> tuple[np.ndarray, ...]:
         """The fields of a `Batch`, then the rows' indices."""
@@ -48,6 +52,7 @@ class Trainer:
         rate: float,
         decay: Callable[[float], None] | None = None,
         schedulers: Sequence[LRScheduler] = (),
+        observers: Sequence[Observer] = (),
     ) -> None:
         """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
 
@@ -58,17 +63,24 @@ class Trainer:
         self.batch_size, self.rate = batch_size, rate
         if decay and schedulers:
             raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
-        self.decay, self.schedulers = decay, schedulers
+        self.decay, self.schedulers, self.observers = decay, schedulers, list(observers)
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, float] = {}
         self.demonstrations: str | None = None  # their digest
-        self.see: Callable[[list[Any]], object] = bool  # is shown the rows that are stored
+        self.extends = cache(lambda _: prefers(self.replay, "extend", "add"))  # by its class
 
-    def store(self, rows: list[Any]) -> None:
-        self.see(rows)
-        for row in rows:
-            self.replay.add(*row)
+    def store(self, rows: Experience | list[Row]) -> None:
+        if not len(rows):
+            return
+        rows = rows if isinstance(rows, Experience) else Experience.of(rows)
+        for observer in self.observers:
+            observer.see(rows)
+        if self.extends(type(self.replay)):
+            self.replay.extend(*rows.columns)  # type: ignore[attr-defined]
+        else:
+            for row in rows:
+                self.replay.add(*row)
 
     def owed(self) -> int:
         return int(self.steps * self.rate + 1e-9) - self.updates
@@ -103,6 +115,7 @@ class Trainer:
             "updates": self.updates,
             "latest": self.latest,
             "demonstrations": self.demonstrations,
+            "observers": [observer.state() for observer in self.observers],
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
@@ -118,6 +131,8 @@ class Trainer:
             restore(torch.default_generator, state["global generator"])
         self.steps, self.updates = state["steps"], state["updates"]
         self.latest = state.get("latest", {})
+        for observer, stored in zip(self.observers, state.get("observers", ()), strict=False):
+            observer.load_state(stored)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             for _ in range(self.updates if self.schedulers else 0):  # they may hold any object

@@ -48,7 +48,7 @@ def test_envs_that_end_at_different_steps_equal_single_env_runs(shares):
             steps.append(collector.receive())
     expected = [alone(env, 430) for env in range(4)]
     for env in range(4):
-        found = [[np.array(field).tolist() for field in step[env][:6]] for step in steps]
+        found = [[field[env].tolist() for field in step[:6]] for step in steps]
         assert found == expected[env][0]
         assert all(after == [before[0], before[1] + 1] for before, _, _, after, _, _ in found)
     assert sorted(collector.finished) == sorted(x for _, returns in expected for x in returns)
@@ -117,4 +117,4 @@ def test_the_info_keys_that_were_asked_for_come_with_each_step(kind):
         getattr(group, "connect", bool)()
         collector = Collector([group], seed=0)
         collector.send(action(0, 0)[None])
-        np.testing.assert_equal(collector.receive()[0].info, {"t": 1, "pair": [1, 2]})
+        np.testing.assert_equal(collector.receive().info, {"t": [1], "pair": [[1, 2]]})
