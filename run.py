@@ -122,6 +122,15 @@ def build_returns(settings: api.Settings) -> api.Returns:
 
 
 @api.replaceable
+def build_valuation(settings: api.Settings, task: api.Task) -> Any:
+    """How the learner values this kind of action."""
+    if task.choices:
+        return api.EveryAction()
+    valuation = api.ComparedDraws() if task.factors else api.SampledActions()
+    return api.JointBatches(valuation) if settings.batch_norm else valuation
+
+
+@api.replaceable
 def build_bonus(settings: api.Settings, task: api.Task) -> api.Bonus | None:
     if not settings.munchausen:
         return None
@@ -158,30 +167,25 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         preparations = [encoder.observe, *preparations]
         task = task.encoded(encoder.features)
     actor, critic = build_actor(settings, task), build_critic(settings, task)
-    if settings.normalize and encoder is None:
-        if settings.parts and not isinstance(actor, networks.Normalized):
-            actor = networks.Normalized(networks.Normalizer(task.observation_size), actor)
-        if isinstance(actor, networks.Normalized):
-            critic = networks.Normalized(actor.normalizer, critic)
-            preparations = [actor.normalizer.observe, *preparations]
+    if settings.parts and settings.normalize and encoder is None:
+        normalizer = networks.Normalizer(task.observation_size)
+        wrapped = isinstance(actor, networks.Normalized)
+        actor = actor if wrapped else networks.Normalized(normalizer, actor)
+    if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
+        critic = networks.Normalized(actor.normalizer, critic)
+        preparations = [actor.normalizer.observe, *preparations]
     if task.mask:
         actor = networks.Masked(actor, task.mask)
     if settings.device != "cpu":
         for part in (actor, critic, encoder, bonus, *preparations):
             if isinstance(part, nn.Module):
                 part.to(settings.device)
-    learner_class: type[api.SAC]
-    if task.choices:
-        learner_class = api.DiscreteSAC
-    elif task.factors:
-        learner_class = api.JointFactoredSAC if settings.batch_norm else api.FactoredSAC
-    else:
-        learner_class = api.JointBatchSAC if settings.batch_norm else api.SAC
-    return learner_class(
+    return api.SAC(
         actor,
         critic,
         temperature,
         returns=build_returns(settings),
+        valuation=build_valuation(settings, task),
         bonus=bonus,
         preparations=preparations,
         encoder=encoder,

@@ -14,14 +14,14 @@ from .config.parts import patched, replaceable
 from .config.presets import with_preset
 from .config.settings import ENTROPY_SHARE, Settings
 from .cvar import RiskAverse
-from .discrete_sac import DiscreteSAC
+from .discrete_sac import DiscreteSAC, EveryAction
 from .errors import UserError
-from .factored_sac import FactoredSAC, JointFactoredSAC
+from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
 from .huber import HuberReturn
 from .ipc.modules import importable_name
-from .joint_batch import JointBatchSAC
+from .joint_batch import JointBatches, JointBatchSAC
 from .legal_entropy import LegalEntropy
 from .lr_decay import LinearDecay
 from .modes import acting
@@ -56,7 +56,7 @@ from .runners.sync import SyncLoop
 from .runners.trained import TrainedPolicy
 from .runners.trainer import Replay, Trainer
 from .runners.warm_start import load_source, with_inherited
-from .sac import SAC
+from .sac import SAC, SampledActions
 from .temperature import Temperature
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam

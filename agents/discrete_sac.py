@@ -15,26 +15,30 @@ from .protocols import Batch
 from .sac import SAC
 
 
-class DiscreteSAC(SAC):
-    def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
-        log_probs = self.actor(observations).log_probs.unsqueeze(-1)
-        values = self.target_critic(observations, taus=self.returns.taus(self.generator))
-        soft_values = self.returns.pessimistic(values) - temperature * log_probs
+class EveryAction:
+    def soft_values(self, sac: SAC, observations: Tensor, temperature: Tensor) -> Tensor:
+        log_probs = sac.actor(observations).log_probs.unsqueeze(-1)
+        values = sac.target_critic(observations, taus=sac.returns.taus(sac.generator))
+        soft_values = sac.returns.pessimistic(values) - temperature * log_probs
         return (log_probs.exp() * soft_values).sum(dim=1)
 
-    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
-        values = self.critic(batch.observations, taus=taus)
+    def stored_values(self, sac: SAC, batch: Batch, taus: Tensor | None) -> Tensor:
+        values = sac.critic(batch.observations, taus=taus)
         chosen = batch.actions.long().unsqueeze(-1).expand(len(values), -1, -1, values.shape[-1])
         return values.gather(2, chosen).squeeze(2)
 
-    def policy_values(self, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
+    def policy_values(self, sac: SAC, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            values = self.critic(
-                observations, taus=self.returns.taus(self.generator, for_actor=True)
-            )
-            values = self.returns.expected(values).amin(dim=0).squeeze(-1)
+            values = sac.critic(observations, taus=sac.returns.taus(sac.generator, for_actor=True))
+            values = sac.returns.expected(values).amin(dim=0).squeeze(-1)
         probs = policy.log_probs.exp()
         return (
             (probs * values).sum(dim=-1, keepdim=True),
             (probs * policy.log_probs).sum(dim=-1, keepdim=True),
         )
+
+
+class DiscreteSAC(SAC):
+    """Short for `SAC(..., valuation=EveryAction())`."""
+
+    valuation = EveryAction()

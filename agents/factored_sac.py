@@ -11,25 +11,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .joint_batch import JointBatchSAC
-from .sac import SAC
+from .joint_batch import JointBatches
+from .sac import SAC, SampledActions
 
 DRAWS = 4
 
 
-class FactoredSAC(SAC):
-    def policy_values(self, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
-        actions, log_probs = zip(
-            *(policy.sample(self.generator) for _ in range(DRAWS)), strict=True
-        )
+class ComparedDraws(SampledActions):
+    def policy_values(self, sac: SAC, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
+        actions, log_probs = zip(*(policy.sample(sac.generator) for _ in range(DRAWS)), strict=True)
         with torch.no_grad():
-            taus = self.returns.taus(self.generator, for_actor=True)
-            values = self.critic(torch.cat([observations] * DRAWS), torch.cat(actions), taus=taus)
-            values = self.returns.expected(values).amin(dim=0).unflatten(0, (DRAWS, -1))
+            taus = sac.returns.taus(sac.generator, for_actor=True)
+            values = sac.critic(torch.cat([observations] * DRAWS), torch.cat(actions), taus=taus)
+            values = sac.returns.expected(values).amin(dim=0).unflatten(0, (DRAWS, -1))
             advantages = (values - values.mean(dim=0)) * (DRAWS / (DRAWS - 1))
         scores = torch.stack(log_probs)
         return (values + advantages * (scores - scores.detach())).mean(dim=0), -policy.entropy()
 
 
-class JointFactoredSAC(JointBatchSAC, FactoredSAC):
-    """For critics with batch normalisation."""
+class FactoredSAC(SAC):
+    """Short for `SAC(..., valuation=ComparedDraws())`."""
+
+    valuation = ComparedDraws()
+
+
+class JointFactoredSAC(SAC):
+    """The same for critics with batch normalisation."""
+
+    valuation = JointBatches(ComparedDraws())

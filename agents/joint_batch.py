@@ -10,33 +10,38 @@ import torch
 from torch import Tensor, nn
 
 from .protocols import Batch, Policy
-from .sac import SAC
+from .sac import SAC, SampledActions
+
+
+class JointBatches:
+    def __init__(self, valuation: SampledActions) -> None:
+        """`valuation` is for the actor."""
+        self.valuation, self.soft_values = valuation, valuation.soft_values
+
+    def next_values(self, sac: SAC, batch: Batch, temperature: Tensor) -> Tensor:
+        actions, log_probs = sac.actor(batch.next_observations).sample(sac.generator)
+        _, values = jointly(sac.target_critic, batch, actions, sac.returns.taus(sac.generator))
+        return sac.returns.pessimistic(values) - temperature * log_probs
+
+    def stored_values(self, sac: SAC, batch: Batch, taus: Tensor | None) -> Tensor:
+        with torch.no_grad():
+            actions, _ = sac.actor(batch.next_observations).sample(sac.generator)
+        return jointly(sac.critic, batch, actions, taus)[0]
+
+    def policy_values(
+        self, sac: SAC, observations: Tensor, policy: Policy
+    ) -> tuple[Tensor, Tensor]:
+        sac.critic.eval()
+        try:
+            return self.valuation.policy_values(sac, observations, policy)
+        finally:
+            sac.critic.train()
 
 
 class JointBatchSAC(SAC):
-    def next_values(self, batch: Batch, temperature: Tensor) -> Tensor:
-        actions, log_probs = self.actor(batch.next_observations).sample(self.generator)
-        _, values = jointly(self.target_critic, batch, actions, self.returns.taus(self.generator))
-        return self.returns.pessimistic(values) - temperature * log_probs
+    """Short for `SAC(..., valuation=JointBatches(SampledActions()))`."""
 
-    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
-        with torch.no_grad():
-            actions, _ = self.actor(batch.next_observations).sample(self.generator)
-        return jointly(self.critic, batch, actions, taus)[0]
-
-    def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
-        self.critic.eval()
-        try:
-            return super().policy_values(observations, policy)
-        finally:
-            self.critic.train()
-
-    @torch.no_grad()
-    def targets(self, batch: Batch, policy: Policy, temperature: Tensor) -> Tensor:
-        rewards = batch.rewards
-        if self.bonus is not None:
-            rewards = rewards + self.bonus(policy, batch.actions, temperature)
-        return rewards + batch.discounts * self.next_values(batch, temperature)
+    valuation = JointBatches(SampledActions())
 
 
 def jointly(

@@ -21,10 +21,9 @@ class Experience:
         self.columns, self.envs = columns, envs
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Experience":
-        """As if from one env."""
+    def of(cls, rows: Iterable[Row], env: int = 0) -> "Experience":
         columns = [np.array(column) for column in zip(*rows, strict=True)]
-        return cls(columns, np.zeros(len(columns[0]) if columns else 0, int))
+        return cls(columns, np.full(len(columns[0]) if columns else 0, env))
 
     @property
     def observations(self) -> np.ndarray:

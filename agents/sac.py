@@ -3,6 +3,7 @@
 Add-ons enter as parts, and each changes one thing:
 
 - `returns` says what a critic predicts: the mean (returns.py) or quantiles (quantile.py);
+- `valuation` says how actions are valued: by sampling one, or exactly (discrete_sac.py);
 - `bonus` adds to the reward (munchausen.py);
 - `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
 - `encoder` makes features for the actor and the critics, and learns with the critics alone;
@@ -16,7 +17,7 @@ Copy with protocols.py, returns.py, state.py and temperature.py.
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +39,29 @@ class Update(NamedTuple):
     q: Tensor
 
 
+class SampledActions:
+    """Values a state by one action, drawn so that gradients pass through it."""
+
+    def soft_values(self, sac: "SAC", observations: Tensor, temperature: Tensor) -> Tensor:
+        """`[batch, quantiles]`, by the target critics and with the entropy."""
+        actions, log_probs = sac.actor(observations).sample(sac.generator)
+        values = sac.target_critic(observations, actions, taus=sac.returns.taus(sac.generator))
+        return sac.returns.pessimistic(values) - temperature * log_probs
+
+    def stored_values(self, sac: "SAC", batch: Batch, taus: Tensor | None) -> Tensor:
+        return sac.critic(batch.observations, batch.actions, taus=taus)
+
+    def policy_values(self, sac: "SAC", observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
+        """The value and the log-probability of the policy's own actions, each `[batch, 1]`."""
+        actions, log_probs = policy.sample(sac.generator)
+        taus = sac.returns.taus(sac.generator, for_actor=True)
+        values = sac.critic(observations, actions, taus=taus)
+        return sac.returns.expected(values).min(dim=0).values, log_probs
+
+
 class SAC:
+    valuation: Any = SampledActions()
+
     def __init__(
         self,
         actor: nn.Module,
@@ -56,13 +79,13 @@ class SAC:
         target_rate: float = 0.005,
         optimizer: MakeOptimizer = torch.optim.Adam,
         generator: torch.Generator | None = None,
+        valuation: Any = None,
     ) -> None:
         self.actor, self.critic, self.temperature = actor, critic, temperature
         self.returns = returns or ExpectedReturn()
-        self.bonus = bonus
-        self.preparations = preparations
-        self.encoder = encoder
-        self.constraint = constraint
+        self.valuation = valuation or self.valuation
+        self.bonus, self.preparations = bonus, preparations
+        self.encoder, self.constraint = encoder, constraint
         self.bins = getattr(returns, "outputs", None)
         if self.constraint is not None:
             self.constraint(critic)
@@ -90,13 +113,10 @@ class SAC:
         policy = self.actor(observations)
         targets = self.targets(batch, policy, temperature)
         critic_loss, values = self.update_critic(batch, targets)
-        actor_loss: Tensor | None
-        entropy: Tensor | None
+        actor_loss = entropy = None
         if with_actor:
             actor_loss, entropy = self.update_actor(observations, policy, temperature)
             self.temperature.update(entropy)
-        else:
-            actor_loss = entropy = None
         self.update_target_critic()
         q = values.mean(dim=-1) if self.bins is None else self.returns.expected(values)[..., 0]
         td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
@@ -108,13 +128,11 @@ class SAC:
         rewards = batch.rewards
         if self.bonus is not None:
             rewards = rewards + self.bonus(policy, batch.actions, temperature)
-        next_values = self.soft_values(batch.next_observations, temperature)
+        if hasattr(self.valuation, "next_values"):  # it needs the whole batch
+            next_values = self.valuation.next_values(self, batch, temperature)
+        else:
+            next_values = self.soft_values(batch.next_observations, temperature)
         return rewards + batch.discounts * next_values
-
-    def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
-        actions, log_probs = self.actor(observations).sample(self.generator)
-        values = self.target_critic(observations, actions, taus=self.returns.taus(self.generator))
-        return self.returns.pessimistic(values) - temperature * log_probs
 
     def update_critic(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
         taus = self.returns.taus(self.generator)
@@ -127,9 +145,6 @@ class SAC:
             self.constraint(self.critic)
         return loss.detach(), values.detach()
 
-    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
-        return self.critic(batch.observations, batch.actions, taus=taus)
-
     def update_actor(
         self, observations: Tensor, policy: Policy, temperature: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -141,13 +156,6 @@ class SAC:
         self.actor_optimizer.step()
         return loss.detach(), -log_probs.detach().mean()
 
-    def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
-        """The value and the log-probability of the policy's own actions, each `[batch, 1]`."""
-        actions, log_probs = policy.sample(self.generator)
-        taus = self.returns.taus(self.generator, for_actor=True)
-        values = self.critic(observations, actions, taus=taus)
-        return self.returns.expected(values).min(dim=0).values, log_probs
-
     @torch.no_grad()
     def update_target_critic(self) -> None:
         pairs = zip(self.target_critic.parameters(), self.critic.parameters(), strict=True)
@@ -155,6 +163,15 @@ class SAC:
             target.lerp_(online, self.target_rate)
         for name in self.followers:
             self.target_critic.get_buffer(name).copy_(self.critic.get_buffer(name))
+
+    def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
+        return self.valuation.soft_values(self, observations, temperature)
+
+    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
+        return self.valuation.stored_values(self, batch, taus)
+
+    def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
+        return self.valuation.policy_values(self, observations, policy)
 
     @property
     def whole_actor(self) -> nn.Module:

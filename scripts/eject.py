@@ -52,7 +52,7 @@ def eject(argv: list[str]) -> None:
     task = describe(recipe_of(settings))
     if task.batched:
         raise UserError(
-            f"An ejected script steps single envs, and {task.name} is batched. Name one."
+            f"{task.name} is batched, and an ejected script steps single envs. Name one."
         )
     settings = with_preset(settings, given, task.observation_size, task.action_size, task)
     # Only now, since it loads torch.

@@ -46,7 +46,7 @@ REFUSALS = {
     "-frames 10.000": "may or may not mark thousands",
     "--hogwild 1024": "Lower --hogwild",
     "-w 4096 --vector process --scale_batch 0": "Lower -w",
-    between(actions="unbounded"): "Set the low and high",
+    between(actions="unbounded"): "--action_bound 1",
     between(actions="absurd"): "has unbounded actions",
     between(actions="mixed"): "which is not supported",
     between(observations="vast"): "The limit is 67,108,864",
@@ -93,7 +93,7 @@ def test_bad_flags(sackit, flags):
         ('{"frames": 10.000}', "may or may not mark thousands"),
         ('{"per": 1, "per": 0}', "is there twice"),
         ('{"bs": 1, "batch_size": 2}', "is there twice"),
-        ('{"format_version": 99}', "newer than this sackit's (2). Upgrade sackit."),
+        ('{"format_version": 99}', "newer than this sackit's (3). Upgrade sackit."),
     ],
 )
 def test_bad_config_files(sackit, text, message):

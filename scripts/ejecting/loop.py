@@ -98,11 +98,12 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     if settings.parts or task.images:
         torch.manual_seed(api.derive_seed(settings.seed, "global", 0))  # for nn.Linear and dropout
     learner = run.build_learner(settings, task)
-    actor = learner.actor if learner.encoder is None else learner.whole_actor
+    actor = learner.whole_actor
     replay = run.whole_replay(settings, task) if task.images else run.build_replay(settings, task)
     if settings.has_statistics:
-        replay = api.RecordedReplay(replay, learner.preparations)
-    schedulers = run.build_schedulers(settings, learner)
+        observers = run.build_observers(settings, learner)
+    if settings.parts:
+        schedulers = run.build_schedulers(settings, learner)
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
@@ -150,8 +151,9 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                 update = learner.update(sample)
             if settings.prioritized or settings.parts:
                 replay.update_priorities(sample[-1], update.td_errors.numpy(force=True))
-            for scheduler in schedulers:
-                scheduler.step()
+            if settings.parts:
+                for scheduler in schedulers:
+                    scheduler.step()
             if updates % 200 == 0 and update.entropy is not None:
                 for name in update._fields[1:]:
                     writer.add_scalar(f"update/{name}", getattr(update, name), frame)
@@ -160,15 +162,16 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
             seen, (reward, terminated, truncated) = env.observation, env.step(action)
             if settings.n_step > 1 or settings.her or settings.parts:
                 step: Any = seen, action, reward, env.observation, terminated, truncated
-                for row in windows[env].push(*step):
-                    replay.add(*row)
-                if settings.her:
-                    for row in windows[env].relabel(env.info):
-                        replay.add(*row)
+                new = windows[env].push(*step)
             else:
-                replay.add(
-                    seen, action, reward, env.observation, 0 if terminated else settings.gamma
-                )
+                new = [(seen, action, reward, env.observation, 0 if terminated else settings.gamma)]
+            if settings.her:
+                new += windows[env].relabel(env.info)
+            for row in new:
+                replay.add(*row)
+            if settings.has_statistics:
+                for observer in observers if new else ():
+                    observer.see(api.Experience.of(new, envs.index(env)))
             if terminated or truncated:
                 recent_returns.append(env.total)
                 writer.add_scalar("Average100", np.mean(recent_returns), frame + len(envs))

@@ -25,7 +25,6 @@ from .shake import Program
 from .source import is_sackits
 from .specialise import Facts, specialised
 
-HOOKS = ("bonus", "preparations", "encoder", "constraint", "bins", "followers")  # optional
 SIZES = {"observation_size", "action_size", "choices"}
 HEAD = '''"""{title}, from sackit (MIT licence)."""
 import copy
@@ -44,13 +43,7 @@ def script(settings: Settings, task: Task) -> str:
     facts = facts_of(settings, task, own_code)
 
     def prepare(module: ModuleType, source: str) -> str:
-        if module in (run, loop):
-            return specialised(source, facts)
-        if module.__name__.endswith(("agents.sac", "agents.joint_batch")):
-            # The default would bring in scalar returns where quantiles are used.
-            source = source if own else source.replace("returns or ExpectedReturn()", "returns")
-            return specialised(source, replace(facts, objects={}))
-        return source
+        return specialised(source, facts) if module in (run, loop) else source
 
     program = Program(loop, run, own, {"Settings", "Task"}, prepare)
     refuse_unused_builders(program)
@@ -97,28 +90,15 @@ def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
         learner = run.build_learner(here, task)
         run.api.check_encoder(task, learner.encoder)
         run.api.check_shapes(learner, task)
-        hooks: dict[str, Any] = {name: getattr(learner, name) for name in HOOKS}
-        hooks["schedulers"] = run.build_schedulers(here, learner)
-    if not settings.weight_decay:
-        hooks["weight_decay"] = 0
-    if settings.actor_every == 1:
-        hooks["with_actor"] = True
-    if re.search(r"\b(build_learner|(Discrete)?SAC\()|SAC\):", own_code):  # it may use any of them
-        hooks = {"schedulers": hooks["schedulers"]}
-    calls = [node for node in ast.walk(ast.parse(own_code)) if isinstance(node, ast.Call)]
-    replacements = [call for call in calls if ast.unparse(call.func).endswith("replace")]
-    changing = {str(keyword.arg) for call in replacements for keyword in call.keywords}
-    if settings.critic_size:
-        changing.add("layer_size")
+    builders = [inspect.getsource(f) for f in vars(run).values() if hasattr(f, "__wrapped__")]
+    calls = [n for code in (own_code, *builders) for n in ast.walk(ast.parse(code))]
+    replacing = [c for c in calls if isinstance(c, ast.Call) and "replace" in ast.unparse(c.func)]
+    changing = {str(keyword.arg) for call in replacing for keyword in call.keywords}
     changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
     if learner.encoder is not None:
-        changing |= {"observation_size", "is_encoded"} | ({"mask"} if task.mask else set())
-    return Facts(
-        {"settings": settings, "task": task},
-        hooks,
-        changing,
-        {name for name in vars(run) if name not in own_code},
-    )
+        encoded = vars(task.encoded(task.observation_size + 1))
+        changing |= {name for name, value in vars(task).items() if encoded[name] is not value}
+    return Facts({"settings": settings, "task": task}, changing)
 
 
 def refuse_unread_flags(settings: Settings, own_code: str) -> None:

@@ -12,8 +12,6 @@ from .source import Piece, Source, annotations_in, bound_in, global_names, is_sa
 
 CALLED_IMPLICITLY = re.compile(r"__\w+__|forward|step|add_param_group|_patch_step_function")
 SIBLING_NOTE = re.compile(r"\s*(Copy with|Needs no sibling).*", re.DOTALL)
-# Of these files' docstrings, all but the first line is about swapping parts.
-BRIEF = re.compile(r"(^|\.)(mlp|policy|critic|uniform|sac|run)$")
 
 
 class Use(NamedTuple):
@@ -165,13 +163,15 @@ class Program:
         for piece in (piece for piece in source.pieces if piece in self.kept):
             edits = [text.replace_lines(m.node, "") for m in piece.methods if m not in self.kept]
             edits += [e for p in (piece, *piece.methods) for e in self.edits(p) if p in self.kept]
+            if piece.methods and not self.kept & {*piece.methods} and not piece.has_more():
+                edits[0] = edits[0]._replace(text="    pass\n")
             around = text.replace_lines(piece.node, "")
             edits += [Edit(0, around.start, ""), Edit(around.end, len(text.data), "")]
             code += text.edited(edits)
         about = SIBLING_NOTE.sub("", ast.get_docstring(text.tree) or "")
         if source is not self.own:
             code = re.sub(r"  # type: ignore.*", "", code)
-            about = about.partition("\n")[0] if BRIEF.search(source.module.__name__) else about
+            about = about.partition("\n")[0] if source is self.builders else about
         return f"{as_comment(about)}\n{code}"
 
     def edits(self, piece: Piece) -> Iterator[Edit]:

@@ -37,6 +37,10 @@ class Piece:
     node: ast.stmt
     methods: list["Piece"] = field(default_factory=list)
 
+    def has_more(self) -> bool:
+        """Whether a class has statements besides its methods."""
+        return any(isinstance(child, ast.stmt) for child in self.children())
+
     def children(self) -> list[ast.AST]:
         methods = [method.node for method in self.methods]
         return [child for child in ast.iter_child_nodes(self.node) if child not in methods]

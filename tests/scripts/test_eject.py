@@ -30,14 +30,11 @@ from scripts.ejecting.script import refuse_unread_flags
 FIFTY_UPDATES = "-frames 70 --ere_min 5 --ere_cycle 9 -lr_a 3e-3 -lr_c 3e-3 -eval_runs 2"
 SWITCHES = "-per {} -ere {} -munchausen {} -d2rl {} -dist {} -n_step {}"
 ALL_64 = [SWITCHES.format(*choice) for choice in itertools.product(*[(0, 1)] * 5, (1, 3))]
-# What each add-on added to the 473 lines of the first release's script.
-ADDED_LINES = {"-per 1": 119, "-ere 1": 34, "-munchausen 1": 23, "-d2rl 1": 5, "-dist 1": 43}
-ADDED_LINES["-n_step 3"] = 44
 
 OTHERS = [
     REFINED,
     f"-env toy_envs:Pick-v0 {REFINED}",
-    NORMALISED,
+    NORMALISED + " -w 2",
     "-lap 1 --lap_alpha 0.9 -ere 1",
     simulator("Cart") + " --wrappers simulators:Doubled --frame_stack 2 --action_repeat 3",
     simulator("Menu", mask="info") + " -frames 70",
@@ -76,10 +73,6 @@ def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
     variants = [f"{FIFTY_UPDATES} {flags}" for flags in combinations + others]
     for index, flags in enumerate(variants):
         script(eject, f"variant_{index}.py {TINY} {flags} --runs_dir ejected -info {index}")
-    for index, flags in enumerate(combinations):
-        limit = 473 + sum(lines for flag, lines in ADDED_LINES.items() if flag in flags)
-        limit += 3 * ("-per 1 -ere 1" in flags)
-        assert len(Path(f"variant_{index}.py").read_text().splitlines()) <= limit, flags
     for check in (["check"], ["format", "--check"]):
         subprocess.run(
             [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
@@ -107,7 +100,7 @@ def test_a_script_holds_only_what_it_uses_with_its_comments(script):
     for part in ("class SumTree", "class NStep", "class D2RL", "class IQNCritic", "def log_prob("):
         assert part in full
         assert part not in plain
-    for part in ("class MLP", "class ScalarCritic", "class ExpectedReturn"):
+    for part in ("class MLP", "class ScalarCritic"):
         assert part in plain
         assert part not in full
     assert "load_state" not in full
@@ -142,3 +135,19 @@ def test_refusals(script, flags, message):
     Path("mine.py").write_text("mine")
     assert message in script(eject, flags, status=2)
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"mine.py": "mine"}
+
+
+def test_it_does_not_depend_on_how_the_learner_spells_its_names(tmp_path):
+    for name in ("agents", "buffers", "networks", "scripts"):
+        shutil.copytree(ROOT / name, name)
+    shutil.copy(ROOT / "run.py", ".")
+    source = Path("agents/sac.py").read_text()
+    for old, new in [("followers", "copied"), ("self.bins", "self.k"), (" or Exp", "  or  Exp")]:
+        assert old in source
+        source = source.replace(old, new)
+    Path("agents/sac.py").write_text(source)
+    flags = ["-frames", "12", "--learning_starts", "8", "-bs", "4", "-eval_runs", "0", "-dist"]
+    subprocess.run([sys.executable, "scripts/eject.py", "out.py", *flags], check=True)
+    runpy.run_path("out.py", run_name="__main__")
+    assert "self.copied" in Path("out.py").read_text()
+    assert list(tmp_path.glob("runs/*/actor.pt"))

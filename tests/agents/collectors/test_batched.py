@@ -190,7 +190,8 @@ def test_one_instance_is_scored_by_its_training_episodes_and_left_open(capsys):
     [
         "-env envpool:Pendulum-v1 -w 8 --eval_runs 3",
         "-env vector:CartPole-v1 -w 8",
-        """-env batched_envs:Robots-v0 --env_kwargs '{"num_envs": 8, "unbounded": true}' --action_bound 1""",
+        """-env batched_envs:Robots-v0 --action_bound 1 """
+        """--env_kwargs '{"num_envs": 8, "unbounded": true}'""",
         slow("-env envpool:CheetahRun-v1 -w 8 --hogwild 2 --eval_max_steps 5"),
     ],
 )

@@ -93,7 +93,7 @@ def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
     script(eject, "out.py --preset fast")
     assert "class HeldNoise" in Path("out.py").read_text()
     script(eject, f"strong.py {BODY} --preset strong")
-    assert "class JointBatchSAC" in Path("strong.py").read_text()
+    assert "class JointBatches" in Path("strong.py").read_text()
     runs = grid.place(grid.expand(["--variants", "plain", "preset=fast"]), Path("sweep"))
     assert [run.folder.name.split("_")[1] for run in runs] == ["sac", "fast"]
     assert "=" not in runs[1].folder.name
