@@ -1,4 +1,4 @@
-"""The learner and its add-ons, and what runs them: collectors, runners and records.
+"""The learner and its add-ons, and what runs them: envs, training loops and records.
 
 Import from the files themselves, as in `from sackit.agents.sac import SAC`. This one stays empty
 so that `-h`, env workers and the env server start without loading torch.

@@ -1,26 +1,29 @@
 """What run.py and the scripts use from this folder, under one import. It loads torch."""
 
 # ruff: noqa: F401
-from .collectors.actions import Actions
-from .collectors.given import flags_for
-from .collectors.group import Group
-from .collectors.layout import Layout
-from .collectors.make import describe, make_env
-from .collectors.seeds import derive_seed
-from .collectors.task import Task
-from .collectors.vector import Collector
-from .collectors.wrappers import shaped
+from .collect.collector import Collector
+from .collect.group import Group
 from .config.parts import patched, replaceable
 from .config.presets import with_preset
 from .config.settings import ENTROPY_SHARE, Settings
 from .cvar import RiskAverse
+from .deploy.playback import load_weights, open_playback, play, play_back
+from .deploy.trained import TrainedPolicy
 from .discrete_sac import DiscreteSAC, EveryAction
+from .envs.actions import Actions
+from .envs.given import flags_for
+from .envs.layout import Layout
+from .envs.make import describe, make_env
+from .envs.recipe import derive_seed, recipe_of
+from .envs.task import Task
+from .envs.wrappers import shaped
 from .errors import UserError
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
 from .huber import HuberReturn
 from .ipc.modules import importable_name
+from .ipc.stop import Stop
 from .joint_batch import JointBatches, JointBatchSAC
 from .legal_entropy import LegalEntropy
 from .lr_decay import LinearDecay
@@ -34,30 +37,24 @@ from .records.policy_file import original_env, read_policy
 from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
-from .runners.actor_count import settle_actors
-from .runners.apex import ApexLoop
-from .runners.builders import Builders
-from .runners.cluster import connected
-from .runners.contracts import check_encoder, check_images, check_patches, check_shapes
-from .runners.envs import check_envs_of_workers, open_evaluation_env, open_training_envs
-from .runners.evaluation import Evaluator
-from .runners.hints import ScaleHint
-from .runners.hogwild import HogwildLoop
-from .runners.isolation import Isolation
-from .runners.launch import run_to_end
-from .runners.machine import check_machine, pick_threads, using_threads
-from .runners.playback import load_weights, open_playback, play, play_back
-from .runners.randomness import seeded_globally
-from .runners.recipes import recipe_of
-from .runners.rollout import Rollout
-from .runners.stop import Stop
-from .runners.supervisor import Loop, Supervisor
-from .runners.sync import SyncLoop
-from .runners.trained import TrainedPolicy
-from .runners.trainer import Replay, Trainer
-from .runners.warm_start import load_source, with_inherited
 from .sac import SAC, SampledActions
+from .scale.actor_count import settle_actors
+from .scale.apex import ApexLoop
+from .scale.cluster import connected
+from .scale.hogwild import HogwildLoop
+from .scale.processes import Builders
 from .temperature import Temperature
+from .train.checks import ScaleHint, check_encoder, check_images, check_patches, check_shapes
+from .train.evaluation import Evaluator
+from .train.isolation import Isolation, seeded_globally
+from .train.launch import run_to_end
+from .train.machine import check_machine, pick_threads, using_threads
+from .train.opening import check_envs_of_workers, open_evaluation_env, open_training_envs
+from .train.rollout import Rollout
+from .train.supervisor import Loop, Supervisor
+from .train.sync import SyncLoop
+from .train.trainer import Replay, Trainer
+from .train.warm_start import load_source, with_inherited
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree

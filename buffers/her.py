@@ -2,7 +2,7 @@
 
 It wraps one env's n-step window. When an episode ends, each of its steps gives more rows, as if
 the goal had been one that was achieved later. They are stored like any other, so they work with
-every buffer. The env supplies the new rewards: see agents/collectors/hindsight.py.
+every buffer. The env supplies the new rewards: see agents/envs/hindsight.py.
 Copy with n_step.py.
 """
 

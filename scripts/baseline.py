@@ -21,13 +21,13 @@ from gymnasium.spaces import Box
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from agents.collectors.group import LocalGroup
-from agents.collectors.make import make_env
-from agents.collectors.recipe import Recipe
+from agents.collect.group import LocalGroup
 from agents.config import flags, request, values
+from agents.envs.make import make_env
+from agents.envs.recipe import Recipe
 from agents.errors import UserError, import_extra
 from agents.records.atomic import refuse_to_overwrite, write_text
-from agents.runners.evaluation import Evaluator
+from agents.train.evaluation import Evaluator
 from scripts.reporting.tables import comma_separated
 
 

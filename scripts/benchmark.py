@@ -16,15 +16,15 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents.config import flags, request, values
+from agents.config.capacity import usable_cores
 from agents.config.text import read_data
 from agents.errors import UserError
-from agents.limits import usable_cores
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import release, start_up
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
-from scripts.benchmarks.suites import add_ons, checkpoints, peers, replay, sharing, workers
+from scripts.benchmarks.suites import add_ons, batched, checkpoints, peers, replay, sharing, workers
 from scripts.benchmarks.tasks import demos, frames, goals, pixels
 
 ALL = (
@@ -36,6 +36,7 @@ ALL = (
     add_ons,
     replay,
     workers,
+    batched,
     sharing,
     checkpoints,
     pixels,

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ != "sackit.scripts":
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from agents.collectors.server import EnvServer
+    from agents.collect.server import EnvServer
     from agents.config import flags, request, values
 else:
-    from ..agents.collectors.server import EnvServer
+    from ..agents.collect.server import EnvServer
     from ..agents.config import flags, request, values
 
 

@@ -10,45 +10,43 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ == "scripts":
-    from agents.collectors.make import describe
-    from agents.collectors.recipe import SHAPING
-    from agents.collectors.task import Task
     from agents.config import files as config
     from agents.config import flags, request, text, values
+    from agents.config.capacity import usable_cores
     from agents.config.parts import import_parts
     from agents.config.presets import with_preset
     from agents.config.settings import Settings
+    from agents.envs.make import describe
+    from agents.envs.recipe import SHAPING, recipe_of
+    from agents.envs.task import Task
     from agents.errors import RunError, UserError, import_extra
     from agents.ipc.child import Child
+    from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
-    from agents.limits import usable_cores
     from agents.records import atomic, folder
     from agents.records.progress import say
     from agents.records.status import has_finished
-    from agents.runners.cluster import connected
-    from agents.runners.evaluation import FALLBACK_MAX_STEPS
-    from agents.runners.recipes import recipe_of
-    from agents.runners.stop import Stop
+    from agents.scale.cluster import connected
+    from agents.train.evaluation import FALLBACK_MAX_STEPS
 else:
-    from ..agents.collectors.make import describe
-    from ..agents.collectors.recipe import SHAPING
-    from ..agents.collectors.task import Task
     from ..agents.config import files as config
     from ..agents.config import flags, request, text, values
+    from ..agents.config.capacity import usable_cores
     from ..agents.config.parts import import_parts
     from ..agents.config.presets import with_preset
     from ..agents.config.settings import Settings
+    from ..agents.envs.make import describe
+    from ..agents.envs.recipe import SHAPING, recipe_of
+    from ..agents.envs.task import Task
     from ..agents.errors import RunError, UserError, import_extra
     from ..agents.ipc.child import Child
+    from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel
-    from ..agents.limits import usable_cores
     from ..agents.records import atomic, folder
     from ..agents.records.progress import say
     from ..agents.records.status import has_finished
-    from ..agents.runners.cluster import connected
-    from ..agents.runners.evaluation import FALLBACK_MAX_STEPS
-    from ..agents.runners.recipes import recipe_of
-    from ..agents.runners.stop import Stop
+    from ..agents.scale.cluster import connected
+    from ..agents.train.evaluation import FALLBACK_MAX_STEPS
 
 ROOT = Path(__file__).resolve().parents[1]
 RUN_MODULE = __name__.removesuffix("scripts.project") + "run"

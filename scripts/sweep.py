@@ -18,10 +18,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     from scripts import project
-    from scripts.sweeping import dispatch, grid, local, on_ray
+    from scripts.sweeping import dispatch, grid, on_ray
+    from scripts.sweeping import dispatch as local
 else:
     from . import project
-    from .sweeping import dispatch, grid, local, on_ray
+    from .sweeping import dispatch, grid, on_ray
+    from .sweeping import dispatch as local
 
 
 def sweep(argv: list[str]) -> int:

@@ -16,7 +16,7 @@ from agents.errors import RunError, UserError
 from agents.records.checkpoint import reading_checkpoint
 from agents.records.demo_files import read_arrays
 from agents.records.policy_file import read_policy
-from agents.runners.hogwild import HogwildLoop
+from agents.scale.hogwild import HogwildLoop
 
 SMALL = dict(env=Cart, layer_size=8, batch_size=7, learning_starts=20, frames=60, eval_every=20)
 
@@ -140,7 +140,7 @@ def test_hogwild_resumes_one_whole_generation(train, sackit, monkeypatch):
     folder = train("--hogwild 1")
     first = (folder / "checkpoint-worker0.npz").read_bytes()
     for owner, name, saved in [
-        ("agents.runners.supervisor", "save_checkpoint", 60),
+        ("agents.train.supervisor", "save_checkpoint", 60),
         (HogwildLoop, "settle", 80),
     ]:
         with monkeypatch.context() as patch:

@@ -91,6 +91,14 @@ def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
     torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
 
 
+def test_a_run_of_version_3_goes_on_as_it_did(sackit):
+    stored = STORED.with_name("format-3") / "envs"
+    shutil.copytree(stored, "old")
+    sackit("--resume old -frames 90")
+    ours, theirs = (torch.load(p)["weights"] for p in ("old/policy.pt", stored / "at-frame-90.pt"))
+    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_public_names_import_and_keep_their_arguments(version):
     listed = STORED.with_name(f"format-{version}") / "names.json"

@@ -6,21 +6,24 @@ from importlib.util import resolve_name
 import pytest
 from support import ROOT
 
+BELOW_TRAINING = {"errors", "ipc", "config", "envs", "collect", "records", "tuned", "learner"}
 MAY_IMPORT = {
     "errors": set(),
-    "limits": set(),
     "ipc": {"errors"},
-    "config": {"ipc", "errors", "limits"},
-    "collectors": {"ipc", "errors"},
-    "records": {"config", "collectors", "ipc", "errors", "limits"},
+    "config": {"ipc", "errors"},
+    "envs": {"config", "ipc", "errors"},
+    "collect": {"envs", "ipc", "errors"},
+    "records": {"config", "collect", "envs", "ipc", "errors"},
     "tuned": set(),
     "learner": set(),
+    "train": BELOW_TRAINING | {"deploy"},
+    "scale": BELOW_TRAINING | {"train"},
 }
 
 
 def layer(module):
     name = module.split(".")[1]
-    return name if name in {*MAY_IMPORT, "runners", "api"} else "learner"
+    return name if name in {*MAY_IMPORT, "deploy", "api"} else "learner"
 
 
 @pytest.mark.parametrize("importer", MAY_IMPORT)

@@ -3,7 +3,7 @@ import resource
 import pytest
 from support import TINY, finish, linux_only, start
 
-from agents import limits
+from agents.config import capacity as limits
 from scripts import sweep
 
 

@@ -19,8 +19,7 @@ from support import (
     weights,
 )
 
-from agents.runners.schedule import Schedule
-from agents.runners.sync import SyncLoop
+from agents.train.sync import Schedule, SyncLoop
 
 OFTEN = "-eval_every 70 --checkpoint_every 110 --log_every 30"
 

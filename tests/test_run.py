@@ -29,7 +29,7 @@ from support import (
 
 import run
 from agents.config.settings import Settings
-from agents.runners import supervisor
+from agents.train import supervisor
 
 ALL_64 = list(itertools.product(*[(0, 1)] * 5, (1, 3)))
 

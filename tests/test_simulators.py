@@ -166,7 +166,7 @@ def test_an_atari_game_has_its_own_time_limit():
 
 
 def test_mujoco_without_a_display_says_what_to_install(monkeypatch):
-    from agents.collectors.rendering import prepare_rendering
+    from agents.envs.screens import prepare_rendering
 
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(sys, "platform", "linux")

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .declaration import Flag, flag
 from .values import (
+    Flag,
     addresses,
     choice,
     count,
     device,
     file_ending,
+    flag,
     json_object,
     keys,
     module,

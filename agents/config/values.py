@@ -1,13 +1,14 @@
-"""Turns the text of a flag into its value. A `ValueError` says what was expected."""
+"""What a flag's one declaration says, and the parsers of its values. Each raises ValueError."""
 
 import json
 import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, Literal
 
 from .text import check_size
 
@@ -173,3 +174,33 @@ def device(text: str) -> str:
     if not re.fullmatch(r"cpu|(cuda|mps)(:\d+)?", text.strip().lower()):
         raise ValueError("cpu, cuda, cuda:N or mps")
     return text.strip().lower()
+
+
+@dataclass(frozen=True)
+class Flag:
+    default: Any
+    parse: Parser
+    help: str
+    aliases: Sequence[str] = ()
+    unset: str = "none"  # describes a default of None
+    heading: str | None = None  # starts a section of the help
+    hidden: bool = False  # stored with a run, but not for typing
+    may_change: bool = False  # when a run resumes
+    # A policy is rebuilt with its "network" flags, and played with its "playback" flags by default.
+    policy: Literal["network", "playback"] | None = None
+    inherited: bool = False  # --init_from takes it from its run, as it does the "network" flags
+    label: str | None = None  # names an add-on in folders and reports; {} is its value
+    neutral: bool = False  # changes neither what is learned nor how fast, so it makes no variant
+    named: bool = False  # a run's automatic name shows it already
+    swept: bool = True
+    eject_ignores: bool = False  # an ejected script has no use for it. Others it follows or refuses
+    needs: str | None = None  # a flag without which it has no effect
+    conflicts: Sequence[str] = ()
+
+
+def flag(default: Any, parse: Parser, help: str, *aliases: str, **facts: Any) -> Any:
+    """A field of `Settings`. The `facts` are those of `Flag`."""
+    metadata = {"flag": Flag(default, parse, help, aliases, **facts)}
+    if isinstance(default, dict | list):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)

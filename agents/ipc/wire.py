@@ -7,13 +7,33 @@ The JSON is `[body as JSON text, [[dtype, shape], ...]]`; the body names arrays 
 import json
 import math
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
 
 from ..errors import Diverged, EnvError, RunError, UserError
-from .trees import array_hook, split_arrays
+
+
+def split_arrays(tree: Any, arrays: list[Any]) -> Any:
+    """Moves what is or gives an array to `arrays`, and returns the rest, with their positions."""
+    if isinstance(tree, np.generic):
+        return tree.item()
+    if hasattr(tree, "__array__"):
+        arrays.append(tree)
+        return {"$array": len(arrays) - 1}
+    if isinstance(tree, dict):
+        return {key: split_arrays(value, arrays) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [split_arrays(value, arrays) for value in tree]
+    return tree
+
+
+def array_hook(array_at: Callable[[int], np.ndarray]) -> Callable[[dict[str, Any]], Any]:
+    """An `object_hook` for `json.loads` that puts the arrays back."""
+    return lambda node: array_at(node["$array"]) if "$array" in node else node
+
 
 LENGTHS = struct.Struct("<II")
 LARGEST_MESSAGE, LARGEST_TEXT = 64 * 2**20, 2**20  # bytes, in all and of JSON, from a socket

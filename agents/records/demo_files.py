@@ -10,10 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..collectors.layout import Keys, leaves, take
+from ..envs.layout import Keys, leaves, take
 from ..errors import UserError, import_extra
-from .archive import check_size, read_array
 from .atomic import replacing
+from .checkpoint import check_size, read_array
 
 Arrays = dict[str, np.ndarray]
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from gymnasium import spaces
 
-from ..collectors.layout import ROLES, Keys, leaves
-from ..collectors.task import Task
+from ..envs.layout import ROLES, Keys, leaves
+from ..envs.task import Task
 from ..errors import UserError
 from .demo_files import name_of, read_arrays
 

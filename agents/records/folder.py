@@ -1,13 +1,20 @@
-"""Claims a run's folder: a new name for a new run, and one writer at a time."""
+"""A run's folder: a new name for a new run, one writer at a time, and its config.json."""
 
 import itertools
+import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ..config.files import stamp
+from ..config.settings import Settings
+from ..config.text import LARGEST_JSON
 from ..errors import FolderLost, UserError
 from .atomic import write_text
 from .progress import say
@@ -86,3 +93,19 @@ class LiveFolder:
     def close(self) -> None:
         if self.descriptor is not None:
             os.close(self.descriptor)
+
+
+def stored_flags(settings: Settings) -> dict[str, Any]:
+    """What describes the run, as opposed to the command that started it this time."""
+    return settings.flags() | {"resume": None, "config": None}
+
+
+def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> None:
+    versions = {"python": sys.version.split()[0]}
+    for package in ("sackit", "torch", "numpy", "gymnasium", "pybullet"):
+        for distribution in metadata.distributions(name=package):
+            versions.setdefault(package, distribution.version)
+    config = stamp("config") | stored_flags(settings) | {"machine": machine, "versions": versions}
+    if len(text := json.dumps(config, indent=2) + "\n") > LARGEST_JSON:
+        raise UserError("The flags are too large to store. Let the env read its data from a file.")
+    write_text(path, text)

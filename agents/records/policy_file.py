@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..collectors.task import Task
+from ..config.files import check_stamp, stamp, upgraded
 from ..config.flags import parse_mapping
-from ..config.formats import check_stamp, stamp, upgraded
 from ..config.settings import FLAGS, Settings
 from ..config.text import read_data
+from ..envs.task import Task
 from ..errors import UserError
-from .archive import check_size
 from .atomic import replacing
-from .run_config import stored_flags
+from .checkpoint import check_size
+from .folder import stored_flags
 
 
 @dataclass

@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..collectors.tally import Facts, facts_of
+from ..collect.tally import Facts, facts_of
 from ..config.settings import Settings
 from ..errors import UserError
 from .checkpoint import reading_checkpoint

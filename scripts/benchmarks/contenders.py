@@ -58,6 +58,52 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
     return work
 
 
+class Idle:
+    """A batched simulator that does nothing, with Walker2d's sizes and 1,000 steps an episode."""
+
+    single_observation_space, single_action_space = Box(-9, 9, (17,)), Box(-1, 1, (6,))
+
+    def __init__(self, num_envs: int) -> None:
+        self.num_envs, self.times = num_envs, np.arange(num_envs)
+        self.seen = np.random.default_rng(0).standard_normal((num_envs, 17), np.float32)
+
+    def reset(self, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
+        return self.seen, {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, ...]:
+        self.times += 1
+        ended = self.times % 1000 == 0
+        return self.seen, self.seen[:, 0], ended & False, ended, {"final_obs": self.seen}
+
+
+def collecting(flags: str) -> Work:
+    """The loop before it learns, with the time that it adds to a batched simulator's own."""
+    import gymnasium
+
+    import run
+
+    gymnasium.register("Idle-v0", Idle)  # type: ignore[arg-type]
+    words = f"{flags} -frames 1e9 --learning_starts 1e9 --eval_runs 0".split()
+    stack, seconds = ExitStack(), Counter[str]()
+    supervisor: Any = run.build_supervisor(
+        stack, run.flags.parse_command_line(words), run.api.Stop()
+    )
+    loop, env = supervisor.loop, supervisor.evaluator.group.simulator.env
+    env.step = timed(env.step, seconds, "own")
+
+    def work(frames: int, stack: ExitStack = stack) -> dict[str, float]:
+        seconds.clear()
+        before, start = loop.frames, time.perf_counter()
+        while loop.frames < before + frames:
+            loop.step(0.0)
+            loop.trainer.replay.admit_new_rows()  # which PER would do as it samples
+        added, amount = time.perf_counter() - start - seconds["own"], loop.frames - before
+        loop.episodes.clear()
+        return {"amount": amount, "added": added / amount, "own": seconds["own"] / amount}
+
+    return work
+
+
 def checkout(folder: str, flags: str) -> Work:
     """`sackit`, split into its parts, from another checkout of this project."""
     program = (
@@ -91,7 +137,7 @@ def intake(flags: str) -> Work:
 
 
 def advance(supervisor: Any, frames: int) -> None:
-    from agents.runners.stretch import Stretch
+    from agents.train.sync import Stretch
 
     until = supervisor.loop.frames + frames
     supervisor.loop.advance(Stretch(until, until, supervisor.schedule, supervisor.stop))

@@ -1,18 +1,43 @@
 """The suites for the presets: time to a score, and what a frame costs."""
 
+import math
 import statistics
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from itertools import product
 
-from agents.limits import usable_cores
-from agents.runners.evaluation import Evaluator
+from agents.config.capacity import usable_cores
+from agents.train.evaluation import Evaluator
 
 from ..baseline import stable_baselines
 from .contenders import WARM_UP, advance
-from .milestones import EPISODES, Milestone, report_seeds, time_until
 from .race import Entry, Race, column, ratios
 from .suites import CHEETAH, PENDULUM, lacks, sackit
+
+EPISODES, EVERY, MOST_FRAMES = 20, 250, 20_000
+Milestone = tuple[float, float]  # seconds and frames
+
+
+def time_until(train: Callable[[int], object], is_good: Callable[[], bool]) -> Milestone:
+    """Of training, without the evaluations. Both numbers are endless for a failure."""
+    seconds = 0.0
+    for frames in range(EVERY, MOST_FRAMES + 1, EVERY):
+        start = time.perf_counter()
+        train(EVERY)
+        seconds += time.perf_counter() - start
+        if is_good():
+            return seconds, frames
+    return math.inf, math.inf
+
+
+def report_seeds(race: Race, title: str, name: str, results: Iterable[Milestone]) -> float:
+    """Returns the median of the seconds."""
+    seconds, frames = zip(*results, strict=True)
+    race.report(title, name, list(seconds), "s")
+    print("    by seed:", ", ".join(map("{:.3g} s at frame {}".format, seconds, frames)))
+    return statistics.median(seconds)
+
 
 SEEDS, SCORE = range(5), -200
 MUJOCO = [f"{body}-v4" for body in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")]

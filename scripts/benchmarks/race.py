@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from agents.config.capacity import usable_cores
 from agents.errors import RunError
 from agents.ipc.child import Child
 from agents.ipc.wire import Channel
-from agents.limits import usable_cores
 
 from . import contenders, rivals
 

@@ -1,27 +1,54 @@
 """The contenders that are other libraries."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from agents.collectors.make import make, make_env
-from agents.collectors.recipe import Recipe
+from agents.envs.make import make, make_env
+from agents.envs.recipe import Recipe
 
 from .contenders import WARM_UP, Work
 
 
 def stable_baselines(env: str, width: int, batch: int, jax: bool = False, chunk: int = 1) -> Work:
-    if jax:
-        from sbx import SAC
-    else:
-        from stable_baselines3 import SAC  # type: ignore[no-redef,unused-ignore]
-
-    model = SAC(
+    model = import_module("sbx" if jax else "stable_baselines3").SAC(
         "MlpPolicy", make_env(env, {})[0], batch_size=batch, learning_starts=WARM_UP,
         train_freq=chunk, gradient_steps=chunk, policy_kwargs={"net_arch": [width, width]},
         seed=0, device="cpu",
+    )  # fmt: skip
+    return learning(model)
+
+
+def on_envpool(task: str, envs: int, batch: int, updates: int, jax: bool = False) -> Work:
+    """They store the step in which the pool resets an env, which costs them no time."""
+    from envpool import make_gymnasium
+    from stable_baselines3.common.vec_env import VecEnv
+
+    pool = make_gymnasium(task, num_envs=envs)
+
+    class Pool(VecEnv):
+        def reset(self) -> Any:
+            return pool.reset()[0]
+
+        def step_async(self, actions: np.ndarray) -> None:
+            self.actions = actions
+
+        def step_wait(self) -> Any:
+            seen, rewards, terminated, truncated, _ = pool.step(self.actions)
+            infos = [{"TimeLimit.truncated": cut} for cut in truncated]
+            return seen, rewards, terminated | truncated, infos
+
+        def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+            return [None] * envs
+
+    Pool.__abstractmethods__ = frozenset()
+    spaces = pool.single_observation_space, pool.single_action_space
+    model = import_module("sbx" if jax else "stable_baselines3").SAC(
+        "MlpPolicy", Pool(envs, *spaces), batch_size=batch, learning_starts=WARM_UP,  # type: ignore[abstract]
+        gradient_steps=updates, policy_kwargs={"net_arch": [256, 256]}, seed=0, device="cpu",
     )  # fmt: skip
     return learning(model)
 

@@ -1,21 +1,63 @@
 """The suites for --hogwild, --actors and --remote."""
 
+import socket
+import socketserver
 import statistics
 import threading
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
+from queue import SimpleQueue
+from typing import Any
 
-from agents.collectors.probe import trace
-from agents.collectors.recipe import Recipe
-from agents.collectors.remote import RemoteGroup
-from agents.collectors.server import EnvServer
+from agents.collect.placement import trace
+from agents.collect.remote import RemoteGroup
+from agents.collect.server import EnvServer
+from agents.config.capacity import usable_cores
+from agents.envs.recipe import Recipe
 from agents.ipc.child import Child
 from agents.ipc.wire import Channel
-from agents.limits import usable_cores
 
-from .delay_proxy import DelayProxy
 from .race import Entry, Race, column, ratios
 from .suites import HUMANOID, PENDULUM, sackit
+
+
+class DelayProxy(socketserver.ThreadingTCPServer):
+    """Listens on a free `port` from the start, and forwards to `target_port`. Close it."""
+
+    daemon_threads = True
+
+    def __init__(self, target_port: int, seconds: float) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self.target_port, self.seconds, self.port = target_port, seconds, self.server_address[1]
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with socket.create_connection(("127.0.0.1", self.target_port)) as target:
+            threading.Thread(target=self.forward, args=(request, target), daemon=True).start()
+            self.forward(target, request)
+
+    def forward(self, source: socket.socket, sink: socket.socket) -> None:
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        underway: SimpleQueue[tuple[float, bytes]] = SimpleQueue()
+
+        def read() -> None:
+            with suppress(OSError):
+                while data := source.recv(2**16):
+                    underway.put((time.perf_counter() + self.seconds, data))
+            underway.put((0, b""))
+
+        threading.Thread(target=read, daemon=True).start()
+        with suppress(OSError):
+            while (packet := underway.get())[1]:
+                time.sleep(max(0, packet[0] - time.perf_counter()))
+                sink.sendall(packet[1])
+            sink.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
 
 DELAYS_MS = (0, 1, 5, 25)
 LONG = 10  # laps, so that what actors collect between them hardly counts

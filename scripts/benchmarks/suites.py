@@ -1,10 +1,11 @@
 """What is compared with what."""
 
 import statistics
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
-from agents.limits import usable_cores
+from agents.config.capacity import usable_cores
 
 from .race import Entry, Laps, Race, column, ratios
 
@@ -102,7 +103,7 @@ def replay(race: Race) -> None:
 
 
 def workers(race: Race) -> None:
-    """The collectors on a heavy env."""
+    """The places for a heavy env."""
     for count in (1, 2, 4, 8):
         flags = f"-env {HUMANOID} -w {count} --vector"
         laps = race.run({kind: sackit(f"{flags} {kind}") for kind in ("sync", "process", "auto")})
@@ -139,3 +140,33 @@ def checkpoints(race: Race) -> None:
     shares = [100 * ratio / 50_000 for ratio in ratios(laps["run"], laps["save"])]
     race.report(title, "share of a run, one per 50,000 frames", shares, "%")
     race.report(title, "peak memory over that before", column(laps["save"], "memory"), "x")
+
+
+def batched(race: Race) -> None:
+    """What collecting adds to a batched simulator, and training on EnvPool beside the peers."""
+    if lacks(
+        "batched", {"envpool": "envpool", "stable_baselines3": "stable-baselines3", "sbx": "sbx-rl"}
+    ):
+        return
+    add_ons, title = "-n_step 3 -per 1 --normalize --return_scale", "Collecting and storing"
+    pools = {"1,024 idle envs": "Idle-v0 -w 1024", "256 of Walker2d": "envpool:Walker2d-v4 -w 256"}
+    entries = {
+        name: Entry("collecting", {"flags": f"-env {env} {add_ons}"}, warm_up=20_000)
+        for name, env in pools.items()
+    }
+    for name, laps in race.run(entries).items():
+        race.report(title, name, [1e6 * lap["added"] for lap in laps], "µs/frame")
+    race.report(title, "of its own time", [100 * lap["added"] / lap["own"] for lap in laps], "%")
+    for envs, batch, updates in [(32, 256, 4), (256, 1024, 4)]:
+        flags = f"-env envpool:Walker2d-v4 -w {envs} -bs {batch} --updates {updates}"
+        sizes = {"task": "Walker2d-v4", "envs": envs, "batch": batch, "updates": updates}
+        entries = {
+            "sackit": Entry("sackit", {"flags": f"{flags} --learning_starts 1000"}),
+            "Stable-Baselines3": Entry("on_envpool", sizes),
+            "SBX": Entry("on_envpool", sizes | {"jax": True}),
+        }
+        rounds = race.run({n: replace(e, warm_up=20 * envs) for n, e in entries.items()}, stretch=2)
+        for name, laps in rounds.items():
+            race.report(flags, name, column(laps), "frames/s")
+            if name != "sackit":
+                race.report(flags, f"sackit over {name}", ratios(rounds["sackit"], laps), "times")

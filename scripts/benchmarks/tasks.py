@@ -12,11 +12,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.collectors.tally import facts_of
-from agents.limits import usable_cores
+from agents.collect.tally import facts_of
+from agents.config.capacity import usable_cores
 
 from .contenders import advance
-from .milestones import EPISODES, Milestone, report_seeds, time_until
+from .preset import EPISODES, Milestone, report_seeds, time_until
 from .race import Entry, Race, column, ratios
 from .suites import PENDULUM, lacks
 

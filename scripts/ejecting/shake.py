@@ -7,8 +7,16 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from .edits import Edit, nodes_in
-from .source import Piece, Source, annotations_in, bound_in, global_names, is_sackits
+from .source import (
+    Edit,
+    Piece,
+    Source,
+    annotations_in,
+    bound_in,
+    global_names,
+    is_sackits,
+    nodes_in,
+)
 
 CALLED_IMPLICITLY = re.compile(r"__\w+__|forward|step|add_param_group|_patch_step_function")
 SIBLING_NOTE = re.compile(r"\s*(Copy with|Needs no sibling).*", re.DOTALL)

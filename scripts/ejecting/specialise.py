@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .edits import Edit, Text, nodes_in, until_settled
+from .source import Edit, Text, nodes_in, until_settled
 
 UNKNOWN = object()
 COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..project import atomic
+from .dispatch import LocalJob
 from .grid import Run
-from .local import LocalJob
 
 Files = dict[str, bytes | None]  # by name; None for one that has not changed
 

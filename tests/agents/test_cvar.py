@@ -4,8 +4,8 @@ import torch
 from support import checkpoint
 
 import run
-from agents.collectors.make import make_env
 from agents.config.settings import Settings
+from agents.envs.make import make_env
 
 GAMBLE = (
     "-env toy_envs:Gamble-v0 -dist --kappa 0.01 -layer_size 32 -bs 128 -lr_a 2e-3 -lr_c 2e-3 "

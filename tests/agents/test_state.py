@@ -7,8 +7,8 @@ from toy_envs import SPACES
 
 import run
 from agents import api
-from agents.runners.randomness import restore
 from agents.state import as_arrays, load_state, state_of
+from agents.train.isolation import restore
 
 TASK = api.Task("toy", SPACES["nested"], SPACES["plain"])
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support import rows, task_env, weights
 from task_envs import Target
 
-from agents.collectors.hindsight import Hindsight
-from agents.collectors.layout import Layout
-from agents.ipc.trees import array_hook, split_arrays
+from agents.envs.hindsight import Hindsight
+from agents.envs.layout import Layout
+from agents.ipc.wire import array_hook, split_arrays
 from buffers import HindsightWindow, NStep
 
 
@@ -37,7 +37,7 @@ def test_relabelled_rows_are_the_obvious_ones(seed, n, goals, says_when, longest
     if not says_when:  # as after a real success
         window.lowest_win = 0.0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("agents.collectors.hindsight.LONGEST", longest)
+        patch.setattr("agents.envs.hindsight.LONGEST", longest)
         seen, episode, stretches = layout.row(env.reset(seed=seed)[0]), [], 0
         while stretches < 4:
             action = rng.uniform(-1, 1, 2)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.ipc.trees import array_hook, split_arrays
+from agents.ipc.wire import array_hook, split_arrays
 from buffers import ImageReplay, NStep, UniformReplay
 
 CUTS = [8, 13, 18, 24]  # two floats, and three frames

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from agents.runners.machine import using_threads
+from agents.train.machine import using_threads
 from agents.tuned.threads import Governor
 
 

@@ -10,9 +10,8 @@ import pytest
 import torch
 from support import ENVIRONMENT, TINY, checkpoint, finish, start, weights
 
-from agents.tuned.native import cache
-from agents.tuned.native.cache import Cache
-from agents.tuned.native.compiler import Compiler, host_target
+from agents.tuned.native import compiler as cache
+from agents.tuned.native.compiler import Cache, Compiler, host_target
 from agents.tuned.program import Program
 from agents.tuned.recording import record
 

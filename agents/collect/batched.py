@@ -1,0 +1,145 @@
+"""The envs of a batched simulator as a group. However it resets, the outcomes mean the same.
+
+Two kinds of step are not `valid`, and so start no row: the one in which a simulator does nothing
+but reset an env, and a truncated one whose last observation the simulator did not give.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..envs.checks import Notices
+from ..envs.guard import Guard
+from ..envs.make import make
+from ..envs.recipe import Recipe, derive_seed
+from ..envs.simulator import Simulator, each, on_host
+from ..errors import EnvError, own_frames, told
+from ..ipc.watchdog import Call, Hung
+from .group import Group, LocalGroup, Outcomes, Start, close_env
+
+NO_LAST = (
+    "does not give the last observation of an episode in info['final_obs'] (with its action mask "
+    "in info['final_info'], if it has one). So the step at each time limit is left out of replay."
+)
+
+
+def open_here(recipe: Recipe, count: int = 1, render_mode: str | None = None) -> Group:
+    """In this process. A batched simulator has `recipe.num_envs`, if it can be told that."""
+    notices = Notices("", recipe.notices)
+    env, task = make(recipe, render_mode, notices, batched=True)
+    if isinstance(env, Simulator):
+        return BatchedGroup(env, recipe)
+    return LocalGroup(recipe, count, render_mode, (env, task, notices))
+
+
+class BatchedGroup:
+    kind, batched = "in a batched simulator", True
+
+    def __init__(self, simulator: Simulator, recipe: Recipe) -> None:
+        self.simulator, self.task, self.count = simulator, simulator.task, simulator.count
+        self.recipe, self.guard = recipe._replace(auto_reset=True), Guard()
+        self.notices = Notices(self.task.name, False)
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        """All envs start new episodes."""
+        self.purpose, self.notices.shown = purpose, purpose == "training" and not starts[0].env
+        self.steps = Call(f"the step of the {purpose} simulator", self.recipe.timeout)
+        seed = derive_seed(seed, purpose, starts[0].env, starts[0].episode)
+        resets = Call(f"the reset of the {purpose} simulator", self.recipe.timeout)
+        self.observations = self.attempt(resets, lambda: self.seen(*self.simulator.reset(seed)))
+        self.resetting = np.zeros(self.count, bool)
+        return [(row, 0.0) for row in self.checked(self.observations)]
+
+    def send(self, actions: np.ndarray) -> None:
+        self.actions = actions
+
+    def receive(self) -> Outcomes:
+        step: Outcomes = self.attempt(self.steps, self.step)
+        if not np.abs(step.rewards).max() < 3e38:  # replay holds float32
+            env = np.argmin(np.abs(step.rewards) < 3e38)
+            what = f"returned a non-finite reward ({step.rewards[env]})"
+            raise EnvError(f"{self.purpose} env {env} {what}")
+        if step.next_observations is not step.observations:
+            self.checked(step.next_observations)
+        self.observations = self.checked(step.observations)
+        return step
+
+    def step(self) -> Outcomes:
+        raw, rewards, terminated, truncated, info = self.simulator.step(self.actions)
+        valid, mode = ~self.resetting, self.simulator.mode
+        rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
+        observations = following = self.seen(raw, info)
+        ended, facts = terminated | truncated, self.facts(info, valid)
+        if mode == "NextStep":
+            self.resetting = ended
+        elif ended.any() and mode == "Disabled":
+            fresh = self.seen(*self.simulator.reset(None, options={"reset_mask": ended.copy()}))
+            observations = np.where(ended[:, None], fresh, following)
+        elif ended.any():
+            following, last = observations.copy(), self.last_rows(info, ended)
+            following[ended] = self.observations[ended] if last is None else last
+            if last is None and (lost := truncated & ~terminated).any():
+                self.notices(NO_LAST)
+                valid = ~lost
+            for key, values in self.facts(info.get("final_info"), ended).items():
+                facts[key] = np.where(ended, values, facts.get(key, np.nan))
+        return Outcomes(rewards, following, terminated, truncated, valid, facts, observations)
+
+    def seen(self, raw: Any, info: dict[str, Any]) -> np.ndarray:
+        simulator, added = self.simulator, self.task.shaping.get("masks") == "added"
+        mask = simulator.masks() if added and simulator.masks else info.get("action_mask")
+        return simulator.rows(raw, mask, self.count)
+
+    def last_rows(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray | None:
+        """Of the envs that have ended, and have been reset since."""
+        last, mask = info.get("final_obs", info.get("final_observation")), None
+        if self.task.shaping.get("masks") == "added":
+            mask = info.get("final_info", {}).get("action_mask")
+            last = None if mask is None else last
+            mask = None if mask is None else each(lambda all_: on_host(all_)[ended], mask)
+        if last is None:
+            return None
+        if isinstance(last, list) or getattr(last, "dtype", None) is np.dtype(object):
+            last = _stacked([each(on_host, last[env]) for env in np.flatnonzero(ended)])
+        else:
+            last = each(lambda all_: on_host(all_)[ended], last)
+        return self.simulator.rows(last, mask, int(ended.sum()))
+
+    def facts(self, info: Any, where: np.ndarray) -> dict[str, Any]:
+        """The keys that were asked for, if they hold one number for each env."""
+        facts = {}
+        for key in self.recipe.info_keys if isinstance(info, dict) else ():
+            values = np.asarray(on_host(info[key])) if key in info else np.zeros(0)
+            if values.size == self.count and values.dtype.kind in "biuf":
+                given = where & np.asarray(on_host(info.get(f"_{key}", True)))
+                facts[key] = np.where(given, values.reshape(-1).astype(float), np.nan)
+        return facts
+
+    def attempt(self, call: Call, work: Callable[[], Any]) -> Any:
+        try:
+            with self.guard:
+                return call(work)
+        except Hung as hung:
+            raise EnvError(f"{call.what} {hung}{own_frames(hung.__traceback__)}") from hung
+        except (Exception, SystemExit) as error:
+            raise EnvError(f"{call.what} raised {told(error)}") from error
+
+    def checked(self, rows: np.ndarray) -> np.ndarray:
+        finite = np.isfinite(self.task.layout.floats(rows))
+        if not finite.all():
+            env, position = np.argwhere(~finite)[0]
+            where = f"{self.task.layout.floats(rows)[env, position]} at position {position}"
+            raise EnvError(f"{self.purpose} env {env} returned a non-finite observation ({where})")
+        return rows
+
+    def close(self) -> None:
+        close_env(self.simulator, self.recipe)
+
+
+def _stacked(trees: list[Any]) -> Any:
+    first = trees[0]
+    if isinstance(first, dict | tuple):
+        keys = first if isinstance(first, dict) else range(len(first))
+        return {key: _stacked([tree[key] for tree in trees]) for key in keys}
+    return np.array(trees)

@@ -1,0 +1,240 @@
+"""A group of envs in this process. Workers and the env server run this same class.
+
+Each env resets on its own when its episode ends, with a seed derived from the run's seed, the
+env's index and the episode's number. That seed and the episode's actions rebuild it exactly.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from ..envs.checks import OBSERVATIONS_CHECKED, Notices, check_observation
+from ..envs.make import make
+from ..envs.recipe import Recipe, derive_seed
+from ..envs.task import Task
+from ..errors import EnvError, own_frames, told
+from ..ipc.watchdog import CLOSING, Call, Hung
+
+Info = dict[str, float | np.ndarray]
+
+
+class Start(NamedTuple):
+    """Where one env is to be: in which episode, and after which of its actions."""
+
+    env: int  # the index among all the run's envs
+    episode: int
+    actions: np.ndarray  # [steps, actions]
+
+    @classmethod
+    def of(cls, task: Task, episode: int = 0) -> "Start":
+        """The beginning of an episode of the first env."""
+        return cls(0, episode, np.zeros((0, task.action_size), np.float32))
+
+
+class Outcome(NamedTuple):
+    """Of the step of one env."""
+
+    next_observation: np.ndarray  # the true one, also when the episode has ended
+    reward: float
+    terminated: bool
+    truncated: bool
+    first_observation: np.ndarray | None  # of the next episode, if the env has reset itself
+    info: Info | None = None  # the keys that were asked for, if any were
+
+
+class Outcomes(NamedTuple):
+    """Of the step of a group, as `[envs, ...]` arrays. Nobody may change them."""
+
+    rewards: np.ndarray
+    next_observations: np.ndarray  # the true ones, also where an episode has ended
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: np.ndarray  # false where the step is no transition: see batched.py
+    info: dict[str, Any]  # for each key, floats with NaN where an env gave none; or else a list
+    observations: np.ndarray  # to act on next
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Outcomes":
+        following, rewards, terminated, truncated, firsts, infos = zip(*outcomes, strict=True)
+        observations = rows = np.array(following)
+        if True in terminated or True in truncated:
+            pairs = zip(following, firsts, strict=True)
+            observations = np.array([last if first is None else first for last, first in pairs])
+        keys = dict.fromkeys(key for info in infos if info for key in info) if any(infos) else ()
+        info = {key: _column([(info or {}).get(key, math.nan) for info in infos]) for key in keys}
+        flags = np.array((terminated, truncated, (True,) * len(rows)))
+        return cls(np.array(rewards), rows, flags[0], flags[1], flags[2], info, observations)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        if len(parts) == 1:
+            return parts[0]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in cls._fields
+            if name != "info"
+        }
+        info = {
+            key: _column([x for p in parts for x in p.info.get(key, [math.nan] * len(p.valid))])
+            for key in dict.fromkeys(key for part in parts for key in part.info)
+        }
+        return cls(**columns, info=info)
+
+
+def _column(values: list[Any]) -> Any:
+    return np.array(values) if all(isinstance(value, float) for value in values) else values
+
+
+class Group(Protocol):
+    """Envs that step together, wherever they run."""
+
+    kind: str  # for the user: where that is
+    recipe: Recipe
+    task: Task
+    count: int
+    batched: bool  # one simulator steps them all, and cannot replay an episode
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        """Puts each env at its start, and returns its observation and its return so far."""
+
+    def send(self, actions: np.ndarray) -> None: ...
+
+    def receive(self) -> Outcomes: ...
+
+    def close(self) -> None: ...
+
+
+class LocalGroup:
+    kind, batched = "in this process", False
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        count: int = 1,
+        render_mode: str | None = None,
+        first: tuple[Any, Task, Notices] | None = None,
+    ) -> None:
+        """`first` is an env that has been made already."""
+        self.recipe, self.render_mode, self.unchecked = recipe, render_mode, OBSERVATIONS_CHECKED
+        self.notices = Notices("", recipe.notices)
+        self.envs: list[gym.Env[Any, Any]] = []
+        if first is not None:
+            env, self.task, self.notices = first
+            self.envs.append(env)
+        self.fresh: dict[int, tuple[int, np.ndarray]] = {}  # seed and observation, until a step
+        try:
+            self.grow(count)
+        except BaseException:
+            self.close()
+            raise
+
+    def grow(self, count: int) -> None:
+        while len(self.envs) < count:
+            env, self.task = make(self.recipe, self.render_mode, self.notices)
+            self.envs.append(env)
+        self.count = count
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        self.seed, self.purpose = seed, purpose
+        self.indices = [start.env for start in starts]
+        self.episodes = [start.episode for start in starts]
+        self.steps, self.resets = (
+            [Call(f"the {verb} of {purpose} env {i}", self.recipe.timeout) for i in self.indices]
+            for verb in ("step", "reset")
+        )
+        places = []
+        for slot, start in enumerate(starts):
+            observation, total = self.reset(slot), 0.0
+            for action in start.actions:
+                observation, reward, terminated, truncated, *_ = self.step(slot, action)
+                total += reward
+                if terminated or truncated:  # it did not end here the first time
+                    break
+            places.append(
+                (observation, total if self.episodes[slot] == start.episode else math.nan)
+            )
+        return places
+
+    def send(self, actions: np.ndarray) -> None:
+        self.actions = actions
+
+    def receive(self) -> Outcomes:
+        return Outcomes.of([self.step(slot, action) for slot, action in enumerate(self.actions)])
+
+    def reset(self, slot: int) -> np.ndarray:
+        seed = derive_seed(self.seed, self.purpose, self.indices[slot], self.episodes[slot])
+        if (fresh := self.fresh.pop(slot, None)) is None or fresh[0] != seed:
+            try:
+                observation = self.row(self.resets[slot](self.envs[slot].reset, seed=seed)[0])
+            except (Exception, SystemExit, Hung) as error:
+                raise self.broken(slot, self.resets[slot], error) from error
+            fresh = seed, self.checked(slot, observation)
+        self.fresh[slot] = fresh
+        return fresh[1]
+
+    def step(self, slot: int, action: np.ndarray) -> Outcome:
+        self.fresh.pop(slot, None)
+        try:
+            raw, reward, terminated, truncated, info = self.steps[slot](
+                self.envs[slot].step, self.task.action(action)
+            )
+            observation, ended = self.row(raw), bool(terminated or truncated)
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+            keys = self.recipe.info_keys
+            kept = {k: _numbers(info[k]) for k in keys if k in info} if info and keys else None
+        except (Exception, SystemExit, Hung) as error:
+            raise self.broken(slot, self.steps[slot], error) from error
+        if not abs(reward) < 3e38:  # replay holds float32
+            raise self.failure(slot, f"returned a non-finite reward ({reward})")
+        self.checked(slot, observation)
+        self.episodes[slot] += ended
+        first = self.reset(slot) if ended and self.recipe.auto_reset else None
+        return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
+
+    def row(self, raw: Any) -> np.ndarray:
+        observation = self.task.observation(raw)
+        if self.recipe.notices and self.unchecked:
+            self.unchecked -= 1
+            check_observation(self.task.layout, raw, self.notices)
+        return observation
+
+    def checked(self, slot: int, observation: np.ndarray) -> np.ndarray:
+        vector = self.task.layout.floats(observation)
+        finite = np.isfinite(vector)
+        if np.count_nonzero(finite) < len(finite):
+            where = f"{vector[~finite][0]} at position {finite.argmin()}"
+            raise self.failure(slot, f"returned a non-finite observation ({where})")
+        return observation
+
+    def broken(self, slot: int, call: Call, error: BaseException) -> EnvError:
+        if isinstance(error, Hung):
+            return EnvError(f"{call.what} {error}{own_frames(error.__traceback__)}")
+        return self.failure(slot, f"raised {told(error)}")
+
+    def failure(self, slot: int, what: str) -> EnvError:
+        return EnvError(f"{self.purpose} env {self.indices[slot]} {what}")
+
+    def close(self) -> None:
+        while self.envs:
+            close_env(self.envs.pop(), self.recipe)
+
+
+def close_env(env: Any, recipe: Recipe) -> None:
+    call = Call("the env's close", recipe.timeout or CLOSING, stoppable=False)
+    try:
+        call(env.close)
+    except Hung as hung:
+        Notices(call.what, True)(f"{hung}.{own_frames(hung.__traceback__)}")
+    except (Exception, SystemExit):
+        pass  # a broken env must not hide why the run ended
+
+
+def _numbers(value: Any) -> float | np.ndarray:
+    try:
+        array = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        return math.nan
+    return array.item() if array.size == 1 else array

@@ -1,0 +1,197 @@
+"""Decides where the training envs run, and starts them there. The weights never depend on it.
+
+It plays a few steps on the evaluation's env, to learn what only stepping can show.
+"""
+
+import random
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..envs.checks import Notices
+from ..envs.guard import Guarded
+from ..envs.recipe import Recipe
+from ..errors import RunError, UserError
+from .group import Group, LocalGroup, Start
+from .process import start_processes
+
+FEWEST_STEPS, MOST_STEPS, SECONDS = 4, 15, 0.1
+
+
+class Trace(NamedTuple):
+    seen: list[object] | None  # None if the env failed
+    seconds: float  # of a typical step
+
+
+class Findings(NamedTuple):
+    seeded: bool = True  # the same seed and actions give the same episode
+    shared: bool | None = False  # another instance disturbs it; None if it is too random to tell
+
+
+def exchange(states: Any) -> Any:
+    """Sets the global generators, which some envs draw from, and returns how they were."""
+    before = random.getstate(), np.random.get_state()
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    return before
+
+
+def trace(
+    group: Group, noise: int = 0, steps: int | None = None, disturb: Callable[[], object] = bool
+) -> Trace:
+    """`noise` seeds the global generators for it. `disturb` is called during the episode."""
+    task, rng = group.task, np.random.default_rng(0)
+    seen: list[object] = []
+    times: list[float] = []
+    outside = exchange((random.Random(noise).getstate(), np.random.RandomState(noise).get_state()))
+    try:
+        [(observation, _)] = group.begin(0, "probe", [Start.of(task)])
+        while len(times) < (steps or MOST_STEPS):
+            if steps and len(times) == min(2, steps - 1):
+                inside = exchange(outside)
+                disturb()
+                outside = exchange(inside)
+            group.send(task.random_actions(1, rng, task.masks(observation[None])))
+            start = time.perf_counter()
+            [reward], [observation], [terminated], [truncated], *_ = group.receive()
+            times.append(time.perf_counter() - start)
+            seen.append((observation.tobytes(), reward))
+            enough = not steps and len(times) >= FEWEST_STEPS and sum(times) > SECONDS
+            if terminated or truncated or enough:
+                break
+    except RunError:
+        return Trace(None, 0.0)  # training will meet the same fault, and report its frame
+    finally:
+        exchange(outside)
+    return Trace(seen, statistics.median(times))
+
+
+class Company:
+    """Finds out what a second instance in this process does to the first, the `probe`."""
+
+    def __init__(self, stack: ExitStack, recipe: Recipe, probe: Group, seed: int = 0) -> None:
+        self.stack, self.recipe, self.probe, self.seed = stack, recipe, probe, seed
+        self.second: LocalGroup | None = None
+        self.refusal: Exception | None = None  # why there can be none
+
+    def open(self) -> None:
+        try:
+            if self.second is None and self.refusal is None:
+                self.second = self.stack.enter_context(closing(LocalGroup(self.recipe)))
+        except (UserError, RunError) as error:
+            self.refusal = error
+
+    def disturb(self) -> None:
+        """Its reset is the one that training starts with, so the run's results do not change."""
+        self.open()
+        try:
+            if self.second is not None:
+                self.second.begin(self.seed, "training", [Start.of(self.probe.task)])
+        except RunError as error:
+            self.refusal = error
+
+    def examine(self, first: Trace | None = None, with_second: bool = True) -> Findings:
+        """A sound env costs two short episodes, and one of Gymnasium's own costs none."""
+        probe = self.probe
+        if isinstance(probe, LocalGroup) and not isinstance(probe.envs[0], Guarded):
+            return Findings()
+        if (seen := (first or trace(probe)).seen) is None:
+            return Findings()
+        together = trace(probe, 1, len(seen), self.disturb if with_second else bool).seen
+        if together == seen:
+            return Findings()
+        alone = trace(probe, 1, len(seen)).seen
+        if alone in (seen, together):
+            return Findings(seeded=alone == seen, shared=alone != together)
+        return Findings(seeded=False, shared=trace(probe, 1, len(seen)).seen == alone or None)
+
+
+# Seconds that the messages of a vector step cost this process: in all, and more for each env.
+MESSAGES, PER_ENV = 3e-4, 1e-4
+SHARED = "has instances that disturb each other in one process."
+UNSEEDED = (
+    "does not repeat an episode from its seed, so evaluations vary and resuming is not exact. Draw "
+    "all its randomness from self.np_random, after super().reset(seed=seed)."
+)
+
+
+class Load(NamedTuple):
+    """What the learner asks of the machine."""
+
+    cores: int  # that there are
+    threads: int  # of the update
+    update_seconds: float  # per vector step, roughly
+
+
+def useful_processes(count: int, seconds: float, load: Load) -> int:
+    """For `count` envs whose steps take `seconds` each. 0 means staying in this process."""
+    if load.cores == 1 or count * seconds < MESSAGES + count * PER_ENV:
+        return 0
+    if count * seconds > load.update_seconds:
+        return load.cores
+    # A process that takes a core from one of the update's threads stalls all of them.
+    return max(0, load.cores - load.threads)
+
+
+def split(count: int, parts: int) -> list[int]:
+    """`count` as at most `parts` near-equal, positive shares."""
+    return [len(range(part, count, parts)) for part in range(min(count, parts))]
+
+
+def open_groups(
+    stack: ExitStack,
+    recipe: Recipe,
+    probe: Group,
+    count: int,
+    vector: str,
+    load: Load,
+    say: Callable[[str], None],
+    seed: int = 0,
+    examined: bool = True,
+) -> list[Group]:
+    """`probe` is the evaluation's env. `stack` closes the groups."""
+    name, company = probe.task.name, Company(stack, recipe, probe, seed)
+    first = trace(probe) if vector == "auto" else None
+    shares = [1] * count if vector == "process" else []
+    if first is not None:
+        shares = split(count, useful_processes(count, first.seconds, load))
+    seeded, shared = company.examine(first, set(shares) != {1}) if examined else (True, False)
+    if not seeded:
+        Notices(name, True)(UNSEEDED)
+    if not shares:
+        company.open()
+    if shared or company.refusal or (shared is None and vector == "auto"):
+        shares = [1] * count
+    if shared:
+        Notices(name, True)(f"{SHARED} So each instance gets a process of its own.")
+    if shares:
+        try:
+            groups = start_processes(stack, recipe, shares)
+            if company.refusal:  # it may come from the reset
+                groups[0].begin(seed, "training", [Start.of(probe.task)])
+            return list(groups)
+        except (UserError, RunError) as error:
+            if company.refusal or (vector == "process" and "Cannot make" in str(error)):
+                raise no_second_instance(name, company.refusal or error) from None
+            problem = f"A subprocess cannot make {name}, which this process can."
+            if vector == "process" or shared:
+                other = "--eval_env training" if shared else "--vector sync"
+                remedy = f"Register it in a module and use -env module:Id, or use {other}."
+                raise UserError(f"{problem} {remedy}\n({error})") from None
+            say(f"{problem} Stepping envs in this process.")
+    company.open()
+    if company.second is None:
+        raise no_second_instance(name, company.refusal)
+    company.second.grow(count)
+    return [company.second]
+
+
+def no_second_instance(name: str, error: Exception | None) -> UserError:
+    return UserError(
+        f"A second instance of {name} failed, beside the one for evaluation. If only one can "
+        f"exist, add --eval_env training.\n{error}"
+    )

@@ -1,0 +1,85 @@
+"""Groups of envs in subprocesses, which step while the learner updates."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from ..envs.recipe import Recipe
+from ..errors import EnvError, RunError
+from ..ipc.child import Child, childs_watchdog, packed, unpacked
+from ..ipc.watchdog import CLOSING, FORCE
+from ..ipc.wire import Channel
+from .group import LocalGroup, Outcomes, Start
+from .worker import DistantGroup, serve
+
+
+def work(channel: Channel) -> None:
+    def open_group(first: dict[str, Any]) -> LocalGroup:
+        recipe = Recipe.from_json(first)._replace(factory=unpacked(first["factory"]))
+        return LocalGroup(recipe, first["count"])
+
+    with childs_watchdog(channel):
+        serve(channel, open_group)
+
+
+class ProcessGroup(DistantGroup):
+    kind = "in subprocesses"
+
+    def __init__(self, recipe: Recipe, count: int = 1) -> None:
+        factory = packed(recipe.factory)
+        self.child, self.killed = Child(work), False
+        super().__init__(self.child.channel, recipe, count, factory=factory)
+
+    def interrupt(self, late: float) -> None:
+        self.child.hang_up()  # it then says where its env is stuck
+        if late > FORCE + 2:
+            self.killed = True
+            self.child.kill()
+
+    def lost(self, error: OSError) -> RunError:
+        what = "hung, and was ended" if self.killed else "died"
+        return EnvError(f"the process of {self.label} {what} ({self.child.ending()})")
+
+    def close(self) -> None:
+        self.child.close(self.count * (self.recipe.timeout or CLOSING))
+
+
+def start_processes(stack: ExitStack, recipe: Recipe, shares: list[int]) -> list[ProcessGroup]:
+    """They start together, and `stack` closes them together."""
+    with ExitStack() as attempt:
+        groups: list[ProcessGroup] = []
+        for share in shares:
+            groups.append(ProcessGroup(recipe, share))
+            attempt.callback(groups[-1].close)
+        for group in groups:
+            attempt.callback(group.child.hang_up)
+        for group in groups:
+            group.connect()
+        stack.push(attempt.pop_all())
+    return groups
+
+
+class Apart:
+    """One group, each of whose envs has a process of its own."""
+
+    kind, batched = ProcessGroup.kind, False
+
+    def __init__(self, recipe: Recipe, count: int) -> None:
+        self.recipe, self.count, self.stack = recipe, count, ExitStack()
+        self.groups = start_processes(self.stack, recipe, [1] * count)
+        self.task = self.groups[0].task
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        pairs = zip(self.groups, starts, strict=True)
+        return [group.begin(seed, purpose, [start])[0] for group, start in pairs]
+
+    def send(self, actions: np.ndarray) -> None:
+        for group, action in zip(self.groups, actions, strict=True):
+            group.send(action[None])
+
+    def receive(self) -> Outcomes:
+        return Outcomes.joined([group.receive() for group in self.groups])
+
+    def close(self) -> None:
+        self.stack.close()

@@ -1,0 +1,136 @@
+"""Serves one kind of env to trainers over TCP: a thread and fresh envs for each connection."""
+
+import ipaddress
+import os
+import re
+import secrets
+import socket
+import socketserver
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from ..envs.names import resolve
+from ..envs.recipe import LIMITS, Recipe
+from ..errors import UserError
+from .group import Group, LocalGroup
+from .placement import Company
+from .process import Apart
+from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, proof, proves
+from .worker import serve
+
+GREETING_SECONDS = 10
+MOST_CONNECTIONS, MOST_GREETINGS = 64, 256
+HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open no file or window
+
+
+class EnvServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = MOST_GREETINGS
+
+    def __init__(
+        self,
+        name: str,
+        kwargs: dict[str, Any],
+        host: str,
+        port: int,
+        most_envs: int = 256,
+        wrappers: list[Any] | None = None,
+    ) -> None:
+        self.kwargs, self.most_envs, self.wrappers = kwargs, most_envs, wrappers or []
+        self.connections = threading.Semaphore(MOST_CONNECTIONS)
+        self.greeting: dict[socket.socket, float] = {}  # and since when
+        try:
+            self.address_family, _, _, _, address = socket.getaddrinfo(
+                host, port, type=socket.SOCK_STREAM
+            )[0]
+            exposed = not ipaddress.ip_address(address[0]).is_loopback
+            if exposed and not os.environ.get(TOKEN_VARIABLE):
+                raise UserError(
+                    f"Other machines can reach {host}, so it needs a shared token. Set "
+                    f"{TOKEN_VARIABLE} to the same long random text here and on the trainer."
+                )
+            self.try_out(Recipe(name, kwargs, wrappers=self.wrappers, masks=True))
+            super().__init__(address, socketserver.BaseRequestHandler)  # type: ignore[arg-type]
+        except OSError as error:
+            message = f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
+            raise UserError(message) from None
+
+    def try_out(self, recipe: Recipe) -> None:
+        """Refuses a bad env before listening, and sees whether instances can share a process."""
+        with ExitStack() as stack:
+            trial = stack.enter_context(closing(LocalGroup(recipe._replace(notices=True))))
+            self.name, company = trial.task.name, Company(stack, recipe, trial)
+            shared = company.examine().shared if self.most_envs > 1 else False
+            self.apart = shared is not False or company.refusal is not None
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self.greeting[request] = time.monotonic()
+        self.service_actions()
+        super().process_request(request, client_address)
+
+    def service_actions(self) -> None:
+        """Drops those who are slow to ask for envs, and the oldest when too many are at it."""
+        waiting = list(self.greeting.copy().items())
+        for place, (request, since) in enumerate(reversed(waiting)):
+            if place >= MOST_GREETINGS or time.monotonic() - since > GREETING_SECONDS:
+                self.greeting.pop(request, None)
+                with suppress(OSError):
+                    request.shutdown(socket.SHUT_RDWR)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        def admit(first: dict[str, Any]) -> Group:
+            self.greeting.pop(request, None)  # an evaluation env may sit idle for hours
+            if not self.connections.acquire(blocking=False):
+                raise UserError(f"The env server has its {MOST_CONNECTIONS} connections. Wait.")
+            stack.callback(self.connections.release)
+            return self.open_group(first)
+
+        try:
+            with ExitStack() as stack, closing(channel_over(request)) as channel:
+                challenge = secrets.token_hex(16)
+                channel.send({"protocol": PROTOCOL, "challenge": challenge})
+                answer = channel.receive(LARGEST_GREETING)
+                if not proves(answer["proof"], "trainer", challenge):
+                    channel.send({"proof": None})
+                    raise PermissionError("wrong token")
+                channel.send({"proof": proof("server", answer["challenge"])})
+                serve(channel, admit)
+        except Exception as error:
+            if type(error) is not ConnectionError:  # which is how every trainer leaves
+                print(f"Dropped {client_address[0]}: {error!r:.200}", file=sys.stderr)
+        finally:
+            self.greeting.pop(request, None)
+
+    def open_group(self, request: dict[str, Any]) -> Group:
+        """The trainer cannot make the server import anything, or choose the env."""
+        if not self.serves(request["env"]) or request["kwargs"] not in ({}, self.kwargs):
+            raise UserError(
+                f"The env server serves {self.name} with the arguments {self.kwargs}. Leave -env "
+                "and --env_kwargs to the server, or start it with the ones that you want."
+            )
+        if not 1 <= request["count"] <= self.most_envs:
+            raise UserError(f"The env server allows {self.most_envs} envs. Raise its --most_envs.")
+        recipe = Recipe.from_json(request)._replace(name=self.name, kwargs=self.kwargs)
+        recipe = recipe._replace(wrappers=recipe.wrappers or self.wrappers)
+        names = [name for w in recipe.wrappers for name in (w if isinstance(w, dict) else [w])]
+        if recipe.wrappers != self.wrappers and (
+            self.wrappers or not all(map(HARMLESS.fullmatch, names))
+        ):
+            raise UserError(
+                f"The env server has the wrappers {self.wrappers}, and imports none for a trainer. "
+                "Start it with the same --wrappers."
+            )
+        if not all(1 <= (getattr(recipe, key) or 1) <= most for key, most in LIMITS.items()):
+            raise UserError(f"The env server's limits are {LIMITS}. Ask for less.")
+        return (Apart if self.apart else LocalGroup)(recipe, request["count"])
+
+    def serves(self, name: str | None) -> bool:
+        if name is None or name.rpartition(":")[2] == self.name.rpartition(":")[2]:
+            return True
+        try:
+            return ":" not in name and resolve(name) == self.name  # an old id of the same env
+        except UserError:
+            return False

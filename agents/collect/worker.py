@@ -1,0 +1,157 @@
+"""Both ends of a group of envs in another process. Pipes and sockets carry the same messages.
+
+    a recipe, and {"count"}        -> the task        (first message)
+    {"seed", "purpose", "starts"}  -> observations and returns
+    {"actions", "columns"}         -> the outcomes, as arrays
+    {"actions"}                    -> each env's outcome, as the releases before format 3 have it
+
+A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of the conversation.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+
+from ..envs.recipe import Recipe
+from ..envs.task import Task
+from ..errors import RunError, UserError
+from ..ipc.watchdog import FORCE, Call
+from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
+from .group import Group, Outcome, Outcomes, Start
+
+LARGEST_REPLY = 8 * 2**20  # bytes of JSON, which holds the bounds of the env's spaces
+
+
+def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> None:
+    """Answers requests until the channel closes, which raises `ConnectionError`."""
+    with ExitStack() as stack:
+        try:
+            group = stack.enter_context(closing(open_group(channel.receive())))
+            channel.send({"result": group.task.to_json()})
+            while True:
+                channel.send({"result": _answer(group, channel.receive())})
+        except (UserError, RunError) as error:
+            channel.send(error_message(error))
+
+
+def _answer(group: Group, request: dict[str, Any]) -> Any:
+    if "actions" in request:
+        group.send(_valid_actions(group.task, request["actions"], group.count))
+        return (_packed if request.get("columns") else _one_by_one)(group.receive())
+    starts = [Start(*start) for start in request["starts"]]
+    if len(starts) != group.count:
+        raise BadMessage("there is not one start for each env")
+    for start in starts:
+        _valid_actions(group.task, start.actions, len(start.actions))
+    return group.begin(request["seed"], request["purpose"], starts)
+
+
+def _packed(step: Outcomes) -> dict[str, Any]:
+    """In few arrays, since each costs a message more than its bytes do."""
+    numbers = np.array([step.rewards, step.terminated, step.truncated])
+    message = {"next": step.next_observations, "numbers": numbers, "info": step.info}
+    if step.observations is not step.next_observations:
+        message["first"] = step.observations[step.terminated | step.truncated]
+    return message
+
+
+def _unpacked(message: dict[str, Any]) -> Outcomes:
+    observations = following = message["next"].copy()
+    rewards, (terminated, truncated) = message["numbers"][0], message["numbers"][1:] != 0
+    if "first" in message:
+        observations = following.copy()
+        observations[terminated | truncated] = message["first"]
+    valid = np.ones(len(rewards), bool)
+    return Outcomes(rewards, following, terminated, truncated, valid, message["info"], observations)
+
+
+def _one_by_one(step: Outcomes) -> list[tuple[Any, ...]]:
+    outcomes = []
+    for env, (following, first) in enumerate(
+        zip(step.next_observations, step.observations, strict=True)
+    ):
+        ends = bool(step.terminated[env]), bool(step.truncated[env])
+        info = {key: values[env] for key, values in step.info.items()}
+        info = {key: value for key, value in info.items() if not np.isnan(value).all()}
+        outcome = following, float(step.rewards[env]), *ends, first if any(ends) else None, info
+        outcomes.append(outcome[: 5 + bool(info)])
+    return outcomes
+
+
+def _valid_actions(task: Task, actions: np.ndarray, count: int) -> np.ndarray:
+    """A simulator may crash on anything else, and take a shared server with it."""
+    low, high = (0, task.choices - 1) if task.choices else (-1, 1)
+    if (
+        actions.shape != (count, task.action_size)
+        or not ((low <= actions) & (actions <= high)).all()
+    ):
+        raise BadMessage("the actions are not in the env's action space")
+    return actions
+
+
+class DistantGroup:
+    """The trainer's end. A subclass supplies the channel and says what losing it means."""
+
+    task: Task
+    batched = False
+
+    def __init__(self, channel: Channel, recipe: Recipe, count: int, **more: Any) -> None:
+        self.channel, self.recipe, self.count = channel, recipe, count
+        self.label = "an env"
+        self.waiting = Call("an env to be made", interrupt=self.interrupt)
+        self.request(recipe.to_json() | {"count": count} | more)
+
+    def connect(self) -> None:
+        """Waits for the envs. Separate from `__init__`, so that many groups start at once."""
+        self.task = Task.from_json(self.reply())
+
+    def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
+        self.label = f"{purpose} env {', '.join(str(start.env) for start in starts)}"
+        self.request({"seed": seed, "purpose": purpose, "starts": starts})
+        self.expect(sum(1 + len(start.actions) for start in starts))
+        places = [(observation, total) for observation, total in self.reply()]
+        self.expect(2 * self.count)  # each may step and reset
+        return places
+
+    def expect(self, calls: int) -> None:
+        """The other end times its envs itself, if it can. This is for when it cannot."""
+        limit = self.recipe.timeout and calls * self.recipe.timeout + FORCE + 1
+        self.waiting = Call(self.label, limit, interrupt=self.interrupt)
+
+    def send(self, actions: np.ndarray) -> None:
+        self.request({"actions": actions, "columns": True})
+
+    def receive(self) -> Outcomes:
+        reply = self.reply()
+        if isinstance(reply, list):  # from the env server of an earlier release
+            return Outcomes.of([Outcome(*outcome) for outcome in reply])
+        return _unpacked(reply)
+
+    def request(self, message: dict[str, Any]) -> None:
+        self.failure: OSError | None = None
+        try:
+            self.channel.send(message)
+        except OSError as error:
+            self.failure = error  # raised by `reply`, so a step fails at one point only
+
+    def reply(self) -> Any:
+        try:
+            if self.failure is not None:
+                raise self.failure
+            message = self.waiting(self.channel.receive, text_limit=LARGEST_REPLY)
+        except OSError as error:
+            raise self.lost(error) from None
+        raise_if_error(message)
+        return message["result"]
+
+    def interrupt(self, late: float) -> None:
+        """Called from another thread, again and again, to end the wait for a reply."""
+        raise NotImplementedError
+
+    def lost(self, error: OSError) -> RunError:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.channel.close()

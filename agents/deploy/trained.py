@@ -1,0 +1,76 @@
+"""A trained policy for use outside sackit: raw observations in, the env's own actions out."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from torch import nn
+
+from ..envs.masks import flat_mask
+from ..envs.task import Task
+from ..envs.wrappers import shaped
+from ..errors import UserError
+from ..modes import acting
+
+
+class TrainedPolicy:
+    def __init__(self, actor: nn.Module, task: Task) -> None:
+        self.actor, self.task = actor.eval(), task
+
+    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        """The env as the policy knew it in training: with its wrappers, mask, stack and so on."""
+        return shaped(env, {k: v for k, v in self.task.shaping.items() if k != "hindsight"})
+
+    def act(
+        self, observation: Any, generator: torch.Generator | None = None, mask: Any = None
+    ) -> Any:
+        """The mean action, or with a `generator` a sampled one.
+
+        A batch, as a Gymnasium vector env gives it or as a list, gets a batch of actions. `mask`
+        is for an observation that does not come from `wrap`, and so lacks it.
+        """
+        try:
+            if self.task.shaping.get("masks") == "added" and not isinstance(observation, list):
+                observation = self.with_mask(observation, mask)
+            batch = self.unbatched(observation)
+            rows = np.array([self.task.observation(raw) for raw in batch or [observation]])
+        except (ValueError, LookupError, TypeError) as error:
+            if not self.task.shaping:
+                raise
+            message = f"The policy was trained with {self.task.shaping}. Step policy.wrap(env)."
+            raise UserError(message) from error
+        device = next(self.actor.parameters()).device
+        with acting(self.actor):
+            policy = self.actor(torch.as_tensor(rows, device=device))
+            chosen = policy.mode() if generator is None else policy.sample(generator)[0]
+        actions, space = list(map(self.task.action, chosen.cpu().numpy())), self.task.action_space
+        if batch is None:
+            return actions[0]
+        empty: Any = create_empty_array(space, len(actions))
+        return concatenate(space, actions, empty)
+
+    def with_mask(self, observation: Any, mask: Any) -> dict[str, Any]:
+        parts = observation if isinstance(observation, dict) else {"observation": observation}
+        if "action_mask" in parts:
+            return parts
+        part = self.task.layout.parts[0]
+        rows = np.shape(part.take(parts))[: np.ndim(part.take(parts)) - len(part.space.shape or ())]
+        if mask is None:
+            message = "Without its mask, the policy may act illegally. Pass mask=, or use wrap."
+            warnings.warn(message, stacklevel=3)
+            mask = np.ones((*rows, sum(self.task.options)))
+        return parts | {"action_mask": flat_mask(mask).reshape(*rows, -1)}
+
+    def unbatched(self, observation: Any) -> list[Any] | None:
+        """None for a single observation."""
+        space, part = self.task.observation_space, self.task.layout.parts[0]
+        if isinstance(space, spaces.Dict) and isinstance(observation, list):
+            return observation
+        shape = np.shape(part.take(observation))
+        if len(shape) > 0 and shape[1:] == part.space.shape:
+            return list(iterate(batch_space(space, shape[0]), observation))
+        return None

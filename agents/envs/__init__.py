@@ -1,0 +1,1 @@
+"""Makes one env or batched simulator, and describes it. Needs no torch."""

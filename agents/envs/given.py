@@ -1,0 +1,69 @@
+"""An env that a script hands over itself: an object, or a factory that makes one."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from ..errors import UserError
+from .checks import refuse_old_gym
+from .recipe import GIVEN
+from .simulator import is_batched
+
+
+class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """That is for its owner to do."""
+
+
+class BorrowedSimulator:
+    def __init__(self, env: Any) -> None:
+        self.env, self.unwrapped = env, getattr(env, "unwrapped", env)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
+
+    close = Borrowed.close
+
+
+def flags_for(env: object, given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were `given`, with those that stand for `env`."""
+    if given.get("remote"):
+        raise UserError("With remote=, the server makes the env. Leave env= out.")
+    if callable(env) and not isinstance(env, gym.Env) and not is_batched(env):
+        return given | {"env": GIVEN, "factory": env}
+    instance = checked(env)
+    one: dict[str, Any] = {"hogwild": 0, "actors": 0, "eval_env": "training"}
+    one |= {} if is_batched(env) else {"worker": 1}
+    for name in (name for name in given if given[name] != one.get(name, given[name])):
+        raise UserError(
+            f"{name}={given[name]!r} needs more envs than the one object. Give a factory: "
+            "env=lambda: MyEnv(...)"
+        )
+    if given.get("vector") == "process" or given.get("env_kwargs"):
+        raise UserError("An env object exists already, in this process. Give a factory instead.")
+    here = {"eval_env": "training", "vector": "sync"}
+    borrowed = (BorrowedSimulator if is_batched(env) else Borrowed)(instance)
+    return given | here | {"env": GIVEN, "factory": lambda **_: borrowed}
+
+
+def checked(env: object) -> Any:
+    refuse_old_gym("The env", env)
+    if isinstance(env, gym.Env) or is_batched(env):
+        return env
+    raise UserError(
+        f"The env is a {type(env).__name__}. Give an id, a gymnasium.Env, a batched simulator, or "
+        "a function that returns one."
+    )
+
+
+def made_by(
+    factory: Callable[..., Any], kwargs: dict[str, Any], render_mode: str | None
+) -> tuple[Any, str]:
+    """And its name. The factory is given `render_mode` only if it has such an argument."""
+    if render_mode and "render_mode" in inspect.signature(factory).parameters:
+        kwargs = kwargs | {"render_mode": render_mode}
+    env = checked(factory(**kwargs))
+    inner = getattr(env, "unwrapped", env)
+    return env, getattr(getattr(inner, "spec", None), "id", type(inner).__name__) + GIVEN

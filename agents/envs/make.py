@@ -1,0 +1,201 @@
+"""Makes one env, with errors that say what to do."""
+
+import math
+import traceback
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import gymnasium as gym
+
+from ..errors import EnvError, RunError, UserError, headline, import_extra, own_frames, told
+from ..ipc.child import signal_handlers_kept
+from ..ipc.watchdog import Call, Hung
+from .checks import SHIMMY, Notices, OldApi, adapted_inside, check_wrappers, layers, refuse_old_gym
+from .given import made_by
+from .guard import Guard, Guarded
+from .layout import with_images
+from .masks import UNFIT, find_mask
+from .names import quiet_c_output, resolve
+from .recipe import Recipe
+from .screens import ATARI_SKIP, ATARI_STACK, choose_opengl, prepare_rendering
+from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
+from .task import Task
+from .wrappers import shaped
+
+Env = gym.Env[Any, Any]
+EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+TAME = ("gymnasium.envs.", "pybullet_envs_gymnasium.", "ale_py.")  # they need no guard or probe
+_imported: dict[str, Guard] = {}  # what importing each module has set, for all its envs to have
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception on one line, with the place that raised it."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+
+
+def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) -> tuple[Env, Task]:
+    """As it is registered, and ready to step."""
+    env, task = make(Recipe(name, kwargs), render_mode)
+    try:
+        env.reset(seed=0)
+    except Exception as error:
+        raise RunError(f"{task.name} failed at frame 0: {told(error)}") from None
+    return env, task
+
+
+def describe(recipe: Recipe) -> Task:
+    env, task = make(recipe, batched=True)
+    env.close()
+    return task
+
+
+def make(
+    recipe: Recipe,
+    render_mode: str | None = None,
+    notices: Notices | None = None,
+    batched: bool = False,
+) -> tuple[Any, Task]:
+    """An env; or a `Simulator`, if that is what the recipe makes and `batched` allows it."""
+    call = Call(f"{recipe.name if recipe.factory is None else 'the env'} to be made")
+    try:
+        with signal_handlers_kept():
+            return call(_make, recipe, render_mode, notices or Notices("", False), batched)
+    except Hung as hung:
+        raise EnvError(f"Making the env {hung}.{own_frames(hung.__traceback__)}") from None
+
+
+def _make(
+    recipe: Recipe, render_mode: str | None, notices: Notices, batched: bool
+) -> tuple[Any, Task]:
+    render_mode = "rgb_array" if recipe.pixels else render_mode
+    if render_mode == "rgb_array":
+        choose_opengl()
+    name, entry_point, guard = "the env", "", Guard()
+    if recipe.name.startswith(ENVPOOL):
+        name = recipe.name
+    elif recipe.factory is None:
+        plain = recipe.name.removeprefix(VECTOR)
+        with (importing := _imported.setdefault(plain.rpartition(":")[0], Guard())):
+            name = recipe.name.removesuffix(plain) + resolve(plain)
+        entry_point = str(gym.spec(name.rpartition(":")[2]).entry_point)
+        guard = Guard(importing.own)
+        _import_extra(name, entry_point)
+    if render_mode is not None:
+        prepare_rendering(name, entry_point, render_mode)
+    tame = entry_point.startswith(TAME)
+    with guard, ExitStack() as stack:
+        if "bullet" in entry_point or "ale_py" in entry_point:
+            stack.enter_context(quiet_c_output())
+        env, name = _construct(name, recipe, render_mode)
+        notices.name = name
+        try:
+            if is_batched(env):
+                _refuse_batched(name, render_mode, batched)
+                simulator = Simulator(env, name, recipe, notices)
+                check_wrappers(env, notices)
+                return simulator, simulator.task
+            refuse_old_gym(name, env.observation_space, env.action_space)
+            if not tame:
+                env = OldApi(env, notices) if recipe.factory else adapted_inside(env, notices)
+            env, shaping = _shape(env, recipe, notices)
+            spaces = env.observation_space, env.action_space
+            task = Task(name, *spaces, _max_steps(env, shaping), recipe.kwargs, shaping)
+        except (Exception, SystemExit) as error:
+            with suppress(Exception):
+                env.close()
+            if isinstance(error, UserError):
+                raise
+            raise RunError(f"{name} failed at frame 0: {told(error)}") from None
+    check_wrappers(env, notices)
+    return env if tame and not recipe.wrappers else Guarded(env, guard), task
+
+
+def _refuse_batched(name: str, render_mode: str | None, allowed: bool) -> None:
+    if not allowed:
+        raise UserError(f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}")
+    if render_mode:
+        raise UserError(
+            f"{name} is a batched simulator, and sackit draws single envs only. Leave out "
+            "--video, --pixels and --render_evals, or name the same task as a single env."
+        )
+
+
+def _import_extra(name: str, entry_point: str) -> None:
+    for package, extra in EXTRAS.items():
+        if entry_point.startswith(package):
+            try:
+                import_extra(package, name, f'"gymnasium[{extra}]"')
+            except gym.error.DependencyNotInstalled:
+                message = f'{name} needs an extra. Run: pip install "gymnasium[{extra}]"'
+                raise UserError(message) from None
+
+
+def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any, str]:
+    try:
+        kwargs = sized(recipe._replace(name=name))
+        if recipe.factory is not None:
+            return made_by(recipe.factory, kwargs, render_mode)
+        if name.startswith(ENVPOOL):
+            return Pool(name.removeprefix(ENVPOOL), recipe.first_seed, kwargs), name
+        if creator := creator_of(recipe._replace(name=name)):
+            return creator(**kwargs), name  # Gymnasium's wrappers would take it for one env
+        if name.startswith(VECTOR):
+            return gym.make_vec(name.rpartition(":")[2], **kwargs), name
+        options: dict[str, Any] = {"disable_env_checker": True}
+        options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | kwargs
+        options |= {"render_mode": render_mode} if render_mode else {}
+        return gym.make(name, **options), name
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        if "gym.Env" in str(error) or "'gym." in str(error):  # as gymnasium.make words it
+            raise UserError(f"{name} is an env of the old gym package. {SHIMMY}") from None
+        remedy = ". Check --env_kwargs." if recipe.kwargs else "."
+        raise UserError(f"Cannot make {name}: {headline(told(error), remedy)}") from None
+
+
+def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, Any]]:
+    modules = [kind.__module__ for kind in type(env.unwrapped).__mro__]
+    if any(module.startswith("pybullet_envs") for module in modules):
+        env.reset(seed=0)  # their first episode differs from later ones with the same seed
+    outer = recipe.shaping()
+    inner = {"wrappers": outer.pop("wrappers")} if recipe.wrappers else {}
+    if "gymnasium.envs.box2d.bipedal_walker" in modules:
+        inner["fresh_world"] = True
+    if recipe.factory is None and _shows_atari(notices.name, recipe):
+        inner["atari"] = True
+        outer |= {} if recipe.frame_stack else {"frame_stack": ATARI_STACK}
+    try:
+        env = shaped(env, inner)
+    except UserError:
+        raise
+    except Exception as error:
+        remedy = ". Check the arguments in --wrappers."
+        raise UserError(f"Cannot wrap {notices.name}: {headline(told(error), remedy)}") from None
+    env, source = find_mask(env, recipe.first_seed) if recipe.masks else (env, None)
+    if source == "unfit":
+        notices(UNFIT)
+    elif source:
+        outer["masks"] = source
+    env = shaped(env, outer)
+    return env, inner | with_images(outer, env.observation_space, recipe.images)
+
+
+def _shows_atari(name: str, recipe: Recipe) -> bool:
+    screen = recipe.kwargs.get("obs_type") != "ram" and not recipe.pixels
+    return name.rpartition(":")[2].startswith("ALE/") and screen and recipe.images != "large"
+
+
+def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:
+    """In the agent's decisions."""
+    limits = [e._max_episode_steps for e in layers(env) if isinstance(e, gym.wrappers.TimeLimit)]
+    options = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
+    if options.get("max_num_frames_per_episode"):  # Atari's own
+        skip = options.get("frameskip", 1)
+        skip = ATARI_SKIP if skip == 1 and "atari" in shaping else skip
+        limits.append(
+            options["max_num_frames_per_episode"] // (skip if isinstance(skip, int) else 2)
+        )
+    repeat = 1 if "masks" in shaping else shaping.get("action_repeat", 1)
+    return math.ceil(min(limits) / repeat) if limits else None

@@ -1,0 +1,90 @@
+"""All that it takes to make an env again, in this process or in another, and a run's seeds."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from ..config.settings import Settings
+from .hindsight import HINDSIGHT_KEYS
+
+
+def derive_seed(seed: int, purpose: str, *indices: int) -> int:
+    """Unrelated for any two different calls, so neighbouring run seeds share no episode."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(crc32(purpose.encode()), *indices))
+    return int(sequence.generate_state(1)[0] >> 1)  # some envs take only a signed 32-bit seed
+
+
+SUCCESS_KEYS = ("success", "is_success")  # the later one wins
+GIVEN = "()"  # ends the name of an env that came from Python, and not from Gymnasium's registry
+SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels", "action_bound")
+LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100, "steps": 1000}
+
+
+class Recipe(NamedTuple):
+    """The defaults are what the first release did, whose env servers know only the first two."""
+
+    name: str  # empty, for whatever an env server serves
+    kwargs: dict[str, Any] = {}  # noqa: RUF012
+    info_keys: tuple[str, ...] = ()  # what each step passes on from its `info`
+    wrappers: list[Any] = []  # noqa: RUF012
+    frame_stack: int | None = None
+    action_repeat: int = 1
+    pixels: int | None = None
+    action_bound: float | None = None
+    images: str = "large"  # which boxes are images: those, "all" with small grids, or "none"
+    goals: int | None = None  # for each step, to relabel it with
+    steps: int = 1  # that a relabelled row spans
+    masks: bool = False  # whether to look for an action mask
+    first_seed: int = 0  # of the reset that this may take
+    num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
+    auto_reset: bool = True  # or else an episode starts only when it is asked for
+    timeout: float | None = None
+    notices: bool = False  # whether to print what the checks find
+    factory: Callable[..., Any] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        chosen = {k: v for k, v in self._asdict().items() if v != self._field_defaults.get(k, v)}
+        chosen.pop("factory", None)
+        chosen.pop("num_envs", None)  # a group in another process is never batched
+        return chosen | {"env": self.name or None, "kwargs": self.kwargs}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Recipe":
+        fields = {key: data[key] for key in cls._fields[1:] if key in data and key != "factory"}
+        recipe = cls(data["env"] or "", **fields)
+        return recipe._replace(info_keys=tuple(recipe.info_keys))
+
+    def shaping(self) -> dict[str, Any]:
+        """The wrapping that it asks for."""
+        asked = {key: getattr(self, key) for key in SHAPING}
+        asked["hindsight"] = self.goals and [self.goals, self.steps]
+        return {
+            key: value
+            for key, value in asked.items()
+            if value and (value != 1 or key == "action_bound")
+        }
+
+
+def recipe_of(settings: Settings) -> Recipe:
+    first = "evaluation" if settings.eval_runs else "training"
+    images = "all" if settings.behaviour > 1 else "large"
+    return Recipe(
+        settings.env,
+        settings.env_kwargs,
+        info_keys=(
+            *SUCCESS_KEYS,
+            *HINDSIGHT_KEYS * settings.her,
+            *(settings.log_info.split(",") if settings.log_info else ()),
+        ),
+        images="none" if settings.encoder == "none" else images,
+        goals=settings.her_goals if settings.her else None,
+        steps=settings.n_step if settings.her else 1,
+        masks=settings.behaviour > 1,
+        first_seed=derive_seed(settings.seed, first, 0, 0),
+        num_envs=settings.worker if settings.worker > 1 else None,
+        timeout=settings.env_timeout,
+        factory=settings.factory,
+        **{name: getattr(settings, name) for name in SHAPING},
+    )

@@ -1,0 +1,83 @@
+"""An env's drawing, also without a display; and observing it, or Atari's preprocessed screen."""
+
+import ctypes.util
+import os
+import sys
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import UserError, import_extra
+from .layout import ROLES
+
+
+def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:
+    if entry_point.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")):
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
+    if not is_headless():
+        return
+    if render_mode == "human" and entry_point.startswith(("gymnasium", "pybullet")):
+        raise UserError(
+            "--render_evals needs a display, and there is none. Leave it out, or record the "
+            "policy with --saved_model RUN --video out.gif."
+        )
+    if render_mode == "rgb_array":
+        os.environ["SDL_VIDEODRIVER"] = "dummy"  # or pygame prints errors as it looks for a screen
+        if entry_point.startswith("gymnasium.envs.mujoco") and "MUJOCO_GL" not in os.environ:
+            raise UserError(
+                f"Without a display, {name} needs a library to draw with. Install OSMesa (on "
+                "Debian and Ubuntu: apt install libosmesa6), or with a GPU set MUJOCO_GL=egl."
+            )
+
+
+def choose_opengl() -> None:
+    """MuJoCo reads this as it is imported, which an env's module may do."""
+    if is_headless() and "MUJOCO_GL" not in os.environ and ctypes.util.find_library("OSMesa"):
+        os.environ["MUJOCO_GL"] = "osmesa"
+
+
+def is_headless() -> bool:
+    screens = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")]
+    return sys.platform == "linux" and not set(screens) - {None, "", "dummy"}
+
+
+ATARI_SKIP, ATARI_STACK = 4, 4
+
+
+def preprocessed(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """84x84 grey, the larger of two frames, and up to 30 no-ops at the start (arXiv 1709.06009)."""
+    import_extra("cv2", "Atari's screen", "opencv-python-headless")
+    skips_itself = getattr(env.unwrapped, "_frameskip", 1) != 1
+    return gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_itself else ATARI_SKIP)
+
+
+class Pixels(gym.ObservationWrapper[Any, Any, Any]):
+    """Observes `render()`, as `[side, side, 3]` bytes. Goals and a mask stay, beside `pixels`."""
+
+    def __init__(self, env: gym.Env[Any, Any], side: int) -> None:
+        super().__init__(env)
+        self.pillow, self.side = import_extra("PIL.Image", "--pixels", "pillow"), side
+        space, screen = env.observation_space, spaces.Box(0, 255, (side, side, 3), np.uint8)
+        parts = space.items() if isinstance(space, spaces.Dict) else []
+        self.kept = {key: part for key, part in parts if (key,) in ROLES}
+        self.observation_space = (
+            spaces.Dict(self.kept | {"pixels": screen}) if self.kept else screen
+        )
+
+    def observation(self, observation: Any) -> Any:
+        picture = np.asarray(self.env.render())
+        if picture.ndim != 3 or picture.shape[2] < 3:
+            raise ValueError(
+                'it draws no picture for --pixels: with render_mode="rgb_array", render() must '
+                "return an array of [height, width, 3]"
+            )
+        image = self.pillow.fromarray(np.ascontiguousarray(picture[..., :3], np.uint8))
+        screen = np.asarray(image.resize((self.side, self.side), self.pillow.BOX, reducing_gap=1))
+        return (
+            {key: observation[key] for key in self.kept} | {"pixels": screen}
+            if self.kept
+            else screen
+        )

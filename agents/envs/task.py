@@ -1,0 +1,156 @@
+"""An env as the learner sees it, in which an observation is one row and so is an action.
+
+A task is also plain data, for policy files and for envs in other processes.
+"""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import UserError
+from .actions import COUNTABLE, Actions
+from .hindsight import GOALS
+from .layout import Layout, leaves, new_bytes
+
+
+class Task(Actions):
+    def __init__(
+        self,
+        name: str,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        max_steps: int | None = None,
+        kwargs: dict[str, Any] | None = None,
+        shaping: dict[str, Any] | None = None,
+    ) -> None:
+        """The spaces are those after `shaping`, which says how the env was wrapped."""
+        _check_observations(name, observation_space)
+        for kind, space in (("observation", observation_space), ("action", action_space)):
+            sizes = [spaces.flatdim(leaf) for _, leaf in leaves(space) if leaf.is_np_flattenable]
+            if sum(sizes) > MOST_NUMBERS:
+                raise UserError(
+                    f"An {kind} of {name} has {sum(sizes):,} numbers, counting one for each option "
+                    f"of a discrete space. The limit is {MOST_NUMBERS:,}. Use a smaller space."
+                )
+        super().__init__(name, action_space)
+        self.name, self.max_steps, self.kwargs = name, max_steps, kwargs or {}
+        self.observation_space, self.shaping = observation_space, shaping or {}
+        self.layout = Layout(observation_space, self.shaping)
+        self.observation_scale = self.layout.scale
+        self.observation_size = self.layout.size
+        self.vector_size, self.cuts = self.layout.vector_size, self.layout.cuts
+        self.images = [(part.start, part.shape, part.dtype) for part in self.layout.images]
+        self.pictures = [(p.shape, p.channels_last, p.scale) for p in self.layout.images]
+        stack = self.shaping.get("frame_stack", 1)
+        self.image_bytes = sum(new_bytes(image, stack) for image in self.layout.images)
+        self.goals = list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
+        self.is_plain = not self.images and bool((self.layout.scale == 1).all())  # only flattened
+        self.is_encoded = self.batched = False
+        self.mask = self.layout.span("action_mask") if "masks" in self.shaping else None
+
+    def observation(self, raw: Any) -> np.ndarray:
+        return self.layout.row(raw)
+
+    def masks(self, rows: np.ndarray) -> np.ndarray | None:
+        return self.mask and self.layout.floats(rows)[..., slice(*self.mask)]
+
+    def encoded(self, size: int) -> "Task":
+        """The task as it looks to a part that gets `size` numbers in place of each observation."""
+        seen = copy.copy(self)
+        seen.observation_size, seen.is_encoded = size, True
+        seen.mask = self.mask and (size - self.mask[1] + self.mask[0], size)  # they end with it
+        return seen
+
+    def sizes(self) -> str:
+        """Equal for two tasks exactly when a network for one fits the other."""
+        actions = "x".join(map(str, self.options)) + " masked" * bool(self.mask) + " discrete"
+        actions = actions if self.options else f"{self.action_size} continuous"
+        seen = ["x".join(map(str, image.shape)) + " image" for image in self.layout.images]
+        seen += [f"{self.layout.vector_size} observations"] * bool(self.layout.vectors)
+        return f"{', '.join(seen)}, {actions} actions"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "observations": space_to_json(self.observation_space, compact=bool(self.images)),
+            "actions": space_to_json(self.action_space),
+            "max_steps": self.max_steps,
+            "kwargs": self.kwargs,
+            "shaping": self.shaping,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Task":
+        observations, actions = map(space_from_json, (data["observations"], data["actions"]))
+        rest = data["max_steps"], data["kwargs"], data.get("shaping")
+        return cls(data["name"], observations, actions, *rest)
+
+
+def _check_observations(name: str, space: spaces.Space[Any]) -> None:
+    parts = [leaf for _, leaf in leaves(space)]
+    for part in parts:
+        if not isinstance(part, spaces.Box | COUNTABLE):
+            raise UserError(
+                f"{name} observes a {type(part).__name__} space, which is not supported. Wrap the "
+                "env to give Box, Discrete, MultiDiscrete or MultiBinary, or Dict or Tuple of them."
+            )
+    if not sum(map(spaces.flatdim, parts)):
+        raise UserError(f"{name} observes nothing. Give it at least one number to observe.")
+
+
+MOST_NUMBERS = 2**26  # in one observation or action
+
+
+def space_to_json(space: spaces.Space[Any], compact: bool = False) -> dict[str, Any]:
+    """`compact` gives equal bounds once, which the first release cannot read."""
+    match space:
+        case spaces.Box() if (
+            compact and len(np.unique(space.low)) == len(np.unique(space.high)) == 1
+        ):
+            bounds = {"low": space.low.min().item(), "high": space.high.max().item()}
+            return {"kind": "Box", "dtype": str(space.dtype), "shape": list(space.shape), **bounds}
+        case spaces.Box():
+            bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
+            return {"kind": "Box", "dtype": str(space.dtype), **bounds}
+        case spaces.Discrete():
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {
+                "kind": "MultiDiscrete",
+                "n": space.nvec.tolist(),
+                "start": space.start.tolist(),
+            }
+        case spaces.MultiBinary():
+            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
+        case spaces.Tuple():
+            return {"kind": "Tuple", "parts": [space_to_json(part, compact) for part in space]}
+        case spaces.Dict():
+            return {
+                "kind": "Dict",
+                "parts": [[k, space_to_json(v, compact)] for k, v in space.items()],
+            }
+    raise TypeError(f"cannot describe {space}")
+
+
+def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
+    match data["kind"]:
+        case "Box":
+            shape = data.get("shape", np.shape(data["low"]))
+            if math.prod(shape) > MOST_NUMBERS:
+                raise ValueError(f"a space has over {MOST_NUMBERS} numbers")
+            low, high = (np.full(shape, data[bound], data["dtype"]) for bound in ("low", "high"))
+            return spaces.Box(low, high, low.shape, data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+        case "Tuple":
+            return spaces.Tuple([space_from_json(part) for part in data["parts"]])
+        case "Dict":  # from a list of pairs, which keeps its order
+            return spaces.Dict([(key, space_from_json(part)) for key, part in data["parts"]])
+    raise ValueError(f"unknown kind of space {data['kind']!r}")

@@ -1,0 +1,139 @@
+"""Wraps an env as a run's flags ask. A task's `shaping` lists what was done, to do it again."""
+
+import copy
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import UserError
+from ..ipc.modules import import_own_module
+from .actions import bounded
+from .hindsight import Hindsight
+from .layout import ROLES
+from .masks import WithMask
+from .screens import Pixels, preprocessed
+
+Env = gym.Env[Any, Any]
+
+
+def shaped(env: Env, shaping: dict[str, Any]) -> Env:
+    if shaping.get("fresh_world"):
+        env = FreshWorld(env)
+    if shaping.get("atari"):
+        env = preprocessed(env)
+    for wrapper, options in map(wrapper_of, shaping.get("wrappers", [])):
+        env = wrapper(env, **copy.deepcopy(options))
+    if "action_bound" in shaping:
+        env = gym.Wrapper(env)
+        env.action_space = bounded(env.action_space, shaping["action_bound"])
+    if shaping.get("masks") == "added":
+        env = WithMask(env)
+    if "hindsight" in shaping:
+        env = Hindsight(env, *shaping["hindsight"])
+    if "action_repeat" in shaping:
+        env = ActionRepeat(env, shaping["action_repeat"], "masks" in shaping)
+    if "pixels" in shaping:
+        env = Pixels(env, shaping["pixels"])
+    if "frame_stack" in shaping:
+        env = FrameStack(env, shaping["frame_stack"])
+    return env
+
+
+def wrapper_of(entry: str | dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Nothing but a wrapper is ever called, since the name may come from a stranger's file."""
+    [(name, options)] = (entry if isinstance(entry, dict) else {entry: {}}).items()
+    module, _, attribute = name.partition(":")
+    found = getattr(import_own_module(module, "the wrapper's module"), attribute, None)
+    if not (isinstance(found, type) and issubclass(found, gym.Wrapper)):
+        what = f"{module} has no {attribute}" if found is None else f"{name} is something else"
+        raise UserError(f"--wrappers takes subclasses of gymnasium.Wrapper, and {what}.")
+    return found, options
+
+
+class FreshWorld(gym.Wrapper[Any, Any, Any, Any]):
+    """BipedalWalker keeps its Box2D world between episodes, so one seed would not repeat."""
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        walker: Any = self.unwrapped
+        walker._destroy()
+        walker.world = type(walker.world)()
+        return self.env.reset(**options)
+
+
+class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
+    """Sums the rewards. It stops early when the episode ends, or the action mask changes."""
+
+    def __init__(self, env: Env, times: int, masked: bool = False) -> None:
+        super().__init__(env)
+        self.times, self.masked = times, masked
+
+    def mask_in(self, observation: Any) -> Any:
+        space: Any = self.observation_space
+        return self.masked and spaces.flatten(space["action_mask"], observation["action_mask"])
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self.mask = self.mask_in(observation)
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        total, before = 0.0, self.mask
+        for _ in range(self.times):
+            observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
+            total, self.mask = total + float(np.squeeze(reward)), self.mask_in(observation)  # type: ignore[call-overload]
+            if terminated or truncated or not np.array_equal(self.mask, before):
+                break
+        return observation, total, terminated, truncated, info
+
+
+class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
+    """The last observations, oldest first. An episode starts with copies of its first one.
+
+    A Box or MultiBinary gets a leading axis, others become a Tuple. Goals and masks stay single.
+    """
+
+    def __init__(self, env: Env, count: int) -> None:
+        super().__init__(env)
+        self.frames: deque[Any] = deque(maxlen=count)
+        self.count, self.observation_space = count, _stacked_space(env.observation_space, count)
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self.frames += [copy.deepcopy(observation)] * self.count  # an env may reuse its arrays
+        return _stacked(self.env.observation_space, self.frames), info
+
+    def step(self, action: Any) -> Any:
+        observation, *rest = self.env.step(action)
+        self.frames.append(copy.deepcopy(observation))
+        return _stacked(self.env.observation_space, self.frames), *rest
+
+
+def _stacked_space(space: Any, count: int) -> Any:
+    if isinstance(space, spaces.Dict):
+        parts = space.items()
+        return spaces.Dict(
+            [(k, v if (k,) in ROLES else _stacked_space(v, count)) for k, v in parts]
+        )
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_stacked_space(part, count) for part in space)
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary((count, *space.shape))
+    if isinstance(space, spaces.Box):
+        low, high = (np.stack([bound] * count) for bound in (space.low, space.high))
+        return spaces.Box(low, high, dtype=space.dtype)
+    return spaces.Tuple([space] * count)
+
+
+def _stacked(space: Any, frames: Sequence[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {
+            key: frames[-1][key] if (key,) in ROLES else _stacked(part, [f[key] for f in frames])
+            for key, part in space.items()
+        }
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stacked(part, [f[index] for f in frames]) for index, part in enumerate(space))
+    return np.stack(frames) if isinstance(space, spaces.Box | spaces.MultiBinary) else tuple(frames)

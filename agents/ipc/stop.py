@@ -1,0 +1,63 @@
+"""Ending a run: a signal asks for a stop where the state is whole, and no process stays."""
+
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from .watchdog import Hung, in_env_call
+
+
+class Stop:
+    def __init__(self) -> None:
+        self.signal = 0
+        self.asked_at = 0.0
+        self.previous: dict[int, Any] = {}
+        self.sockets: tuple[socket.socket, ...] = ()
+        self.unhandled = 0
+
+    def __enter__(self) -> "Stop":
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self.previous[number] = signal.signal(number, self.ask)
+            self.sockets = socket.socketpair()
+            for end in self.sockets:
+                end.setblocking(False)
+            self.wakeup = signal.set_wakeup_fd(self.sockets[1].fileno(), warn_on_full_buffer=False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self.previous.items():
+            signal.signal(number, handler)
+        if self.sockets:
+            signal.set_wakeup_fd(self.wakeup)
+        for end in self.sockets:
+            end.close()
+
+    def heard(self) -> int:
+        """For another thread: the signal, also while the main one is stuck outside Python."""
+        with suppress(OSError, IndexError, StopIteration):
+            self.unhandled = next(n for n in self.sockets[0].recv(4096) if n in self.previous)
+        return self.signal or self.unhandled
+
+    def ask(self, number: int, _: object) -> None:
+        # Asking again stops at once, but some tools deliver a single request twice.
+        if self.signal and time.monotonic() - self.asked_at > 1:
+            raise Hung("was interrupted") if in_env_call() else KeyboardInterrupt
+        if not self.signal:
+            self.signal, self.asked_at = number, time.monotonic()
+
+
+def descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
+def end_all_but(kept: set[psutil.Process]) -> None:
+    for process in (others := descendants() - kept):
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(others, timeout=1)

@@ -1,0 +1,1 @@
+"""Training in many processes: Hogwild, and Ape-X on Ray."""

@@ -1,0 +1,1 @@
+"""The training loop, and the supervisor that evaluates, logs and checkpoints it."""

@@ -1,0 +1,159 @@
+"""Checks that the parts suit the task and each other, and that the task's numbers suit SAC."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..config.settings import Settings
+from ..envs.checks import Notices
+from ..envs.make import describe_error
+from ..envs.task import Task
+from ..errors import UserError
+from ..modes import acting
+from ..observers import Experience, Observer
+from ..sac import SAC
+
+ROWS = 13  # a size that no other axis is likely to have
+ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout", "build_window"}
+
+
+def check_patches(settings: Settings, patched: str | None) -> None:
+    """`patched` names the builders that are replaced now, and `settings` those of a stored run."""
+    now = set(patched.split(",")) if patched else set()
+    elsewhere = now - {"build_evaluator"} if settings.hogwild else now & ACTING_BUILDERS
+    if elsewhere and (settings.hogwild or settings.actors):
+        raise UserError(
+            f"run.{min(elsewhere)} is replaced in this process only, and the run has others. Put "
+            "the function in a file, and name that with --parts."
+        )
+    if settings.patched and (missing := set(settings.patched.split(",")) - now):
+        raise UserError(
+            f"{settings.resume} was started with run.{min(missing)} replaced. Replace it in the "
+            "same way, and resume with run.train."
+        )
+
+
+def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn.Module]) -> None:
+    """Builds the encoder without memory, to see whether it suits the images."""
+    idle = {"encoder", "shift"} & set(settings.changed())
+    if idle and not task.images and settings.encoder != "none" and not settings.parts:
+        raise UserError(f"{task.name} has no image for --{min(idle)}. Add --pixels 84, or drop it.")
+    try:
+        with torch.device("meta"):
+            encoder_class(task.pictures, settings.encoder, settings.shift)
+    except ValueError as error:
+        raise UserError(f"In {task.name}, {error}. Use --encoder auto.") from None
+
+
+def check_encoder(task: Task, encoder: nn.Module | None) -> None:
+    if task.layout.images and encoder is None:
+        raise UserError(
+            f"{task.name} observes images of shape {task.layout.images[0].shape}, and "
+            "build_encoder returns None. Return a network, or flatten them with --encoder none."
+        )
+
+
+def check_shapes(learner: SAC, task: Task) -> None:
+    """Calls each part once, and leaves no trace. A wrong shape would broadcast silently."""
+    before = {
+        k: v.detach().clone() if torch.is_tensor(v) else copy.deepcopy(v)
+        for k, v in learner.state_dict().items()
+    }
+    networks = nn.ModuleList([learner.whole_actor, learner.critic])
+    with acting(networks), torch.random.fork_rng(devices=[]):
+        _call_each_part(learner, task)
+    learner.load_state_dict(before)
+
+
+def _call_each_part(learner: SAC, task: Task) -> None:
+    device = learner.temperature.log_value.device
+    noise = torch.Generator(device)
+    rows = np.zeros((ROWS, task.layout.size), np.uint8 if task.layout.images else np.float32)
+    seen = torch.as_tensor(rows, device=device)
+    if (encoder := learner.encoder) is not None:
+        seen = _shaped("The encoder", lambda: encoder(seen), ROWS, "features")
+    policy = _called("The actor", lambda: learner.actor(seen))
+    if not hasattr(policy, "sample"):
+        kind = "categorical.Categorical" if task.choices else "policy.SquashedGaussian"
+        raise UserError(f"The actor returns a {type(policy).__name__}. Return a networks.{kind}.")
+    actions = _shaped("The policy's mode()", policy.mode, ROWS, task.action_size)
+    _shaped("The policy's sample()[0]", lambda: policy.sample(noise)[0], ROWS, task.action_size)
+    _shaped("The policy's sample()[1]", lambda: policy.sample(noise)[1], ROWS, 1)
+    if task.choices:
+        _shaped("The policy's log_probs", lambda: policy.log_probs, ROWS, task.choices)
+    if (bonus := learner.bonus) is not None:
+        _shaped("The bonus", lambda: bonus(policy, actions, learner.temperature.value()), ROWS, 1)
+    taus = learner.returns.taus(noise)
+    inputs, choices = ([seen], [task.choices]) if task.choices else ([seen, actions], [])
+    try:
+        outputs = getattr(learner.returns, "outputs", 1 if taus is None else len(taus))
+        shape = "critics", ROWS, *choices, outputs
+        _shaped("The critic", lambda: learner.critic(*inputs, taus=taus), *shape)
+    except UserError as error:
+        if learner.bins is not None:
+            raise UserError(f"{error} The last axis has a logit for each of --bins.") from None
+        if taus is None:
+            raise
+        raise UserError(
+            f"{error} The last axis has a value for each of `taus`. For a critic that predicts "
+            "only the mean, add -dist 0."
+        ) from None
+
+
+def _called(part: str, call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except Exception as error:
+        raise UserError(f"{part} fails on a batch of {ROWS}: {describe_error(error)}.") from error
+
+
+def _shaped(part: str, call: Callable[[], Any], *wanted: int | str) -> Tensor:
+    """A word in `wanted` is an axis of any size."""
+    result = _called(part, call)
+    found = list(result.shape) if isinstance(result, Tensor) else None
+    sizes = zip(found or [], wanted, strict=False)
+    if len(found or []) != len(wanted) or any(a != b for a, b in sizes if isinstance(b, int)):
+        raise UserError(
+            f"{part} returns {f'a {type(result).__name__}' if found is None else found} for a "
+            f"batch of {ROWS}. It must be a tensor of [{', '.join(map(str, wanted))}]."
+        )
+    return result
+
+
+LARGE = 1e3  # as a mean absolute value
+LOOK, LOOKS = 200, 25  # rows in each look, and looks
+
+
+class ScaleHint(Observer):
+    def __init__(self, settings: Settings, task: Task) -> None:
+        self.task, self.looks = task, LOOKS
+        self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
+        self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
+        self.count = 0
+
+    def see(self, rows: Experience) -> None:
+        if not self.looks:
+            return
+        columns = self.task.layout.floats(rows.observations), rows.rewards
+        self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
+        self.count += len(rows)
+        if self.count < LOOK:
+            return
+        sizes = [np.max(total, initial=0) / self.count for total in self.sums]
+        self.sums, self.count, self.looks = [0, 0], 0, self.looks - 1
+        remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
+        found = [
+            (f"{what} of about {size:.0e}", flag)
+            for (what, flag), size, wanted in zip(remedies, sizes, self.wanted, strict=True)
+            if wanted and size > LARGE
+        ]
+        if found:
+            whats, flags = zip(*found, strict=True)
+            Notices(self.task.name, True)(
+                f"gives {' and '.join(whats)}, from which SAC learns badly. Add {' '.join(flags)}."
+            )
+            self.looks = 0

@@ -1,0 +1,69 @@
+"""Keeps a run apart from the process around it, and sees that it ends even if its env does not."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import torch
+
+from ..envs.guard import Guard
+from ..envs.recipe import derive_seed
+from ..errors import EnvError, RunError
+from ..ipc.stop import Stop, descendants, end_all_but
+from ..ipc.watchdog import Watchdog
+from ..records.progress import say
+
+
+@contextmanager
+def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
+    """The caller's own stream goes on afterwards as if nothing had happened."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "global", index))
+        yield
+
+
+def restore(generator: torch.Generator, state: np.ndarray) -> None:
+    """Another kind of device cannot continue the stream, so there the state only seeds it."""
+    if len(state) == len(generator.get_state()):
+        generator.set_state(torch.tensor(state))
+    else:
+        generator.manual_seed(crc32(state.tobytes()))
+
+
+class Isolation:
+    def __init__(self, stop: Stop) -> None:
+        self.stop, self.watchdog = stop, Watchdog(stop.heard, say, self.rescue)
+        # Saves what it can, and returns the message for the user.
+        self.wind_up: Callable[[RunError], str] = str
+
+    def __enter__(self) -> "Isolation":
+        self.folder, self.earlier = os.getcwd(), descendants()
+        with ExitStack() as stack:
+            stack.enter_context(Guard())  # which gives the caller's settings back
+            stack.enter_context(torch.inference_mode(False))
+            torch.set_grad_enabled(True)
+            torch.set_default_dtype(torch.float32)
+            if torch.empty(0).device.type != "cpu":
+                torch.set_default_device(None)
+            stack.enter_context(self.watchdog)
+            self.stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: Any) -> None:
+        self.stack.close()
+        if self.watchdog.late or isinstance(error and (error.__cause__ or error), EnvError):
+            end_all_but(self.earlier)
+
+    def rescue(self, message: str) -> None:
+        """From the watchdog's thread, for an env that is stuck outside Python."""
+        os.chdir(self.folder)
+        print(f"error: {self.wind_up(EnvError(message))}", file=sys.stderr, flush=True)
+        end_all_but(self.earlier)
+        interactive = hasattr(sys, "ps1")  # a notebook holds more than this run
+        if self.watchdog.thread == threading.main_thread().ident and not interactive:
+            os._exit(128 + self.stop.heard() if self.stop.heard() else 1)

@@ -1,0 +1,71 @@
+"""Opens a run's folder, tells the user what will run, and sees it through."""
+
+import shlex
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from ..records.folder import new_folder, only_writer, write_config
+from ..records.progress import say
+from .machine import pick_threads
+from .supervisor import Supervisor
+
+LARGE_BATCH = 4096
+
+
+def banner(supervisor: Supervisor) -> str:
+    settings = supervisor.settings
+    rate = f"{settings.updates / settings.worker / (int(settings.actors) or 1):.3g}"
+    path = "tuned path" if settings.taped else "plain autograd"
+    return (
+        f"{' + '.join(['SAC', *settings.add_ons])} on {settings.env} ({supervisor.task.sizes()})\n"
+        f"batch {settings.batch}, {rate if settings.hold_ratio else 'free-running'} updates per "
+        f"frame, {settings.worker} env(s) {supervisor.loop.kind}, "
+        f"{path} on {settings.device} with {pick_threads(settings)} thread(s)"
+    )
+
+
+def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
+    """Everything that can be refused comes before the folder is made or changed."""
+    settings = supervisor.settings
+    if settings.resume:
+        folder = Path(settings.resume)
+        stack.enter_context(only_writer(folder))
+        supervisor.restore(folder)
+        say(f"Resuming {folder} at frame {supervisor.loop.frames}.")
+        if supervisor.status.finished(settings):
+            limit = "-frames" if supervisor.loop.frames >= settings.frames else "-ep"
+            limit = "--stop_at" if supervisor.status.reached(settings) else limit
+            say(f"It has finished. To extend it, give a larger {limit}.")
+    else:
+        name = settings.info or settings.default_info
+        folder = new_folder(settings.runs_dir, name)
+        stack.enter_context(only_writer(folder))
+        if folder.name != Path(name).name:
+            say(f"{folder.with_name(Path(name).name)} exists, and is left as it is.")
+        say(f"Writing to {folder}")
+        supervisor.settings = settings = replace(
+            settings, info=Path(name).with_name(folder.name).as_posix()
+        )
+    machine = {"threads": pick_threads(settings), "envs": supervisor.loop.kind}
+    write_config(folder / "config.json", settings, machine)
+    say(banner(supervisor))
+    if settings.batch > max(LARGE_BATCH, settings.batch_size):
+        say(
+            f"-w {settings.worker} multiplies the batch to {settings.batch}, which makes updates "
+            "slow. Add --preset fast, or --scale_batch 0 --updates 4."
+        )
+    if settings.frames <= settings.learning_starts:
+        say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
+    supervisor.run(folder)
+    folder = supervisor.live.last
+    frames, quoted = supervisor.loop.frames, shlex.quote(str(folder))
+    if supervisor.status.reached(settings):
+        say(f"Reached --stop_at {settings.stop_at:g} at frame {frames}.")
+    if supervisor.stop.signal or supervisor.called_off:
+        say(f"Stopped at frame {frames}. To continue: --resume {quoted}")
+    elif settings.factory is None:
+        say(f"Done. To evaluate the policy: --saved_model {quoted}")
+    else:
+        say(f"Done. To evaluate the policy: run.evaluate({str(folder)!r}, env=...)")
+    return folder

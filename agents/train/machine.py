@@ -1,0 +1,68 @@
+"""Whether a run fits this machine, and how many threads its update gets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..collect.placement import Load
+from ..config.capacity import check_capacity, critic_layers, hidden_layers, usable_cores
+from ..config.settings import Settings
+from ..errors import UserError
+from ..tuned.threads import use_threads
+
+# Multiply-adds of one hidden layer that are worth another thread: natively, and in plain torch.
+WORK_PER_THREAD = {True: 2_000_000, False: 4_000_000}
+SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply-add
+
+
+def check_machine(
+    settings: Settings, observation_size: int, action_size: int, image_bytes: int = 0
+) -> None:
+    check_capacity(settings, observation_size, action_size, image_bytes)
+    check_device(settings)
+
+
+def check_device(settings: Settings) -> None:
+    try:
+        torch.zeros(1, device=settings.device)
+    except Exception as error:
+        cause = str(error).splitlines()[0][:80]
+        message = f"--device {settings.device} is not available ({cause}). Use --device cpu."
+        raise UserError(message) from None
+
+
+def pick_threads(settings: Settings) -> int:
+    if settings.hogwild:
+        return 1
+    if isinstance(settings.threads, int):
+        return settings.threads
+    work = settings.batch * max(hidden_layers(settings) + critic_layers(settings)) ** 2
+    # On the tuned path a second thread pays at any size, since it updates while the env steps.
+    useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
+    threads = min(useful, usable_cores(), 16)
+    return max(1, threads - threads % 2)  # the twin critics split evenly
+
+
+def learner_load(settings: Settings) -> Load:
+    threads = pick_threads(settings)
+    work = (
+        settings.updates * settings.batch * sum(a * b for a, b in pairwise(critic_layers(settings)))
+    )
+    if settings.device != "cpu":
+        return Load(usable_cores(), 1, 0.0)
+    return Load(usable_cores(), threads, work * SECONDS_PER_WORK / threads)
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    """Torch gets the threads. Numpy's BLAS keeps to one, since two pools fight over the cores."""
+    before = torch.get_num_threads()
+    with threadpool_limits(1, "blas"):
+        use_threads(threads)
+        try:
+            yield
+        finally:
+            use_threads(before)

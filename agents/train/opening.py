@@ -1,0 +1,108 @@
+"""Opens the envs that a run's settings ask for."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from ..collect.batched import open_here
+from ..collect.group import Group
+from ..collect.placement import SHARED, Company, no_second_instance, open_groups, split
+from ..collect.process import start_processes
+from ..collect.remote import RemoteGroup
+from ..config.settings import Settings
+from ..envs.recipe import Recipe, derive_seed, recipe_of
+from ..envs.simulator import default_count
+from ..errors import RunError, UserError
+from ..records.progress import say
+from .machine import learner_load
+
+SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
+
+
+def open_evaluation_env(
+    stack: ExitStack, settings: Settings, render_mode: str | None = None
+) -> tuple[Group, Settings]:
+    """Also returns the settings with the env as it is really called."""
+    group: Group
+    recipe = recipe_of(settings)._replace(auto_reset=False, notices=True)
+    if not settings.shares_env:  # a batched simulator plays the episodes side by side
+        recipe = recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
+    render_mode = render_mode or ("human" if settings.render_evals else None)
+    if settings.remote:
+        [group] = _open_remote(stack, settings, recipe, 1)
+    elif settings.one_instance and settings.vector == "process" and not render_mode:
+        [group] = start_processes(stack, recipe, [1])
+    else:
+        group = stack.enter_context(closing(open_here(recipe, 1, render_mode)))
+    if group.batched:
+        settings = _with_count(settings, group)
+    elif settings.worker > 1 and settings.eval_env == "training":
+        raise UserError("--eval_env conflicts with -w, except for a batched simulator. Drop one.")
+    task = group.task
+    if task.name != settings.env and not settings.remote and settings.factory is None:
+        say(f"Using {task.name}, today's id for {settings.env}.")
+    wrappers = task.shaping.get("wrappers", [])
+    return group, replace(settings, env=task.name, env_kwargs=task.kwargs, wrappers=wrappers)
+
+
+def _with_count(settings: Settings, probe: Group) -> Settings:
+    """-w follows a batched simulator that has a number of envs of its own."""
+    name, default = probe.task.name, default_count(probe.recipe._replace(name=probe.task.name))
+    own = probe.count if default is None else settings.env_kwargs.get("num_envs")
+    if own and settings.worker not in (1, own):
+        raise UserError(f"{name} has {own} envs, and -w asks for {settings.worker}. Leave -w out.")
+    if settings.vector == "process" or settings.record:
+        raise UserError(
+            f"--vector process and --record need single envs, and {name} is a batched simulator. "
+            "Leave them out."
+        )
+    return replace(
+        settings, worker=own or (settings.worker > 1 and settings.worker) or default or 1
+    )
+
+
+def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> list[Group]:
+    recipe, count = recipe_of(settings), settings.worker
+    if settings.one_instance or (probe.batched and settings.shares_env):
+        return [probe]
+    if probe.batched:
+        try:
+            recipe = recipe._replace(first_seed=derive_seed(settings.seed, "training", 0, 0))
+            group = stack.enter_context(closing(open_here(recipe)))
+        except (UserError, RunError) as error:
+            raise no_second_instance(settings.env, error) from None
+        if group.count != count:
+            raise UserError(f"{settings.env} made {group.count} envs for num_envs={count}. Fix it.")
+        return [group]
+    if settings.remote:
+        groups = _open_remote(stack, settings, recipe, count, second=True)
+        if any(group.task.to_json() != probe.task.to_json() for group in groups):
+            raise UserError("The env servers serve different envs. Start them with the same flags.")
+        return groups
+    shown = settings.render_evals  # drawing would pass for a slow env, and would show the probe
+    vector = "sync" if settings.vector == "auto" and shown else settings.vector
+    load = learner_load(settings)
+    return open_groups(stack, recipe, probe, count, vector, load, say, settings.seed, not shown)
+
+
+def check_envs_of_workers(stack: ExitStack, settings: Settings, probe: Group) -> None:
+    """Each Hogwild worker or Ray actor keeps its envs in its one process."""
+    several = settings.worker > 1 and not probe.batched
+    if several and Company(stack, recipe_of(settings), probe).examine().shared:
+        raise UserError(f"{settings.env} {SHARED} Use -w 1, with more workers or actors.")
+
+
+def _open_remote(
+    stack: ExitStack, settings: Settings, recipe: Recipe, count: int, second: bool = False
+) -> list[Group]:
+    """Spreads `count` envs over the servers. An empty `env` takes whatever they serve."""
+    addresses, groups = str(settings.remote).split(","), []
+    for address, share in zip(addresses, split(count, len(addresses)), strict=False):
+        group = RemoteGroup(address, recipe, share, settings.remote_timeout)
+        groups.append(stack.enter_context(closing(group)))
+    for group in groups:
+        try:
+            group.connect()
+        except UserError as error:
+            cannot_make = second and str(error).startswith("Cannot make")
+            raise no_second_instance(settings.env, error) if cannot_make else error from None
+    return list(groups)

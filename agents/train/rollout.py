@@ -1,0 +1,123 @@
+"""The acting half of training: policy -> envs -> n-step windows -> rows for replay."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from ..collect.collector import Collector, Steps
+from ..held_noise import HeldNoise
+from ..observers import Experience
+from .isolation import restore
+
+
+class Window(Protocol):
+    """Turns one env's steps into rows: observation, action, reward, next observation, discount."""
+
+    @property
+    def push(self) -> Callable[..., Sequence[Any]]: ...
+
+    def flush(self, last_observation: np.ndarray, terminated: bool) -> Sequence[Any]: ...
+
+    def state(self) -> Any: ...
+
+    def load_state(self, state: Any) -> None: ...
+
+
+class Windows(Protocol):
+    """Does that for all envs at once, as `buffers.VectorNStep` does."""
+
+    def push(self, steps: Steps) -> tuple[Sequence[np.ndarray], np.ndarray]: ...
+
+    def state(self) -> list[Any]: ...
+
+    def load_state(self, state: list[Any]) -> None: ...
+
+
+class EachEnv:
+    """`Windows` from one `Window` for each env: those of --her, and a user's own."""
+
+    def __init__(self, windows: Sequence[Any]) -> None:
+        self.windows = windows
+
+    def push(self, steps: Steps) -> tuple[Sequence[np.ndarray], np.ndarray]:
+        rows, envs = list[Any](), list[int]()
+        for env, window in enumerate(self.windows):
+            seen, action, reward, following, *flags = (column[env] for column in steps[:7])
+            terminated, truncated, valid = map(bool, flags)
+            if valid:
+                rows += window.push(seen, action, float(reward), following, terminated, truncated)
+            elif truncated:
+                rows += window.flush(following, False)
+            if "hindsight" in steps.info and np.ndim(steps.info["hindsight"][env]):
+                rows += window.relabel({key: column[env] for key, column in steps.info.items()})
+            envs += [env] * (len(rows) - len(envs))
+        return Experience.of(rows).columns, np.array(envs, int)
+
+    def state(self) -> list[Any]:
+        return [window.state() for window in self.windows]
+
+    def load_state(self, state: list[Any]) -> None:
+        for window, stored in zip(self.windows, state, strict=True):
+            window.load_state(stored)
+
+
+class Rollout:
+    def __init__(
+        self,
+        collector: Collector,
+        windows: Windows | Sequence[Window],
+        act: Callable[[np.ndarray], np.ndarray],
+        generator: torch.Generator,
+        rng: np.random.Generator,
+        held: HeldNoise | None = None,
+    ) -> None:
+        """`act` draws from `generator`; `rng` gives the uniformly random actions."""
+        self.collector, self.act = collector, act
+        self.windows = EachEnv(windows) if isinstance(windows, Sequence) else windows
+        self.generator, self.rng, self.held = generator, rng, held
+
+    def choose(self, random_share: float = 0.0) -> np.ndarray:
+        """The policy's actions, each replaced by a random one with probability `random_share`."""
+        collector, rng = self.collector, self.rng
+        collector.ready()
+        if self.held is not None:
+            seed = self.held.next_seed(rng)
+            self.generator.manual_seed(seed)
+            rng = np.random.default_rng(seed) if random_share else rng
+        if random_share == 0:
+            return self.act(collector.observations)
+        masks = collector.task.masks(collector.observations)
+        actions = collector.task.random_actions(collector.count, rng, masks)
+        if random_share == 1:
+            return actions
+        random = rng.random((collector.count, 1)) < random_share
+        return np.where(random, actions, self.act(collector.observations))
+
+    def receive(self) -> Experience:
+        return Experience(*self.windows.push(self.collector.receive()))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "collector": self.collector.state(),
+            "windows": self.windows.state(),
+            "generator": self.generator.get_state().numpy(),
+            "rng": self.rng.bit_generator.state,
+            "held": self.held and [self.held.seed, self.held.left],
+        }
+
+    def load_state(self, state: dict[str, Any]) -> Experience | None:
+        """None if the envs came back exactly, or else the last rows of the abandoned episodes."""
+        restore(self.generator, state["generator"])
+        self.rng.bit_generator.state = state["rng"]
+        if self.held is not None:
+            self.held.seed, self.held.left = state["held"]
+        self.windows.load_state(state["windows"])
+        if self.collector.load_state(state["collector"]):
+            return None
+        last = state["collector"]["observations"]
+        actions = np.zeros((len(last), self.collector.task.action_size), np.float32)
+        no, rewards = np.zeros(len(last), bool), np.zeros(len(last))
+        cut = Steps(last, actions, rewards, last, terminated=no, truncated=~no, valid=no, info={})
+        return Experience(*self.windows.push(cut))

@@ -1,0 +1,281 @@
+"""Drives a training loop, and does the periodic work: evaluation, logs and checkpoints."""
+
+import math
+import shlex
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from ..collect.tally import SUCCESS_KEYS, Return, averaged, facts_of
+from ..config.flags import parse_mapping
+from ..config.request import refuse_changes
+from ..config.settings import Settings
+from ..envs.guard import Guard
+from ..errors import ContactLost, Diverged, EnvError, FolderLost, RunError, UserError, headline
+from ..ipc.stop import Stop
+from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
+from ..records.folder import LiveFolder, stored_flags
+from ..records.logs import Logs
+from ..records.policy_file import read_policy, save_policy
+from ..records.progress import Progress, say
+from ..records.status import RunStatus
+from ..sac import SAC
+from ..state import as_arrays
+from .evaluation import Evaluator
+from .sync import Schedule, Stretch, SyncLoop
+
+
+class Loop(Protocol):
+    kind: str  # for the user: where the envs run
+    frames: int
+    episodes: list[tuple[int, float]]  # frame and return of training episodes, until taken
+
+    @property
+    def updates(self) -> int: ...
+
+    def advance(self, stretch: Stretch) -> None: ...
+
+    def scalars(self) -> dict[str, float]: ...
+
+    def state(self, folder: Path) -> dict[str, Any]:
+        """Other processes are brought to a halt, and may write their own files in `folder`."""
+
+    def load_state(self, state: dict[str, Any], folder: Path) -> None: ...
+
+
+def next_multiple(frames: int, every: int) -> int:
+    return (frames // every + 1) * every
+
+
+class Supervisor:
+    def __init__(
+        self, settings: Settings, loop: Loop, learner: SAC, evaluator: Evaluator, stop: Stop
+    ) -> None:
+        self.settings, self.loop, self.learner = settings, loop, learner
+        self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
+        self.status, self.schedule = RunStatus(), Schedule(settings.frames)
+        self.log_state: dict[str, Any] | None = None
+        self.best, self.saving = -math.inf, threading.RLock()
+        # It gets each row of progress.csv, and ends the run by returning True.
+        self.callback: Callable[[dict[str, float]], object] | None = None
+        self.called_off, self.said = False, set[str]()
+        # The one batched simulator cannot be taken from training, which then gives the scores.
+        self.unplayed = evaluator.group.batched and settings.shares_env
+
+    def restore(self, folder: Path) -> None:
+        """A run that was killed before its first checkpoint simply starts again."""
+        path, settings = folder / "checkpoint.npz", self.settings
+        if not path.exists():
+            if (folder / "policy.pt").exists():
+                raise UserError(f"{path} is missing. {remedies(folder)}")
+            return
+        with reading_checkpoint(path) as state:
+            refuse_changes(Settings(**parse_mapping(state["flags"])), settings)
+            self.status, self.schedule = RunStatus(**state["ledger"]), Schedule(**state["schedule"])
+            if settings.frames < min(self.status.saved, self.schedule.total):
+                raise UserError(
+                    f"{folder} is at frame {self.status.saved}, past -frames {settings.frames}. "
+                    "Give a larger -frames."
+                )
+            self.schedule.retarget(self.status.saved, settings.frames)
+            self.learner.load_state_dict(state["learner"])
+            self.loop.load_state(state["loop"], folder)
+            self.log_state = state["logs"]
+        if (folder / "best.pt").exists():  # it may be newer than the checkpoint
+            try:
+                best = read_policy(folder / "best.pt").eval_return
+            except UserError:
+                raise UserError(f"{folder / 'best.pt'} is damaged. Restore or remove it.") from None
+            self.best = -math.inf if best is None else best
+
+    def run(self, folder: Path) -> None:
+        self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
+        self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
+        self.resumed_at = self.status.saved
+        with (
+            closing(self.live),
+            closing(Logs(folder, self.log_state)) as self.logs,
+            closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
+        ):
+            self.logs.settings(self.loop.frames, stored_flags(self.settings))
+            try:
+                self.train()
+            except (EnvError, Diverged, ContactLost, FolderLost) as error:
+                message = self.wind_up(error)
+                if not self.stop.signal or isinstance(error, Diverged):
+                    raise RunError(message) from error
+                say(message)  # the signal may well be why the env failed
+
+    @property
+    def folder(self) -> Path:
+        self.logs.folder = self.live.path()
+        return self.logs.folder
+
+    def wind_up(self, error: RunError) -> str:
+        """Saves the run after a failure, unless it is the learner's, and says what happened."""
+        loop, ending = self.loop, ". Lower the learning rates, or scale the env's numbers down."
+        if not hasattr(self, "logs"):  # it has not begun
+            return str(error)
+        if self.live.find() is None:
+            self.live.start_anew()
+            self.status.saved = -1
+        if not isinstance(error, Diverged):
+            ending = "."
+            again = loop.frames == self.resumed_at and not self.stop.signal
+            if again and isinstance(error, EnvError) and isinstance(loop, SyncLoop):
+                loop.collector.abandon()  # or it would fail at this step for ever
+            with suppress(RunError):
+                self.checkpoint()
+        frame, folder = self.status.saved, shlex.quote(str(self.live.last))
+        kept = f"\nThe checkpoint of frame {frame} is kept: --resume {folder}" * (frame >= 0)
+        return f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}{kept}"
+
+    def train(self) -> None:
+        loop, status, settings = self.loop, self.status, self.settings
+        if status.saved < 0:
+            self.checkpoint()
+        while not self.stop.signal and not self.called_off:
+            end = status.last_frame(settings, loop.frames)
+            evaluation = min(next_multiple(status.evaluated, settings.eval_every), end)
+            checkpoint = next_multiple(status.saved, settings.checkpoint_every)
+            due = loop.frames >= evaluation and loop.frames > status.evaluated
+            if due and (loop.frames >= end or not self.waits_for_env()):
+                self.evaluate()
+            elif loop.frames >= end:
+                break
+            elif loop.frames >= checkpoint:
+                self.checkpoint()
+            else:
+                log = next_multiple(status.logged, settings.log_every)
+                start, until = time.perf_counter(), min(log, checkpoint, end if due else evaluation)
+                one_episode = due or bool(settings.episodes)
+                loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
+                status.train_s += time.perf_counter() - start
+                self.log()
+        self.checkpoint()
+
+    def waits_for_env(self) -> bool:
+        waits = self.settings.eval_runs > 0 and getattr(self.loop, "holds_env", False)
+        if waits and self.loop.frames > self.status.evaluated + self.settings.eval_every + 10_000:
+            self.say_once("Evaluation waits for the episode to end. Give the env a time limit.")
+        return waits
+
+    def say_once(self, message: str) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            say(message)
+
+    def log(self) -> None:
+        loop, status, settings = self.loop, self.status, self.settings
+        averages = {}  # by frame, so that envs which end together give one point
+        for frame, total in loop.episodes:
+            averages[frame] = status.add_episode(total)
+            if settings.print_every and status.episodes % settings.print_every == 0:
+                say(f"episode {status.episodes}  average of the last 100: {averages[frame]:.2f}")
+        loop.episodes.clear()
+        if settings.episodes:
+            done = min(1.0, status.episodes / settings.episodes)
+            self.schedule.by_episodes = max(self.schedule.by_episodes, done)
+        for frame, average in averages.items():
+            self.logs.scalars(frame, {"Average100": average})
+        if loop.frames >= next_multiple(status.logged, settings.log_every):
+            frames, updates, seconds = self.speed_mark
+            seconds = max(status.train_s - seconds, 1e-9)
+            speeds = {
+                "speed/frames_per_s": (loop.frames - frames) / seconds,
+                "speed/updates_per_s": (loop.updates - updates) / seconds,
+            }
+            facts = {f"train/{k}": v for k, v in averaged(status.recent_facts).items()}
+            self.logs.scalars(loop.frames, loop.scalars() | facts | speeds)
+            status.logged = loop.frames
+            self.speed_mark = (loop.frames, loop.updates, status.train_s)
+        self.progress.advance(loop.frames, self.expected_frames())
+
+    def expected_frames(self) -> int:
+        """For the progress bar. With -ep, it assumes that episodes stay as long as they were."""
+        episodes, done = self.settings.episodes, self.status.episodes
+        if episodes is None:
+            return self.settings.frames
+        length = self.loop.frames / done if done else self.task.max_steps or 1000
+        return min(self.settings.frames, max(self.loop.frames, int(episodes * length)))
+
+    def stopped(self) -> bool:
+        return bool(self.stop.signal)
+
+    def training_returns(self) -> list[float]:
+        if not self.settings.eval_runs:
+            return []
+        self.say_once("There is one simulator, so scores are of the last 100 training episodes.")
+        return list(map(Return, self.status.recent_returns, self.status.recent_facts))
+
+    def evaluate(self) -> None:
+        frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
+        with torch.random.fork_rng(devices=[]):  # how often it evaluates must change no weight
+            returns = self.training_returns() if self.unplayed else self.evaluator(self.stopped)
+        if returns is None:
+            return  # still due when the run resumes
+        self.save_policy("policy.pt")
+        self.status.evaluated = frames
+        if not returns:
+            return
+        mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))
+        facts = averaged(map(facts_of, returns))
+        for key in settings.log_info.split(",") if settings.log_info else ():
+            if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
+                self.say_once(f"--log_info: no evaluation step had a number as info[{key!r}].")
+        self.logs.scalars(frames, {f"eval/{name}": value for name, value in facts.items()})
+        if settings.behaviour == 1 and not settings.log_info:
+            facts = {}  # such a run keeps its columns
+        row: dict[str, float] = {
+            "frame": frames, "updates": updates, "eval_return": mean, "eval_std": std,
+            "wall_s": round(time.perf_counter() - self.started, 3),
+            "train_s": round(self.status.train_s, 3), "eval_episodes": len(returns),
+        } | {f"eval_{name}": value for name, value in facts.items()}  # fmt: skip
+        self.logs.evaluation(**row)
+        self.status.last_return = mean
+        self.progress.evaluated(frames, mean, std, facts.get("success"))
+        if mean > self.best:
+            self.best = mean
+            self.save_policy("best.pt", eval_return=mean)
+        if self.callback is not None:
+            try:
+                with torch.random.fork_rng(devices=[]), Guard():
+                    self.called_off = bool(self.callback(row))
+            except BaseException:
+                self.checkpoint()
+                raise
+
+    def save_policy(self, name: str, **facts: float) -> None:
+        actor, frame = self.learner.whole_actor, self.loop.frames
+        save_policy(self.folder / name, actor, self.settings, self.task, frame=frame, **facts)
+
+    def state(self, folder: Path) -> dict[str, Any]:
+        loop_state = self.loop.state(folder)  # first, so that the weights hold still
+        learner = self.learner.state_dict()
+        if any(value.isnan().any() for value in learner.values() if torch.is_tensor(value)):
+            raise Diverged("a weight became non-finite")
+        return {
+            "flags": stored_flags(self.settings),
+            "schedule": asdict(self.schedule),
+            "learner": as_arrays(learner),
+            "loop": loop_state,
+        }
+
+    def checkpoint(self) -> None:
+        with self.saving:  # the watchdog's thread may be at it too
+            state = self.state(self.folder)
+            self.log()
+            now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
+            state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
+            save_checkpoint(self.folder / "checkpoint.npz", state)
+            self.status.saved = self.loop.frames
+            if hasattr(self.loop, "settle"):  # it has files of its own
+                self.loop.settle(self.folder)
+            self.save_policy("policy.pt")

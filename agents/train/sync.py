@@ -1,0 +1,109 @@
+"""The default loop: act -> send actions -> learn -> receive -> store.
+
+The order is the same wherever the envs run. So stepping overlaps learning, and the weights do not
+depend on the collector.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ipc.stop import Stop
+from ..records.progress import say
+from .rollout import Rollout
+from .trainer import Trainer
+
+
+@dataclass
+class Schedule:
+    total: int
+    start_frame: int = 0
+    start_fraction: float = 0.0
+    by_episodes: float = 0.0  # the fraction of -ep that is done; whichever is further counts
+
+    def fraction(self, frames: int) -> float:
+        part = min(1.0, (frames - self.start_frame) / max(self.total - self.start_frame, 1))
+        return max(self.start_fraction + (1 - self.start_fraction) * part, self.by_episodes)
+
+    def retarget(self, frames: int, total: int) -> None:
+        """Goes on from where it is to 1 at the new total, so that it never moves backwards."""
+        if total != self.total:
+            self.start_frame, self.start_fraction = frames, self.fraction(frames)
+            self.total = total
+
+
+class Stretch(NamedTuple):
+    until: int  # the frame at which to hand control back
+    limit: int  # the frame up to which other processes may run on meanwhile
+    schedule: Schedule
+    stop: Stop
+    one_episode: bool = False  # also hand control back as soon as an episode ends
+
+    def pending(self, frames: int, episodes: int = 0) -> bool:
+        return frames < self.until and not self.stop.signal and not (self.one_episode and episodes)
+
+
+class SyncLoop:
+    def __init__(
+        self, rollout: Rollout, trainer: Trainer, learning_starts: int, random_start: bool = True
+    ) -> None:
+        self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
+        self.learning_starts, self.random_start = learning_starts, random_start
+        self.kind = self.collector.groups[0].kind
+        self.frames = 0
+        self.episodes: list[tuple[int, float]] = []
+        self.unanswered: np.ndarray | None = None  # actions of a step that has not come back
+
+    @property
+    def updates(self) -> int:
+        return self.trainer.updates
+
+    @property
+    def holds_env(self) -> bool:
+        """Whether evaluation would have to take the env from the middle of an episode."""
+        return self.collector.lazy and not self.collector.due
+
+    def advance(self, stretch: Stretch) -> None:
+        while stretch.pending(self.frames, len(self.episodes)):
+            self.step(stretch.schedule.fraction(self.frames))
+
+    def step(self, progress: float) -> None:
+        collector, trainer = self.collector, self.trainer
+        if self.unanswered is None:
+            warm = self.frames >= self.learning_starts
+            self.unanswered = self.rollout.choose(
+                random_share=float(self.random_start and not warm)
+            )
+            trainer.steps += warm and len(trainer.replay) > 0
+        collector.send(self.unanswered)
+        for left in range(trainer.owed(), 0, -1):
+            trainer.learn(progress, collector.step_ahead if left == 1 else None)
+        trainer.store(self.rollout.receive())
+        self.unanswered = None
+        self.frames += collector.count
+        if collector.finished:
+            self.episodes += [(self.frames, total) for total in collector.finished]
+            collector.finished.clear()
+
+    def scalars(self) -> dict[str, float]:
+        return self.trainer.scalars()
+
+    def state(self, folder: Path | None = None) -> dict[str, Any]:
+        parts = {"rollout": self.rollout.state(), "trainer": self.trainer.state()}
+        return parts | {"frames": self.frames, "unanswered": self.unanswered}
+
+    def load_state(self, state: dict[str, Any], folder: Path | None = None) -> None:
+        self.frames, self.unanswered = state["frames"], state["unanswered"]
+        self.trainer.load_state(state["trainer"])
+        last_rows = self.rollout.load_state(state["rollout"])
+        if last_rows is not None:
+            batched = self.collector.batched
+            why = "cannot be replayed" if batched else "did not replay to the same state"
+            say(
+                f"{self.collector.task.name} {why}, so it starts new episodes. The run goes on, "
+                "but not exactly as an unbroken one would."
+            )
+            self.trainer.store(last_rows)
+            self.unanswered = None

@@ -1,0 +1,140 @@
+"""The learning half of training: replay -> learner -> priorities, at a set rate per env step."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch.optim.lr_scheduler import LRScheduler
+
+from ..errors import Diverged, UserError
+from ..observers import Experience, Observer, prefers
+from ..protocols import Row
+from ..sac import SAC, Update
+from ..tuned.tape import Tape
+from .isolation import restore
+
+TAGS = {
+    "critic_loss": "loss/critic",
+    "actor_loss": "loss/actor",
+    "temperature": "policy/temperature",
+    "entropy": "policy/entropy",
+    "q": "policy/Q",
+}
+
+
+class Replay(Protocol):
+    def __len__(self) -> int: ...
+
+    def add(self, *transition: Any) -> None:
+        """One row. A buffer that also has `extend(*columns)` gets a step's rows at once."""
+
+    def sample(self, batch_size: int, progress: float) -> tuple[np.ndarray, ...]:
+        """The fields of a `Batch`, then the rows' indices."""
+
+    def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None: ...
+
+    def state(self) -> dict[str, Any]: ...
+
+    def load_state(self, state: dict[str, Any]) -> None: ...
+
+
+class Trainer:
+    def __init__(
+        self,
+        learner: SAC,
+        cycle: Sequence[Callable[..., Update]],
+        replay: Replay,
+        batch_size: int,
+        rate: float,
+        decay: Callable[[float], None] | None = None,
+        schedulers: Sequence[LRScheduler] = (),
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
+
+        `rate` is the updates per step of all envs. `decay` sets the learning rates from the
+        fraction of the run that is done, and `schedulers` step after each update.
+        """
+        self.learner, self.cycle, self.replay = learner, list(cycle), replay
+        self.batch_size, self.rate = batch_size, rate
+        if decay and schedulers:
+            raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
+        self.decay, self.schedulers, self.observers = decay, schedulers, list(observers)
+        self.steps = 0.0  # env steps that have earned updates
+        self.updates = 0
+        self.latest: dict[str, float] = {}
+        self.demonstrations: str | None = None  # their digest
+        self.extends = cache(lambda _: prefers(self.replay, "extend", "add"))  # by its class
+
+    def store(self, rows: Experience | list[Row]) -> None:
+        if not len(rows):
+            return
+        rows = rows if isinstance(rows, Experience) else Experience.of(rows)
+        for observer in self.observers:
+            observer.see(rows)
+        if self.extends(type(self.replay)):
+            self.replay.extend(*rows.columns)  # type: ignore[attr-defined]
+        else:
+            for row in rows:
+                self.replay.add(*row)
+
+    def owed(self) -> int:
+        return int(self.steps * self.rate + 1e-9) - self.updates
+
+    def learn(self, progress: float, meanwhile: Callable[[], None] | None = None) -> None:
+        """`meanwhile` is work that can be done ahead, if the update leaves this thread free."""
+        if self.decay is not None:
+            self.decay(progress)
+        *batch, indices = self.replay.sample(self.batch_size, progress)
+        call = self.cycle[self.updates % len(self.cycle)]
+        update = call(*batch, meanwhile=meanwhile) if isinstance(call, Tape) else call(*batch)
+        for name, tag in TAGS.items():
+            if (value := getattr(update, name)) is not None:
+                self.latest[tag] = float(value)
+        if not math.isfinite(sum(self.latest.values())):
+            raise Diverged("a loss became non-finite")
+        self.replay.update_priorities(indices, np.asarray(update.td_errors))
+        self.updates += 1
+        for scheduler in self.schedulers:
+            scheduler.step()
+
+    def scalars(self) -> dict[str, float]:
+        return dict(self.latest)
+
+    def state(self) -> dict[str, Any]:
+        assert self.learner.generator is not None
+        return {
+            "replay": self.replay.state(),
+            "generator": self.learner.generator.get_state().numpy(),
+            "global generator": torch.get_rng_state().numpy(),
+            "steps": self.steps,
+            "updates": self.updates,
+            "latest": self.latest,
+            "demonstrations": self.demonstrations,
+            "observers": [observer.state() for observer in self.observers],
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        assert self.learner.generator is not None
+        if state.get("demonstrations") != self.demonstrations:
+            raise UserError(
+                "The demonstrations are not those that the run began with. Name those with "
+                "--demos, or start a new run with --init_from."
+            )
+        self.replay.load_state(state["replay"])
+        restore(self.learner.generator, state["generator"])
+        if "global generator" in state:
+            restore(torch.default_generator, state["global generator"])
+        self.steps, self.updates = state["steps"], state["updates"]
+        self.latest = state.get("latest", {})
+        for observer, stored in zip(self.observers, state.get("observers", ()), strict=False):
+            observer.load_state(stored)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+            for _ in range(self.updates if self.schedulers else 0):  # they may hold any object
+                for scheduler in self.schedulers:
+                    scheduler.step()

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from toy_envs import box
+
+from agents.envs.layout import Layout
+from agents.envs.task import Task
+from networks import Encoder
+
+SPACE = spaces.Dict(
+    [
+        ("front", box(0, 255, (9, 9, 3), np.uint8)),
+        ("desired_goal", box(-1, 1, (2,))),
+        ("depth", box(0, 5, (2, 32, 33))),
+        ("gear", spaces.Discrete(3)),
+    ]
+)
+
+
+def test_each_part_has_a_name_a_shape_a_dtype_and_a_role():
+    layout = Layout(SPACE)
+    assert [(p.name, p.shape, p.dtype, p.role) for p in layout.vectors + layout.images] == [
+        ("desired_goal", (2,), "float32", "goal"),
+        ("gear", (3,), "float32", "vector"),
+        ("front", (9, 9, 3), "uint8", "image"),
+        ("depth", (2, 32, 33), "float32", "image"),
+    ]
+    assert layout.cuts == [20, 264, 264 + 4224, 264 + 2 * 4224]
+
+
+def test_an_encoder_gets_back_what_the_env_gave():
+    SPACE.seed(0)
+    task, raw, got = Task("toy", SPACE, box(-1, 1, (1,))), SPACE.sample(), []
+
+    class Spy(torch.nn.Module):
+        def forward(self, *parts):
+            got[:] = [part[0].numpy() for part in parts]
+            return parts[0]
+
+    Encoder(Spy(), task.vector_size, task.images)(torch.from_numpy(task.observation(raw))[None])
+    assert got[0].tolist() == [*raw["desired_goal"], *np.eye(3)[raw["gear"]]]
+    np.testing.assert_array_equal(got[1], raw["front"], strict=True)
+    np.testing.assert_array_equal(got[2], raw["depth"], strict=True)
+    with pytest.raises(ValueError, match=r"front has shape \(9, 9\)"):
+        task.observation(raw | {"front": np.zeros((9, 9))})
