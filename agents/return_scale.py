@@ -38,24 +38,24 @@ class EnvReturns(Observer):
     """Keeps the running sum of each env apart, and tells a `ReturnScale` the largest."""
 
     def __init__(self, scale: ReturnScale) -> None:
-        self.scale, self.running = scale, np.zeros(0, np.float32)
+        self.scale, self.largest = scale, 0.0
+        self.running: list[float] = []
 
     def see(self, rows: Experience) -> None:
-        envs, largest = rows.envs, 0.0
-        if envs[-1] >= len(self.running):
-            self.running = np.pad(self.running, (0, envs[-1] + 1 - len(self.running)))
-        places = np.arange(len(envs))
-        at = places[envs.searchsorted(envs) == places]  # each env's first row, then its second...
-        ends = envs.searchsorted(envs, "right")
-        while len(at):
-            totals = self.running[envs[at]] + rows.rewards[at]
-            self.running[envs[at]] = totals * rows.discounts[at]
-            largest = max(largest, float(np.abs(totals).max()))
-            at = (at + 1)[at + 1 < ends[at]]
-        self.scale.largest.clamp_(min=largest)
+        running, largest, envs = self.running, self.largest, rows.envs.tolist()
+        running += [0.0] * (envs[-1] + 1 - len(running))
+        numbers = rows.rewards.tolist(), rows.discounts.tolist()
+        for env, reward, discount in zip(envs, *numbers, strict=True):
+            total = running[env] + reward
+            running[env] = total * discount
+            if not -largest <= total <= largest:
+                largest = abs(total)
+        if largest > self.largest:
+            self.largest = largest
+            self.scale.largest.clamp_(min=largest)
 
     def state(self) -> np.ndarray:
-        return self.running
+        return np.array(self.running)
 
     def load_state(self, state: np.ndarray) -> None:
-        self.running = state.copy()
+        self.running = state.tolist()

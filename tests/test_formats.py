@@ -113,3 +113,9 @@ def test_the_public_names_import_and_keep_their_arguments(version):
                 assert placed[: len(before)] == before or name == "Settings", name  # by keyword
                 added = [p for p in now if p.name not in arguments.split()]
                 assert all(p.default is not p.empty for p in added), name
+
+
+def test_modules_import_by_the_paths_that_they_had():
+    assert importlib.import_module("agents.runners.trainer").Trainer is run.api.Trainer
+    assert importlib.import_module("agents.collectors.seeds").derive_seed is run.api.derive_seed
+    assert all(map(importlib.import_module, importlib.import_module("agents")._NOW))

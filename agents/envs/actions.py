@@ -43,8 +43,8 @@ class Actions:
 
         For `[envs, actions]`, each array in the result has the envs first.
         """
-        space, values = self.action_space, action
-        if isinstance(space, spaces.Discrete):
+        space: Any = self.action_space
+        if self.choices:
             values = action.astype(int) + space.start
         elif self.factors:
             values = self.largest(action) + self.starts
@@ -52,6 +52,8 @@ class Actions:
             values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
             if len(self.whole):
                 values[..., self.whole] = values[..., self.whole].round()
+            if len(space.shape or ()) == 1:
+                return values.astype(space.dtype)
         return _member(space, values)[0]
 
     def learner_action(self, action: Any) -> np.ndarray:
