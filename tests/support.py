@@ -143,5 +143,5 @@ def eventually(condition, seconds=10):
 
 
 def slow(*values):
-    """One case of a test, which runs only with `-m slow`."""
+    """One case of a test, which runs only with --long."""
     return pytest.param(*values, marks=pytest.mark.slow)

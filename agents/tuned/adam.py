@@ -41,6 +41,10 @@ class Group(dict[str, Any]):
         for key, value in dict(*args, **options).items():
             self[key] = value
 
+    def __ior__(self, other: Any) -> "Group":  # type: ignore[override,misc]
+        self.update(other)
+        return self
+
     def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
         return Group, (dict(self),)
 
@@ -57,11 +61,15 @@ class FusedAdam(torch.optim.Optimizer):
         parameters = [given] if isinstance(given, Tensor) else list(given)
         self.param_groups.append(Group(self.defaults | param_group | {"params": parameters}))
         for parameter in parameters:
-            self.state[parameter] = {
-                "step": torch.zeros(()),
-                "exp_avg": torch.zeros_like(parameter),
-                "exp_avg_sq": torch.zeros_like(parameter),
-            }
+            self.moments(parameter)
+
+    def moments(self, parameter: Tensor) -> list[Tensor]:
+        """They are made anew if the state has been cleared."""
+        state = self.state[parameter]
+        if not state:
+            state["step"] = torch.zeros(())
+            state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
+        return [state[key] for key in ("step", "exp_avg", "exp_avg_sq")]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"param_groups": list(map(Group, state["param_groups"]))})
@@ -79,8 +87,9 @@ class FusedAdam(torch.optim.Optimizer):
             group["lr"] = rate
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for parameter in self.state:
-            parameter.grad = None
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -88,10 +97,7 @@ class FusedAdam(torch.optim.Optimizer):
             parameters = [p for p in group["params"] if p.grad is not None]
             if not parameters:
                 continue
-            steps, means, squares = (
-                [self.state[parameter][key] for parameter in parameters]
-                for key in ("step", "exp_avg", "exp_avg_sq")
-            )
+            steps, means, squares = map(list, zip(*map(self.moments, parameters), strict=True))
             private.add_to_each(steps, 1)
             private.fused_adam(
                 parameters, [parameter.grad for parameter in parameters], means, squares, (), steps,

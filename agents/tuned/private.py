@@ -45,7 +45,7 @@ class Interceptor(TorchDispatchMode):
 
 
 def identity(handle: Any) -> int:
-    """Of a storage or a generator, which can have several Python objects."""
+    """Of a generator, which can have several Python objects."""
     return handle._cdata
 
 
@@ -62,24 +62,3 @@ def changed_arguments(op: Op, args: Any, kwargs: dict[str, Any]) -> Iterator[int
 def direct(op: Op) -> Callable[..., Any]:
     """`op` without its Python wrapper."""
     return op._op
-
-
-def writing_form(op: Op) -> tuple[Op, list[str]] | None:
-    """The overload that writes into given tensors, if there is one, and its arguments' names."""
-
-    def inputs(overload: Op) -> list[tuple[str, str]]:
-        implied = ("dtype", "layout", "device", "pin_memory")  # by the tensor written into
-        return [
-            (argument.name, str(argument.type))
-            for argument in overload._schema.arguments
-            if not argument.is_out and not (argument.kwarg_only and argument.name in implied)
-        ]
-
-    if any(str(result.type) != "Tensor" for result in op._schema.returns):
-        return None
-    for name in op.overloadpacket.overloads():
-        other = getattr(op.overloadpacket, name)
-        arguments = other._schema.arguments
-        if any(argument.is_out for argument in arguments) and inputs(other) == inputs(op):
-            return other, [argument.name for argument in arguments]
-    return None

@@ -34,19 +34,15 @@ Call = Callable[[], Any]
 def general_call(
     op: private.Op, args: list[Any], kwargs: dict[str, Any], results: list[Any]
 ) -> Call:
-    """Any operation. It has no `results` if it works in place."""
-    if not results:
-        return partial(private.direct(op), *args, **kwargs)
+    """Any operation, as it was recorded. It has no `results` if it works in place.
+
+    Its `out=` overload would save a copy, but some of those use their result as scratch space.
+    """
+    call = partial(private.direct(op), *args, **kwargs)
     if op in (torch.ops.aten.randn.generator, torch.ops.aten.rand.generator):
         fill = results[0].normal_ if op is torch.ops.aten.randn.generator else results[0].uniform_
         return partial(fill, generator=kwargs["generator"])
-    form = private.writing_form(op)
-    if form is None or any(result is None for result in results):
-        return partial(_call_and_copy, partial(op, *args, **kwargs), results)
-    writer, names = form
-    kwargs = {key: value for key, value in kwargs.items() if key in names}
-    outs = dict(zip(names[-len(results) :], results, strict=True))
-    return partial(private.direct(writer), *args, **kwargs, **outs)
+    return partial(_call_and_copy, call, results) if results else call
 
 
 def _call_and_copy(call: Call, results: list[Tensor | None]) -> None:
@@ -66,14 +62,17 @@ class Program:
     ) -> None:
         compiler = compiler or host_compiler()
         refuse_aliases(recording)
-        constant, self.operations = split_constants(without_unused(recording))
-        sizes = [block.nbytes() for block in recording.blocks]
+        once, self.operations = split_constants(without_unused(recording))
+        constant = {slot.block for operation in once for slot in operation.writes()}
+        sizes = list(recording.sizes)
         lowering = lowered(self.operations, sizes, compiler.target.lanes)
         results = {slot.block for slot in lowering.faults} | lasting_blocks(recording)
         self.kernels = fused(lowering.kernels, results)
         uses = [{s.block for s in kernel.reads() + kernel.writes()} for kernel in self.kernels]
         uses += [{slot.block for slot in lowering.faults}]
         self.memory = Memory(recording, uses, sizes, lasting_blocks(recording) | constant)
+        for operation in once:
+            self.torch_call(operation)()
         self.outputs = replace(recording.outputs, Slot, lambda s: self.memory.tensor(s).numpy())
         self.faults = [self.memory.tensor(slot).numpy() for slot in lowering.faults]
         self.in_torch = [k.operation for k in self.kernels if isinstance(k, InTorch)]

@@ -1,7 +1,8 @@
 """Records the tensor operations of one call, the backward pass and optimiser steps included.
 
 Recording is a dry run: tensors that existed before the call, their gradients, and generators are
-left as they were. Views are not recorded, since a `Slot` already says where the elements lie.
+left as they were. Views are not recorded, since a `Slot` already says where the elements lie. The
+call's own tensors are freed as usual, and only their sizes are kept.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from . import private
 from .slot import Slot
@@ -51,8 +53,8 @@ class Operation:
 class Recording:
     operations: list[Operation]
     outputs: Any  # what the call returned, with slots for tensors
-    blocks: list[torch.UntypedStorage]
-    outside: set[int]  # blocks that existed before the call
+    sizes: list[int]  # of each block, in bytes
+    outside: dict[int, torch.UntypedStorage]  # the blocks that existed before the call
     literals: dict[int, bytes] = field(default_factory=dict)  # those of them made by torch.tensor
     gradients: list[tuple[Tensor, Slot]] = field(default_factory=list)  # what it left in `.grad`
 
@@ -60,16 +62,12 @@ class Recording:
         """Whether both did the same things to the same outside memory."""
         return (
             (self.operations, self.outputs) == (other.operations, other.outputs)
-            and (self.outside, self.literals) == (other.outside, other.literals)
+            and (self.outside.keys(), self.literals) == (other.outside.keys(), other.literals)
             and all(
-                self.blocks[i].data_ptr() == other.blocks[i].data_ptr()
-                for i in self.outside - self.literals.keys()
+                self.outside[i].data_ptr() == other.outside[i].data_ptr()
+                for i in self.outside.keys() - self.literals.keys()
             )
         )
-
-    def tensor(self, slot: Slot) -> Tensor:
-        empty = torch.empty(0, dtype=slot.dtype)
-        return empty.set_(self.blocks[slot.block], slot.offset, slot.shape, slot.strides)
 
 
 def replace(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
@@ -92,8 +90,8 @@ def slots_in(value: Any) -> Iterator[Slot]:
 
 class _Recorder:
     def __init__(self, generators: Iterable[torch.Generator]) -> None:
-        self.recording = Recording([], None, [], set())
-        self.numbers: dict[int, int] = {}
+        self.recording = Recording([], None, [], {})
+        self.numbers: dict[StorageWeakRef, int] = {}  # no later tensor can take such a key
         self.generators: dict[int, torch.Generator] = {}
         self.first_states: dict[int, Tensor] = {}
         self.states: dict[int, Tensor] = {}  # as the latest operation left them
@@ -109,12 +107,13 @@ class _Recorder:
         odd = tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested
         if odd or not tensor.is_cpu or tensor.layout != torch.strided:
             raise self.refuse("it uses a tensor that is not a plain one on the CPU")
-        storage, blocks = tensor.untyped_storage(), self.recording.blocks
-        number = self.numbers.setdefault(private.identity(storage), len(blocks))
-        if number == len(blocks):
-            blocks.append(storage)  # kept alive, so that no later tensor takes its address
+        storage, sizes = tensor.untyped_storage(), self.recording.sizes
+        number = self.numbers.setdefault(StorageWeakRef(storage), len(sizes))
+        if number == len(sizes):
+            sizes.append(0)
             if not is_result:
-                self.recording.outside.add(number)
+                self.recording.outside[number] = storage
+        sizes[number] = max(sizes[number], storage.nbytes())
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
         return Slot(number, tensor.dtype, *layout)
 
@@ -138,8 +137,10 @@ class _Recorder:
         if op.is_view or op.namespace == "profiler":
             return op(*args, **kwargs)
         if torch.Tag.inplace_view in op.tags:
-            if self.slot(args[0]).block in self.recording.outside and "resize" in op.__name__:
-                raise self.refuse("it resizes a tensor that outlives the call")
+            if "resize" in op.__name__ and (
+                args[0].numel() or self.slot(args[0]).block in self.recording.outside
+            ):
+                raise self.refuse("it resizes a tensor that holds values")
             return op(*args, **kwargs)
         if _depends_on_values(op, args):
             raise self.refuse(f"it looks at the values of a tensor ({op})")
@@ -177,7 +178,10 @@ class _Recorder:
             holder: Any = args if isinstance(key, int) else kwargs
             changed.append(holder[key])
             holder[key] = replace(holder[key], Tensor, spare)
+        before = replace([args, kwargs], Tensor, Tensor.size)
         result = operation.op(*args, **kwargs)
+        if replace([args, kwargs], Tensor, Tensor.size) != before:
+            raise self.refuse(f"it has {operation.op} resize its `out`")
         operation.changes = list(slots_in(replace(changed, Tensor, self.slot)))
         restored = replace(result, Tensor, lambda tensor: originals.get(id(tensor), tensor))
         return tuple(restored) if isinstance(result, tuple) else restored

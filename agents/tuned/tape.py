@@ -24,6 +24,7 @@ from .watch import Watch
 # The calls at which it is recorded again even so, in case it reads what cannot be watched.
 EARLY_CHECKS, CHECK_EVERY = (17, 300), 19_997
 FREE_RECORDINGS, CALLS_PER_RECORDING = 10, 500  # beyond this, plain torch is the faster
+LARGE_ARENA = 2**25  # bytes, which are freed while the function is recorded again
 
 
 class Eager:
@@ -39,6 +40,8 @@ class Eager:
 
 class Tape:
     """Like `Eager`, but the arrays that it returns are overwritten by the next call."""
+
+    program: Program
 
     def __init__(self, function: Callable[..., Any], owner: object, threads: int = 1) -> None:
         """`owner` is an object whose attributes the function might read or change."""
@@ -70,10 +73,16 @@ class Tape:
         for kept, array in zip(self.inputs, arrays, strict=True):
             kept[...] = array
         if self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
-            self.check()
+            if self.program.memory.arena.nbytes < LARGE_ARENA:
+                self.check()
+            else:
+                del self.program
+                self.check()
+                self.program = Program(self.recording, self.threads)
 
     def compile(self, arrays: tuple[np.ndarray, ...]) -> None:
         self.recordings += 1
+        vars(self).pop("program", None)  # its memory goes before the recording takes as much
         if self.recordings > FREE_RECORDINGS + self.calls // CALLS_PER_RECORDING:
             raise NotRecordable(
                 "its inputs' shapes, or a Python value that it may read, keep changing"
@@ -83,13 +92,15 @@ class Tape:
         self.watch = Watch(self.function, self.owner)
         self.recording = self.record()
         before = [(tensor, tensor.grad) for tensor, _ in self.recording.gradients]
-        self.program = Program(self.recording, self.threads)
         try:
+            self.program = Program(self.recording, self.threads)
             self.check()  # now with the gradients that a call leaves behind
-        except NotRecordable:
+        except Exception as error:
             for tensor, gradient in before:
                 tensor.grad = gradient
-            raise
+            if isinstance(error, NotRecordable):
+                raise
+            raise NotRecordable(f"it cannot be compiled ({error!r})") from error
 
     def check(self) -> None:
         if not self.record().repeats(self.recording):

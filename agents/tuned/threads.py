@@ -4,6 +4,7 @@ One is faster when runs share the cores, since a thread that loses its core in t
 share stalls the others. Switching changes no bit of any result. Needs no sibling file.
 """
 
+import os
 import time
 from collections.abc import Callable
 
@@ -12,9 +13,12 @@ import torch
 WINDOW = 0.04  # seconds of calls that make one measurement
 SHORTEST_WAIT = 1.0  # seconds before the slower way is tried again
 PATIENCE = 60  # or this many times what such a trial loses
+FIRST_PROCESS = os.getpid()
 
 
 def use_threads(threads: int) -> None:
+    """For torch. Its pool hangs in a forked process if the parent has used it, so that gets one."""
+    threads = threads if os.getpid() == FIRST_PROCESS else 1
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
 

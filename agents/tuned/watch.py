@@ -5,6 +5,7 @@ out of the code of torch, numpy and the standard library. The check runs before 
 is a few calls into C over flat lists.
 """
 
+import array
 import gc
 import io
 import random
@@ -41,6 +42,7 @@ class Watch:
         self.names: list[str] = []
         self.tensors: list[Tensor] = []
         self.arrays: list[np.ndarray] = []
+        self.buffers: list[Any] = []
         self.groups: list[Group] = []
         self.generators: list[torch.Generator] = []
         self.streams: list[Any] = [random, np.random]  # of other random numbers
@@ -56,6 +58,7 @@ class Watch:
         self.learnable = [
             t for t in self.tensors if isinstance(t, torch.nn.Parameter) or t.requires_grad
         ]
+        self.shaped = [t for t in self.tensors if t.ndim and t.layout == torch.strided]
         self.empty = [container for container in self.containers if not container]  # most hooks
         self.whole = (*filter(None, self.containers), *self.instances)
         self.items, self.facts = self.current_items(), self.current_facts()
@@ -73,9 +76,12 @@ class Watch:
         match value:
             case Tensor():
                 self.tensors.append(value)
-                return [hooks(value) for hooks in private.TENSOR_HOOKS]
+                return [vars(value), *(hooks(value) for hooks in private.TENSOR_HOOKS)]
             case np.ndarray():
                 self.arrays += [value] * (value.nbytes <= LARGEST_ARRAY)
+                return []
+            case array.array() | bytearray() | memoryview():
+                self.buffers += [value] * (memoryview(value).nbytes <= LARGEST_ARRAY)
                 return []
             case torch.Generator():
                 self.generators.append(value)
@@ -132,6 +138,8 @@ class Watch:
         if _in_library(function.__globals__.get("__name__", "")):  # such as a decorator's wrapper
             return [item for item in gc.get_referents(*cells) if isinstance(item, FunctionType)]
         names, found, spaces = set(_names_in(function.__code__)), [], [function.__globals__]
+        imported = (sys.modules.get(name) for name in _imports_in(function))
+        spaces += [vars(m) for m in imported if m is not None and not _in_library(m.__name__)]
         for space in spaces:
             for name in sorted(names & space.keys()):
                 found.append(value := self.named(space, name))
@@ -158,7 +166,10 @@ class Watch:
         facts += map(Tensor.data_ptr, self.tensors)
         for fact in (_needs_gradient, *private.TENSOR_HOOKS):
             facts += map(fact, self.learnable)
+        facts += map(Tensor.size, self.shaped)
+        facts += map(Tensor.stride, self.shaped)
         facts += map(np.ndarray.tobytes, self.arrays)
+        facts += map(bytes, self.buffers)
         return facts
 
     def unchanged(self) -> bool:
@@ -182,9 +193,12 @@ class Snapshot:
         self.contents = [_contents(container) for container in watch.containers]
         self.values = list(map(dict.get, watch.holders, watch.names))
         self.data = [(tensor.data, tensor.requires_grad) for tensor in watch.tensors]
-        self.arrays = [array.copy() for array in watch.arrays]
+        self.arrays = [live.copy() for live in self.live_arrays()]
         self.rates = [(dict.get(group, "lr"), group.looks) for group in watch.groups]
         self.streams = list(map(_stream_state, watch.streams))
+
+    def live_arrays(self) -> list[np.ndarray]:
+        return self.watch.arrays + [np.asarray(memoryview(b)) for b in self.watch.buffers]
 
     def undo(self) -> str | None:
         """Puts everything back, and says what had changed, if anything."""
@@ -218,12 +232,12 @@ class Snapshot:
                 kind = type(container).__name__.replace("cell", "variable in a closure")
                 yield f"changes a {kind}"
         for tensor, (data, needs_gradient) in zip(watch.tensors, self.data, strict=True):
-            if (tensor.data_ptr(), tensor.requires_grad) != (data.data_ptr(), needs_gradient):
+            if not tensor.is_set_to(data) or tensor.requires_grad != needs_gradient:
                 tensor.requires_grad_(needs_gradient).data = data
                 yield "assigns to a tensor's .data or .requires_grad"
-        for array, values in zip(watch.arrays, self.arrays, strict=True):
-            if array.tobytes() != values.tobytes():
-                array[...] = values
+        for live, values in zip(self.live_arrays(), self.arrays, strict=True):
+            if live.tobytes() != values.tobytes():
+                live[...] = values
                 yield "changes a numpy array"
 
 
@@ -238,6 +252,13 @@ def _names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
         yield from _names_in(inner)
+
+
+def _imports_in(function: FunctionType) -> Iterator[str]:
+    """The modules that its body may import: dotted names are among its code's, like any other."""
+    package = str(function.__globals__.get("__package__")).split(".")
+    for name in _names_in(function.__code__):
+        yield from (".".join([*package[:depth], name]) for depth in range(len(package) + 1))
 
 
 def _contents(container: Any) -> Any:

@@ -27,7 +27,7 @@ def lowered(operations: list[Operation], sizes: list[int], lanes: int) -> Loweri
         kernels, faults = len(code.kernels), len(code.faults)
         try:
             _lower(code, operation)
-        except Unsupported:
+        except (Unsupported, ArithmeticError, LookupError, TypeError, ValueError):  # of odd shapes
             code.kernels[kernels:], code.faults[faults:] = [InTorch(operation)], []
     return code
 
@@ -37,9 +37,11 @@ def _lower(code: Lowering, operation: Operation) -> None:
     results, plain = operation.results or operation.changes, name.removesuffix("_")
     if operation.op.namespace != "aten" or operation.is_random():
         raise Unsupported
-    if "empty" in name:
+    if name.startswith(("empty", "new_empty")):
         return
     if plain.startswith("_foreach_") and name != plain and plain[9:] in FORMULAS:
+        if any(isinstance(arg, Slot) and arg.shape for arg in args):  # a number for each
+            raise Unsupported
         for index, out in enumerate(args[0]):
             own = [arg[index] if isinstance(arg, list) else arg for arg in args]
             _formula(code, plain[9:], out, own, kwargs)

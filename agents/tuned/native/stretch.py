@@ -90,8 +90,11 @@ def _code(kernel: Loop, target: Target) -> Code:
 
 def _phases(kernels: list[Loop], counts: list[int], memory: Memory) -> list[list[int]]:
     """By the blocks' places, since one that is reused must wait for its earlier readers too."""
-    reads = [{memory.place(slot.block) for slot in kernel.reads()} for kernel in kernels]
-    writes = [{memory.place(slot.block) for slot in kernel.writes()} for kernel in kernels]
+    reads = [{memory.span(slot.block) for slot in kernel.reads()} for kernel in kernels]
+    writes = [{memory.span(slot.block) for slot in kernel.writes()} for kernel in kernels]
+    spans = set[tuple[int, int]]().union(*reads, *writes)
+    meeting = {a: {b for b in spans if a[0] < b[1] and b[0] < a[1]} for a in spans}
+    writes = [set().union(*map(meeting.__getitem__, own)) for own in writes]
     phases: list[list[int]] = []
     for new in range(len(kernels)):
         # It goes into the earliest phase that its predecessors allow.

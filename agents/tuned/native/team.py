@@ -147,6 +147,12 @@ class Team:
         self.offer = ctypes.cast(offer, POINTER).value
         self.memory = aligned_bytes(128 * (2 + threads))
         self.state, self.closing = self.memory.ctypes.data, False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.forget_helpers)
+
+    def forget_helpers(self) -> None:
+        """A forked process has none of them."""
+        self.helpers, self.busy, self.memory[:] = [], threading.Lock(), 0
 
     def run(self, table: int, phases: int, meanwhile: Callable[[], None] | None = None) -> bool:
         """This thread calls `meanwhile` before it joins in. False if the team is taken."""

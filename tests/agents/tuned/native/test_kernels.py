@@ -91,7 +91,7 @@ def check(function, *inputs, target=None, tolerance=3e-6):
 
     program = Program(record(call), 1, compiler_for(target))
     assert [operation.op for operation in program.in_torch] == []
-    arena = torch.empty(0, dtype=torch.uint8).set_(program.memory.arena).fill_(CANARY)
+    arena = torch.from_numpy(program.memory.arena).fill_(CANARY)
     program.run()
     for block, start in program.memory.starts.items():
         arena[start : start + program.memory.sizes[block]] = CANARY
