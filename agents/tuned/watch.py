@@ -58,7 +58,7 @@ class Watch:
         self.learnable = [
             t for t in self.tensors if isinstance(t, torch.nn.Parameter) or t.requires_grad
         ]
-        self.shaped = [t for t in self.tensors if t.ndim and t.layout == torch.strided]
+        self.shaped = [t for t in self.tensors if t.ndim]
         self.empty = [container for container in self.containers if not container]  # most hooks
         self.whole = (*filter(None, self.containers), *self.instances)
         self.items, self.facts = self.current_items(), self.current_facts()
@@ -75,6 +75,8 @@ class Watch:
         """Notes what to watch in `value`, and returns what it leads to."""
         match value:
             case Tensor():
+                if value.layout != torch.strided or value.is_nested:
+                    raise NotRecordable("it can reach a tensor that is not a plain one")
                 self.tensors.append(value)
                 return [vars(value), *(hooks(value) for hooks in private.TENSOR_HOOKS)]
             case np.ndarray():
