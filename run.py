@@ -347,7 +347,8 @@ def build_sync_loop(
 ) -> api.SyncLoop:
     rollout = build_rollout(settings, groups, learner.whole_actor, index)
     trainer = build_trainer(settings, groups[0].task, learner, index)
-    return api.SyncLoop(rollout, trainer, settings.learning_starts, not settings.init_from)
+    start = settings.learning_starts, not settings.init_from
+    return api.SyncLoop(rollout, trainer, *start, bool(settings.parts or settings.patched))
 
 
 BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for other processes

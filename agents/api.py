@@ -53,7 +53,7 @@ from .train.opening import check_envs_of_workers, open_evaluation_env, open_trai
 from .train.rollout import Rollout
 from .train.supervisor import Loop, Supervisor
 from .train.sync import SyncLoop
-from .train.trainer import Replay, Trainer
+from .train.trainer import Replay, Trainer, compiled
 from .train.warm_start import load_source, with_inherited
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam

@@ -33,7 +33,6 @@ class Collector:
         self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
         self.count: int = ends[-1]
         self.finished: list[float] = []  # episode returns, until somebody takes them
-        self.ahead: Outcomes | Exception | None = None
         # A lone env that evaluation may borrow starts each episode only when it is needed.
         self.lazy = not groups[0].recipe.auto_reset
         self.restart([0] * self.count)
@@ -73,21 +72,9 @@ class Collector:
         for group, share in zip(self.groups, self.shares, strict=True):
             group.send(self.actions[share])
 
-    def step_ahead(self) -> None:
-        """Does the envs' part of `receive` now. What goes wrong is kept for then."""
-        try:
-            self.ahead = Outcomes.joined([group.receive() for group in self.groups])
-        except Exception as error:
-            self.ahead = error
-
     def receive(self) -> Steps:
         """If it raises, the collector is as it was before `send`."""
-        if self.ahead is None:
-            self.step_ahead()
-        step, self.ahead = self.ahead, None
-        if isinstance(step, Exception):
-            raise step
-        assert step is not None
+        step = Outcomes.joined([group.receive() for group in self.groups])
         before, self.observations = self.observations, step.observations
         self.past.append(self.actions)
         if ended := self.tally.add(step):

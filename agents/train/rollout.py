@@ -77,6 +77,7 @@ class Rollout:
         self.collector, self.act = collector, act
         self.windows = EachEnv(windows) if isinstance(windows, Sequence) else windows
         self.generator, self.rng, self.held = generator, rng, held
+        self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
@@ -95,8 +96,20 @@ class Rollout:
         random = rng.random((collector.count, 1)) < random_share
         return np.where(random, actions, self.act(collector.observations))
 
+    def step_ahead(self) -> None:
+        """Does the work of `receive` now. What goes wrong is kept for then."""
+        try:
+            self.ahead = Experience(*self.windows.push(self.collector.receive()))
+        except Exception as error:
+            self.ahead = error
+
     def receive(self) -> Experience:
-        return Experience(*self.windows.push(self.collector.receive()))
+        if self.ahead is None:
+            self.step_ahead()
+        rows, self.ahead = self.ahead, None
+        if not isinstance(rows, Experience):
+            raise rows  # type: ignore[misc]
+        return rows
 
     def state(self) -> dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..ipc.stop import Stop
 from ..records.progress import say
+from ..tuned.tape import undisturbed
 from .rollout import Rollout
 from .trainer import Trainer
 
@@ -47,12 +48,18 @@ class Stretch(NamedTuple):
 
 class SyncLoop:
     def __init__(
-        self, rollout: Rollout, trainer: Trainer, learning_starts: int, random_start: bool = True
+        self,
+        rollout: Rollout,
+        trainer: Trainer,
+        learning_starts: int,
+        random_start: bool = True,
+        users_parts: bool = True,
     ) -> None:
+        """`users_parts` is whether any part may be a user's, and so change others between updates."""
         self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
         self.learning_starts, self.random_start = learning_starts, random_start
         self.kind = self.collector.groups[0].kind
-        self.frames = 0
+        self.frames, self.users_parts = 0, users_parts
         self.episodes: list[tuple[int, float]] = []
         self.unanswered: np.ndarray | None = None  # actions of a step that has not come back
 
@@ -66,8 +73,9 @@ class SyncLoop:
         return self.collector.lazy and not self.collector.due
 
     def advance(self, stretch: Stretch) -> None:
-        while stretch.pending(self.frames, len(self.episodes)):
-            self.step(stretch.schedule.fraction(self.frames))
+        with undisturbed(*(() if self.users_parts else (self.rollout.act, *self.trainer.cycle))):
+            while stretch.pending(self.frames, len(self.episodes)):
+                self.step(stretch.schedule.fraction(self.frames))
 
     def step(self, progress: float) -> None:
         collector, trainer = self.collector, self.trainer
@@ -79,7 +87,7 @@ class SyncLoop:
             trainer.steps += warm and len(trainer.replay) > 0
         collector.send(self.unanswered)
         for left in range(trainer.owed(), 0, -1):
-            trainer.learn(progress, collector.step_ahead if left == 1 else None)
+            trainer.learn(progress, self.rollout.step_ahead if left == 1 else None)
         trainer.store(self.rollout.receive())
         self.unanswered = None
         self.frames += collector.count

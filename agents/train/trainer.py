@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from ..errors import Diverged, UserError
 from ..observers import Experience, Observer, prefers
-from ..protocols import Row
+from ..protocols import Batch, Row, Rows
 from ..sac import SAC, Update
 from ..tuned.tape import Tape
 from .isolation import restore
@@ -40,6 +40,21 @@ class Replay(Protocol):
     def state(self) -> dict[str, Any]: ...
 
     def load_state(self, state: dict[str, Any]) -> None: ...
+
+
+def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
+    """`learner.update` on the tuned path, for a loop of your own."""
+
+    def update(with_actor: bool, *rows: torch.Tensor) -> Update:
+        return learner.update(Batch(*rows), with_actor)
+
+    tapes = [Tape(partial(update, with_actor), learner, threads) for with_actor in (False, True)]
+
+    def call(batch: Rows, with_actor: bool = True) -> Update:
+        arrays = tapes[bool(with_actor)](*map(np.asarray, batch[:6]))
+        return Update._make(x if x is None else torch.from_numpy(x.copy()) for x in arrays)
+
+    return call if learner.temperature.log_value.is_cpu else learner.update
 
 
 class Trainer:

@@ -10,7 +10,8 @@ Copy with the whole of this folder.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Tape:
         """`owner` is an object whose attributes the function might read or change."""
         self.function, self.owner, self.threads = function, owner, threads
         self.calls = self.recordings = 0
+        self.is_alone = self.is_sure = False  # see `undisturbed`
         self.eager: Eager | None = None
         self.kinds: object = None  # the shapes and dtypes that it was recorded with
 
@@ -66,10 +68,11 @@ class Tape:
 
     def prepare(self, arrays: tuple[np.ndarray, ...]) -> None:
         kinds = [(array.shape, array.dtype) for array in arrays]
-        if kinds != self.kinds or not self.watch.unchanged():
+        if kinds != self.kinds or not (self.is_sure or self.watch.unchanged()):
             self.kinds = None
             self.compile(arrays)
             self.kinds = kinds
+        self.is_sure = self.is_alone and self.watch.is_own
         for kept, array in zip(self.inputs, arrays, strict=True):
             kept[...] = array
         if self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
@@ -117,3 +120,19 @@ class Tape:
         if change:
             raise NotRecordable(f"the function {change}")
         return recording
+
+
+@contextmanager
+def undisturbed(*calls: object) -> Iterator[None]:
+    """A promise that nothing in the block changes the owners of those `calls` that are tapes.
+
+    If such a tape can reach no code of a user's, it then looks for changes at its first call only.
+    """
+    tapes = [call for call in calls if isinstance(call, Tape)]
+    for tape in tapes:
+        tape.is_alone = True
+    try:
+        yield
+    finally:
+        for tape in tapes:
+            tape.is_alone = tape.is_sure = False

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter, is_, itemgetter
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -26,6 +27,8 @@ from .adam import Group
 from .recording import NotRecordable
 
 LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
+ROOT = Path(__file__).parents[2]
+OWN_CODE = tuple(str(ROOT / part) for part in ("agents", "networks", "run.py"))
 MOST_OBJECTS = 100_000
 LARGEST_ARRAY = (
     2**20
@@ -46,6 +49,7 @@ class Watch:
         self.groups: list[Group] = []
         self.generators: list[torch.Generator] = []
         self.streams: list[Any] = [random, np.random]  # of other random numbers
+        self.is_own = True  # no code but sackit's and the libraries' is within reach
         self.seen: dict[object, object] = {}
         waiting = [*roots, *private.GLOBAL_HOOKS]
         while waiting:
@@ -139,6 +143,7 @@ class Watch:
         cells = function.__closure__ or ()
         if _in_library(function.__globals__.get("__name__", "")):  # such as a decorator's wrapper
             return [item for item in gc.get_referents(*cells) if isinstance(item, FunctionType)]
+        self.is_own &= function.__code__.co_filename.startswith(OWN_CODE)
         names, found, spaces = set(_names_in(function.__code__)), [], [function.__globals__]
         imported = (sys.modules.get(name) for name in _imports_in(function))
         spaces += [vars(m) for m in imported if m is not None and not _in_library(m.__name__)]
@@ -247,7 +252,7 @@ _needs_gradient = attrgetter("requires_grad")
 
 
 def _in_library(module: object) -> bool:
-    return str(module).partition(".")[0] in LIBRARIES
+    return str(module).partition(".")[0] in LIBRARIES or str(module).startswith("namedtuple_")
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

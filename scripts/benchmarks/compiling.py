@@ -19,29 +19,21 @@ from .contenders import advance
 from .race import Entry, Race, column, ratios
 from .suites import CHEETAH, PENDULUM, sackit
 
-FIRST_RELEASE = "5bb67d1"
-# What --preset fast meant then, so that a later recipe does not change the comparison.
-FAST = (
-    "-bs 128 -t 0.02 -n_step 3 --normalize --reward_scale 1 --actor_every 2 --initial_alpha 0.1 "
-    "--noise_hold 100 --vector sync"
-)
+RELEASE = "5110ef4"
 CASES = {
-    "Pendulum, default flags": f"-env {PENDULUM}",
     "Pendulum, 2x64": f"-env {PENDULUM} -layer_size 64 -bs 100",
-    "Pendulum, fast": f"-env {PENDULUM} {FAST} -layer_size 64 -lr_a 3e-3 -lr_c 3e-3",
-    "HalfCheetahBullet, fast": (
-        f"-env {CHEETAH} {FAST} -layer_size 128 -lr_a 1e-3 -lr_c 1e-3 "
-        "-dist --quantiles 8 --truncate 1"
-    ),
+    "Pendulum, 2x256": f"-env {PENDULUM}",
+    "HalfCheetahBullet, 2x256": f"-env {CHEETAH}",
+    "Pendulum, 2x256, batch 4,096": f"-env {PENDULUM} -bs 4096",
 }
 
 
 def release(race: Race) -> None:
-    """Frames and updates beside those of the first release. It needs the git history."""
+    """Frames and updates beside those of the latest release. It needs the git history."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["git", "archive", FIRST_RELEASE, "-o", f"{folder}/old.tar"]
+        command = ["git", "archive", RELEASE, "-o", f"{folder}/old.tar"]
         if subprocess.run(command, cwd=ROOT).returncode:
-            raise UserError(f"The release suite needs commit {FIRST_RELEASE}. Use a full clone.")
+            raise UserError(f"The release suite needs commit {RELEASE}. Use a full clone.")
         with tarfile.open(f"{folder}/old.tar") as archive:
             archive.extractall(folder, filter="data")
         for title, flags in CASES.items():
@@ -93,7 +85,7 @@ def start_up(race: Race) -> None:
         return time.perf_counter() - start
 
     whole = ["-env Pendulum-v1 -frames 0", "-env Pendulum-v1 --preset fast -frames 8000"]
-    cases = [(f"Compiling: {title}", compiling, flags) for title, flags in CASES.items()]
+    cases = [(f"Compiling: {title}", compiling, flags) for title, flags in list(CASES.items())[:2]]
     for title, measure, flags in cases + [(f"run.py {flags}", command, flags) for flags in whole]:
         pairs = []
         for _ in range(-(-race.repeats // 4)):

@@ -37,7 +37,7 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         for owner, method, part in [
             (loop.rollout, "choose", "acting"),
             (loop.collector, "send", "env"),
-            (loop.rollout, "receive", "env"),
+            (loop.rollout, "step_ahead", "env"),
             (loop.trainer, "store", "sampling"),
             (loop.trainer.replay, "sample", "sampling"),
             (loop.trainer.replay, "update_priorities", "sampling"),

@@ -55,3 +55,16 @@ def test_it_takes_the_state_of_torchs_adam():
         weight.data, weight.grad = torch.ones(2), torch.tensor([0.5, 3.0])
         optimizer.step()
     torch.testing.assert_close(*weights)
+
+
+@pytest.mark.parametrize(
+    ("change", "weight"),
+    [(lambda o: o.param_groups[0].__ior__({"lr": 0.5}), 0.5), (lambda o: o.state.clear(), 0.99)],
+)
+def test_its_groups_and_state_can_be_changed_as_torchs_can(change, weight):
+    parameter = torch.ones(1, requires_grad=True)
+    change(optimizer := FusedAdam([parameter], lr=0.01))
+    optimizer.zero_grad()
+    parameter.sum().backward()
+    optimizer.step()
+    assert parameter.item() == pytest.approx(weight)

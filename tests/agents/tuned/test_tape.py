@@ -1,10 +1,13 @@
+import os
 import shlex
+import subprocess
+import sys
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
-from support import EVERYTHING, REFINED
+from support import EVERYTHING, REFINED, ROOT
 from torch import nn
 from toy_envs import SPACES
 
@@ -132,3 +135,69 @@ def test_operations_give_what_torch_gives(name):
         x = rng.standard_normal((2, 3, 4), np.float32)
         for ours, theirs in zip(tape(x), Eager(OPERATIONS[name])(x), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def with_numbers_for_each(x):
+    rows = [x[0] * 1, x[1] * 2]
+    torch._foreach_addcmul_(rows, [x[2], x[3]], [x[4], x[5]], torch.tensor([0.1, 0.2]))
+    return torch.cat(rows)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nn.functional.huber_loss(x, x.flip(0)) + (x * 2).cumsum(0).mean(),
+        lambda x: nn.functional.mse_loss(x, x.flip(0)) * 1,
+        lambda x: nn.functional.binary_cross_entropy(x.sigmoid(), x.flip(0).sigmoid()) + x.sum(),
+        lambda x: nn.functional.pairwise_distance(x, x.flip(0)) * 1,
+        lambda x: torch.linalg.qr(x[:, :7] * 1)[1] * 1,
+        lambda x: x.sum().softmax(0),
+        with_numbers_for_each,
+    ],
+)
+def test_an_operation_that_is_left_to_torch_keeps_to_its_result(function):
+    x = np.random.default_rng(0).standard_normal((7, 17), np.float32)
+    np.testing.assert_allclose(Tape(function, None)(x), Eager(function)(x), atol=1e-5)
+
+
+def test_an_out_that_would_grow_steps_aside():
+    with pytest.warns(UserWarning, match="resize its `out`"):
+        result = Tape(lambda x: torch.add(x, 1, out=torch.empty(0)), None)(np.ones(2, np.float32))
+    assert result.tolist() == [2, 2]
+
+
+def test_large_tensors_of_any_sizes_share_memory_once_they_are_dead():
+    def shrinking(x):
+        for _ in range(12):
+            x = x[1000:].cumsum(0) / 1e6
+        return x.sum()
+
+    x, tape = np.ones(2**19, np.float32), Tape(shrinking, None)
+    assert tape(x) == pytest.approx(Eager(shrinking)(x), rel=1e-4)
+    assert max(tape.program.memory.starts.values()) < 3 * x.nbytes
+
+
+@pytest.mark.parametrize("with_actor", [True, False])
+def test_compiled_is_the_learners_update(with_actor):
+    task = api.Task("toy", SPACES["nested"], SPACES["plain"])
+    tuned, plain = (run.build_learner(api.Settings(layer_size=9), task) for _ in range(2))
+    update = api.compiled(tuned)
+    results = [(update(b, with_actor), plain.update(b, with_actor)) for b in batches(7, task, 3)]
+    for ours, theirs in results:
+        torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_forked_child_trains_after_its_parent_has():
+    program = """
+import multiprocessing, run
+def train(): run.train(frames=103, learning_starts=100, eval_runs=0, vector="sync", threads=2)
+train()
+child = multiprocessing.get_context("fork").Process(target=train)
+child.start(); child.join(60); status = child.exitcode; child.kill()
+assert status == 0
+"""
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True
+    )

@@ -1,9 +1,11 @@
 """The tuned path gives what plain torch gives, or says so and steps aside."""
 
+import array
 import itertools
 import random
+import sys
 import warnings
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ import torch
 from torch import nn
 
 from agents.api import FusedAdam
-from agents.tuned.tape import Eager, Tape
+from agents.tuned.tape import Eager, Tape, undisturbed
+from agents.tuned.watch import Watch
 
 GAIN = 1.0
 
@@ -255,3 +258,40 @@ def test_an_operation_without_a_kernel_goes_to_torch_between_native_stretches():
         tape, x = Tape(function, None), np.random.default_rng(0).random((3, 4), np.float32)
         np.testing.assert_allclose(tape(x), Eager(function)(x), rtol=1e-6)
     assert [operation.name for operation in tape.program.in_torch] == ["cumsum", "logsumexp"]
+
+
+def imports_its_scale(x):
+    from scale_of_a_test import SCALE
+
+    return x * SCALE
+
+
+@pytest.mark.parametrize("kind", range(5))
+def test_rarer_changes_count_from_the_very_next_call(kind, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scale_of_a_test", module := ModuleType("scale_of_a_test"))
+    weight, line, square = nn.Parameter(torch.ones(3)), torch.ones(9), torch.arange(9.0).view(3, 3)
+    numbers, weight.scale, module.SCALE = array.array("d", [1]), 1.0, 1.0
+    function, change, expected = [
+        (lambda x: x * weight.scale, lambda: setattr(weight, "scale", 3.0), [3, 3, 3]),
+        (imports_its_scale, lambda: setattr(module, "SCALE", 3.0), [3, 3, 3]),
+        (lambda x: x * line.sum(), lambda: setattr(line, "data", line.data[:3]), [3, 3, 3]),
+        (lambda x: x * square[1], square.t_, [1, 4, 7]),
+        (lambda x: x * numbers[0], lambda: numbers.__setitem__(0, 3), [3, 3, 3]),
+    ][kind]
+    tape, ones = Tape(function, None), np.ones(3, np.float32)
+    with undisturbed(tape):  # which does not count for code of a user's
+        tape(ones)
+        change()
+        assert tape(ones).tolist() == expected
+    assert tape.eager is None
+
+
+def test_a_run_of_sackits_own_parts_looks_once_a_stretch_and_any_other_at_each_update(
+    train, monkeypatch
+):
+    looks, unchanged = [], Watch.unchanged
+    monkeypatch.setattr(Watch, "unchanged", lambda watch: looks.append(1) or unchanged(watch))
+    train("-frames 220 --eval_runs 0")
+    assert len(looks) < 20
+    train("-frames 220 --eval_runs 0 --parts own_parts.curiosity")
+    assert len(looks) > 400
