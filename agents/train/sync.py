@@ -55,7 +55,7 @@ class SyncLoop:
         random_start: bool = True,
         users_parts: bool = True,
     ) -> None:
-        """`users_parts` is whether any part may be a user's, and so change others between updates."""
+        """`users_parts` is whether any may be a user's, and so change others between updates."""
         self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
         self.learning_starts, self.random_start = learning_starts, random_start
         self.kind = self.collector.groups[0].kind
