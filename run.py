@@ -312,6 +312,8 @@ def build_trainer(
     trainer = api.Trainer(
         learner, cycle, replay, settings.batch, settings.updates, decay, schedulers, observers
     )
+    tied = settings.prioritized or settings.has_statistics or settings.parts or settings.patched
+    trainer.stores_any_time = not tied
     trainer.demonstrations = steps.digest if steps else None
     return trainer
 

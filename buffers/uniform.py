@@ -53,7 +53,7 @@ class Ring:
 
     def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
         rows = self.rows.take(indices, axis=0)
-        observations, actions, rewards, following, discounts = (rows[:, c] for c in self.columns)
+        observations, actions, rewards, following, discounts = [rows[:, c] for c in self.columns]
         return Sample(
             observations, actions, rewards, following, discounts, weights[:, None], indices
         )
@@ -83,8 +83,10 @@ class UniformReplay(Ring):
     def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
         """Draws from the newest `window` rows. `progress` is the fraction of the run done."""
         window = window or len(self)
-        indices = self.rng.integers(self.added - window, self.added, batch_size) % self.capacity
-        return self.gather(indices, np.ones(batch_size, np.float32))
+        indices = self.rng.integers(self.added - window, self.added, batch_size)
+        weights = np.empty(batch_size, np.float32)
+        weights.fill(1)
+        return self.gather(indices % self.capacity, weights)
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         """Uniform replay has none."""

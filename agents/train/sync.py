@@ -86,14 +86,23 @@ class SyncLoop:
             )
             trainer.steps += warm and len(trainer.replay) > 0
         collector.send(self.unanswered)
+        self.is_stored = False
         for left in range(trainer.owed(), 0, -1):
-            trainer.learn(progress, self.rollout.step_ahead if left == 1 else None)
-        trainer.store(self.rollout.receive())
+            trainer.learn(progress, self.meanwhile if left == 1 else None)
+        if not self.is_stored:
+            trainer.store(self.rollout.receive())
         self.unanswered = None
         self.frames += collector.count
         if collector.finished:
             self.episodes += [(self.frames, total) for total in collector.finished]
             collector.finished.clear()
+
+    def meanwhile(self) -> None:
+        """What this thread can do while others finish the step's last update."""
+        self.rollout.step_ahead()
+        if self.trainer.stores_any_time and not isinstance(self.rollout.ahead, Exception):
+            self.trainer.store(self.rollout.receive())
+            self.is_stored = True
 
     def scalars(self) -> dict[str, float]:
         return self.trainer.scalars()

@@ -24,6 +24,7 @@ TAGS = {
     "entropy": "policy/entropy",
     "q": "policy/Q",
 }
+PLACES = [(Update._fields.index(name), tag) for name, tag in TAGS.items()]
 
 
 class Replay(Protocol):
@@ -83,6 +84,7 @@ class Trainer:
         self.updates = 0
         self.latest: dict[str, float] = {}
         self.demonstrations: str | None = None  # their digest
+        self.stores_any_time = False  # no priority or statistic ties storing to the updates
         self.extends = cache(lambda _: prefers(self.replay, "extend", "add"))  # by its class
 
     def store(self, rows: Experience | list[Row]) -> None:
@@ -107,9 +109,9 @@ class Trainer:
         *batch, indices = self.replay.sample(self.batch_size, progress)
         call = self.cycle[self.updates % len(self.cycle)]
         update = call(*batch, meanwhile=meanwhile) if isinstance(call, Tape) else call(*batch)
-        for name, tag in TAGS.items():
-            if (value := getattr(update, name)) is not None:
-                self.latest[tag] = float(value)
+        for place, tag in PLACES:
+            if update[place] is not None:
+                self.latest[tag] = float(update[place])  # type: ignore[arg-type]
         if not math.isfinite(sum(self.latest.values())):
             raise Diverged("a loss became non-finite")
         self.replay.update_priorities(indices, np.asarray(update.td_errors))

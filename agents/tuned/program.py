@@ -7,8 +7,7 @@ Every choice follows from shapes and the kind of CPU alone. Choosing by timing o
 threads would round differently from run to run.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -53,7 +52,6 @@ def _call_and_copy(call: Call, results: list[Tensor | None]) -> None:
 
 
 SMALL = 2048  # elements, which torch does not share out to its threads
-_AS_IT_IS = nullcontext()
 
 
 class Program:
@@ -88,9 +86,8 @@ class Program:
         self.last = (
             self.calls.pop() if self.kernels and not isinstance(self.kernels[-1], InTorch) else None
         )
-        self.has_large_call = any(
-            s.size > SMALL for op in self.in_torch for s in op.reads() + op.writes()
-        )
+        if any(s.size > SMALL for op in self.in_torch for s in op.reads() + op.writes()):
+            self.calls = [partial(_on_one_torch_thread, self.calls)]
         self.governor = Governor(threads, use=self.use_threads) if threads > 1 else None
 
     def run(self, meanwhile: Call | None = None) -> None:
@@ -109,9 +106,8 @@ class Program:
             stretch.together = threads > 1
 
     def run_calls(self, meanwhile: Call | None) -> None:
-        with _one_torch_thread() if self.has_large_call else _AS_IT_IS:
-            for call in self.calls:
-                call()
+        for call in self.calls:
+            call()
         if self.last:
             self.last(meanwhile)
         elif meanwhile:
@@ -125,12 +121,12 @@ class Program:
         return sum(kernel.flops for kernel in self.kernels if isinstance(kernel, Product))
 
 
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
+def _on_one_torch_thread(calls: list[Call]) -> None:
     """Torch's results can depend on its threads, and they would fight with ours for the cores."""
     before = torch.get_num_threads()
     use_threads(1)
     try:
-        yield
+        for call in calls:
+            call()
     finally:
         use_threads(before)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 
 WINDOW = 0.04  # seconds of calls that make one measurement
-SHORTEST_WAIT = 1.0  # seconds before the slower way is tried again
+SHORTEST_WAIT = 1.0  # seconds of calls before the slower way is tried again
 PATIENCE = 60  # or this many times what such a trial loses
 FIRST_PROCESS = os.getpid()
 
@@ -33,17 +33,17 @@ class Governor:
         self.threads, self.clock, self.use = threads, clock, use
         self.current, self.other = threads, 1
         self.seconds = {threads: 0.0, 1: 0.0}  # per call, lately
-        self.calls, self.spent = 0, 0.0
+        self.calls, self.spent, self.busy = 0, 0.0, 0.0
         self.on_trial, self.retry_at = True, 0.0
 
     def run(self, call: Callable[[], None]) -> None:
         self.use(self.current)
         start = self.clock()
         call()
-        now = self.clock()
-        self.calls, self.spent = self.calls + 1, self.spent + now - start
+        self.calls, self.spent = self.calls + 1, self.spent + self.clock() - start
         if self.spent >= WINDOW:
-            self.judge(now)
+            self.busy += self.spent
+            self.judge(self.busy)
             self.calls, self.spent = 0, 0.0
 
     def judge(self, now: float) -> None:

@@ -16,7 +16,7 @@ from agents.ipc.wire import Channel
 
 from ..project import ROOT
 from .contenders import advance
-from .race import Entry, Race, column, ratios
+from .race import Entry, Race, ratios
 from .suites import CHEETAH, PENDULUM, sackit
 
 RELEASE = "5110ef4"
@@ -29,7 +29,7 @@ CASES = {
 
 
 def release(race: Race) -> None:
-    """Frames and updates beside those of the latest release. It needs the git history."""
+    """Frames beside those of the latest release. It needs the git history."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["git", "archive", RELEASE, "-o", f"{folder}/old.tar"]
         if subprocess.run(command, cwd=ROOT).returncode:
@@ -38,12 +38,8 @@ def release(race: Race) -> None:
             archive.extractall(folder, filter="data")
         for title, flags in CASES.items():
             old = Entry("checkout", {"folder": folder, "flags": flags})
-            laps = race.run({"now": sackit(flags), "split": sackit(flags, split=True), "old": old})
-            times = zip(column(laps["split"], "update"), column(laps["old"], "update"), strict=True)
+            laps = race.run({"now": sackit(flags), "old": old})
             race.report(title, "frames/s over the release's", ratios(laps["now"], laps["old"]), "x")
-            race.report(
-                title, "an update's time over the release's", [a / b for a, b in times], "x"
-            )
 
 
 def first_calls(channel: Channel) -> None:

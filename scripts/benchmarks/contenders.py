@@ -105,10 +105,10 @@ def collecting(flags: str) -> Work:
 
 
 def checkout(folder: str, flags: str) -> Work:
-    """`sackit`, split into its parts, from another checkout of this project."""
+    """`sackit` from another checkout of this project."""
     program = (
         "import json, sys; from scripts.benchmarks.contenders import sackit\n"
-        "work = sackit(sys.argv[1], split=True)\n"
+        "work = sackit(sys.argv[1])\n"
         "for line in sys.stdin: print(json.dumps(work(int(line))), flush=True)"
     )
     other = subprocess.Popen(

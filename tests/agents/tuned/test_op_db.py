@@ -85,7 +85,9 @@ def check(cases):
             failures.append(f"{op.full_name}[{index}]: {' '.join(repr(error).split())[:300]}")
     print({kind: outcomes.count(kind) for kind in set(outcomes)})
     assert not failures, "\n".join(failures)
-    assert outcomes.count("compiled") > len(outcomes) / 10  # samples that seed a generator step aside
+    assert (
+        outcomes.count("compiled") > len(outcomes) / 10
+    )  # samples that seed a generator step aside
 
 
 def test_a_seeded_part():
