@@ -88,7 +88,8 @@ class Program:
         )
         if any(s.size > SMALL for op in self.in_torch for s in op.reads() + op.writes()):
             self.calls = [partial(_on_one_torch_thread, self.calls)]
-        self.governor = Governor(threads, use=self.use_threads) if threads > 1 else None
+        use = partial(_share_out, self.stretches)  # a method would keep the memory in a cycle
+        self.governor = Governor(threads, use=use) if threads > 1 else None
 
     def run(self, meanwhile: Call | None = None) -> None:
         """`meanwhile` is called near the end, while other threads work, or else after the end."""
@@ -100,10 +101,6 @@ class Program:
     def torch_call(self, operation: Operation) -> Call:
         parts = [operation.args, operation.kwargs, operation.results]
         return general_call(operation.op, *replace(parts, Slot, self.memory.tensor))
-
-    def use_threads(self, threads: int) -> None:
-        for stretch in self.stretches:
-            stretch.together = threads > 1
 
     def run_calls(self, meanwhile: Call | None) -> None:
         for call in self.calls:
@@ -130,3 +127,8 @@ def _on_one_torch_thread(calls: list[Call]) -> None:
             call()
     finally:
         use_threads(before)
+
+
+def _share_out(stretches: list[Stretch], threads: int) -> None:
+    for stretch in stretches:
+        stretch.together = threads > 1

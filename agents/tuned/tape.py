@@ -67,12 +67,13 @@ class Tape:
         return self.eager(*arrays)
 
     def prepare(self, arrays: tuple[np.ndarray, ...]) -> None:
-        kinds = [(array.shape, array.dtype) for array in arrays]
-        if kinds != self.kinds or not (self.is_sure or self.watch.unchanged()):
-            self.kinds = None
-            self.compile(arrays)
-            self.kinds = kinds
-        self.is_sure = self.is_alone and self.watch.is_own
+        if not self.is_sure:
+            kinds = [(array.shape, array.dtype) for array in arrays]
+            if kinds != self.kinds or not self.watch.unchanged():
+                self.kinds = None
+                self.compile(arrays)
+                self.kinds = kinds
+            self.is_sure = self.is_alone and self.watch.is_own
         for kept, array in zip(self.inputs, arrays, strict=True):
             kept[...] = array
         if self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
@@ -124,7 +125,7 @@ class Tape:
 
 @contextmanager
 def undisturbed(*calls: object) -> Iterator[None]:
-    """A promise that nothing in the block changes the owners of those `calls` that are tapes.
+    """A promise that nothing in the block changes the tapes among `calls`: owners or shapes.
 
     If such a tape can reach no code of a user's, it then looks for changes at its first call only.
     """
