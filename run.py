@@ -6,10 +6,11 @@ This is the only place where agents/, buffers/ and networks/ meet. To try a part
 its `build_` function in a file, and name that with --parts. To build it in, choose it below.
 """
 
+import copy
 import gc
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -146,6 +147,12 @@ def build_preparations(settings: api.Settings, task: api.Task) -> list[api.Prepa
 
 
 @api.replaceable
+def build_losses(settings: api.Settings, task: api.Task) -> list[Any]:
+    """Each has `actor_loss(learner, batch, policy)` or `critic_loss(learner, batch, values)`."""
+    return []
+
+
+@api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
     """`index` tells apart the processes of one run, here and below."""
     optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
@@ -174,10 +181,13 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
         critic = networks.Normalized(actor.normalizer, critic)
         preparations = [actor.normalizer.observe, *preparations]
+    if settings.batch_info:
+        preparations = [api.InfoColumns(settings.info_columns), *preparations]
+    losses = build_losses(settings, task)
     if task.mask:
         actor = networks.Masked(actor, task.mask)
     if settings.device != "cpu":
-        for part in (actor, critic, encoder, bonus, *preparations):
+        for part in (actor, critic, encoder, bonus, *preparations, *losses):
             if isinstance(part, nn.Module):
                 part.to(settings.device)
     return api.SAC(
@@ -187,6 +197,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         returns=build_returns(settings),
         valuation=build_valuation(settings, task),
         bonus=bonus,
+        losses=losses,
         preparations=preparations,
         encoder=encoder,
         constraint=networks.to_unit_norm if settings.unit_norm else None,
@@ -220,6 +231,9 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
 
 def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
     """Images are kept beside the buffer, which holds numbers for them."""
+    if settings.batch_info:
+        task = copy.copy(task)
+        task.action_size += len(settings.info_columns)
     if not task.images:
         return build_replay(settings, task, index)
     numbered = task.encoded(task.vector_size + 2 * len(task.cuts[1:]))
@@ -330,7 +344,8 @@ def build_rollout(
     windows = build_windows(settings, collector.task, collector.count)
     noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
-    return api.Rollout(collector, windows, act, noise, rng(settings, "random actions", index), held)
+    random = rng(settings, "random actions", index)
+    return api.Rollout(collector, windows, act, noise, random, held, settings.info_columns)
 
 
 @api.replaceable
@@ -356,16 +371,36 @@ def build_sync_loop(
 BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for other processes
 
 
+def with_preset(settings: api.Settings, task: api.Task, given: Iterable[str] = ()) -> api.Settings:
+    """Applies the preset, except for flags that are changed or `given`, or rule out a part."""
+    chosen = {*given} or {*settings.changed()}
+    apply = partial(api.with_preset, settings, observation_size=task.observation_size)
+    whole = settled = apply(given=chosen, action_size=task.action_size, task=task)
+    if settings.preset and (settings.parts or settings.patched) and not settings.resume:
+        for _ in range(2):  # the first trial may end early, at a flag that a part cannot take
+            with api.seeded_globally(settings.seed):
+                own = api.replaced_whole(settled, partial(build_learner, settled, task))
+            ruled_out = {flag for name in own for flag in api.NEED_OWN.get(name, ())}
+            settled = apply(given=chosen | ruled_out, action_size=task.action_size, task=task)
+        if lost := [name for name in whole.changed() if name not in settled.changed()]:
+            names = ", ".join(sorted(own & api.NEED_OWN.keys()))
+            api.warn(
+                f"--preset {settings.preset} goes without --{' --'.join(lost)}, for your {names}."
+            )
+    return settled
+
+
 def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
     """A whole run, ready to start. `stack` closes its envs and processes."""
     isolation = stack.enter_context(api.Isolation(stop))
     chosen = api.with_inherited(request.with_config(given))
     settings = request.settings_from(chosen)
+    stack.enter_context(api.hushed(settings.quiet))
     request.announce_import(settings, given)
     api.check_patches(settings, patched := api.patched(globals()))
     evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
     task = evaluation_env.task
-    settings = api.with_preset(settings, chosen, task.observation_size, task.action_size, task)
+    settings = with_preset(settings, task, chosen)
     api.check_machine(settings, task.vector_size, task.action_size, task.image_bytes)
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
@@ -426,7 +461,7 @@ def train(*, env: object = None, callback: Callback | None = None, **options: An
     """Trains with flags given as keywords, and returns the run's folder.
 
     `env` is an id, an env, or a function that makes one. `callback` gets each evaluation's row of
-    progress.csv, and ends the run by returning True.
+    progress.csv with the latest of every logged scalar, and ends the run by returning True.
     """
     with api.Stop() as stop:
         folder = _train(_given(env, options), stop, callback)
@@ -443,7 +478,7 @@ def evaluate(path: str | Path, env: object = None, **options: Any) -> list[float
 def load_policy(path: str | Path) -> api.TrainedPolicy:
     """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
     saved = api.read_policy(path)
-    settings, task = api.Settings(**saved.flags), saved.task
+    settings, task = api.Settings(**saved.flags, settled=True), saved.task
     if task is None:  # bare weights leave the bounds to the env
         name = saved.flags.get("env") or api.original_env(saved.path)
         task = api.describe(api.recipe_of(replace(settings, env=name)))

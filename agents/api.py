@@ -3,8 +3,8 @@
 # ruff: noqa: F401
 from .collect.collector import Collector
 from .collect.group import Group
-from .config.parts import patched, replaceable
-from .config.presets import with_preset
+from .config.parts import patched, replaceable, replaced_whole
+from .config.presets import NEED_OWN, with_preset
 from .config.settings import ENTROPY_SHARE, Settings
 from .cvar import RiskAverse
 from .deploy.playback import load_weights, open_playback, play, play_back
@@ -18,6 +18,7 @@ from .envs.recipe import derive_seed, recipe_of
 from .envs.task import Task
 from .envs.wrappers import shaped
 from .errors import UserError
+from .extras import InfoColumns, Logged
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
@@ -34,6 +35,7 @@ from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
 from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
+from .records.progress import hushed, warn
 from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale

@@ -7,6 +7,7 @@ Add-ons enter as parts, and each changes one thing:
 - `bonus` adds to the reward (munchausen.py);
 - `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
 - `encoder` makes features for the actor and the critics, and learns with the critics alone;
+- `losses` add terms to the actor's loss or the critics';
 - `constraint` changes the critics' weights after each step;
 - the batch carries PER's importance weights and the discounts of n-step returns.
 
@@ -80,11 +81,12 @@ class SAC:
         optimizer: MakeOptimizer = torch.optim.Adam,
         generator: torch.Generator | None = None,
         valuation: Any = None,
+        losses: Sequence[Any] = (),
     ) -> None:
         self.actor, self.critic, self.temperature = actor, critic, temperature
         self.returns = returns or ExpectedReturn()
         self.valuation = valuation or self.valuation
-        self.bonus, self.preparations = bonus, preparations
+        self.bonus, self.preparations, self.terms = bonus, preparations, losses
         self.encoder, self.constraint = encoder, constraint
         self.bins = getattr(returns, "outputs", None)
         if self.constraint is not None:
@@ -115,7 +117,13 @@ class SAC:
         critic_loss, values = self.update_critic(batch, targets)
         actor_loss = entropy = None
         if with_actor:
-            actor_loss, entropy = self.update_actor(observations, policy, temperature)
+            extra: list[Tensor] = []
+            for term in self.terms:
+                if hasattr(term, "actor_loss"):
+                    extra += [
+                        term.actor_loss(self, batch._replace(observations=observations), policy)
+                    ]
+            actor_loss, entropy = self.update_actor(observations, policy, temperature, *extra)
             self.temperature.update(entropy)
         self.update_target_critic()
         q = values.mean(dim=-1) if self.bins is None else self.returns.expected(values)[..., 0]
@@ -138,6 +146,9 @@ class SAC:
         taus = self.returns.taus(self.generator)
         values = self.stored_values(batch, taus)
         loss = (batch.weights * self.returns.losses(values, targets, taus)).mean()
+        for term in self.terms:
+            if hasattr(term, "critic_loss"):
+                loss = loss + term.critic_loss(self, batch, values).mean()
         self.critic_optimizer.zero_grad()
         loss.backward()
         self.critic_optimizer.step()
@@ -146,10 +157,12 @@ class SAC:
         return loss.detach(), values.detach()
 
     def update_actor(
-        self, observations: Tensor, policy: Policy, temperature: Tensor
+        self, observations: Tensor, policy: Policy, temperature: Tensor, *extra: Tensor
     ) -> tuple[Tensor, Tensor]:
         values, log_probs = self.policy_values(observations, policy)
         loss = (temperature * log_probs - values).mean()
+        for term in extra:
+            loss = loss + term.mean()
         self.actor_optimizer.zero_grad()
         # The gradient passes through the critic without being computed for its weights.
         loss.backward(inputs=[p for p in self.actor.parameters() if p.requires_grad])
@@ -190,7 +203,8 @@ class SAC:
         load_state(self.parts(), state)
 
     def parts(self) -> dict[str, object]:
-        return vars(self) | {f"preparation{i}": part for i, part in enumerate(self.preparations)}
+        listed = {"preparation": self.preparations, "loss": self.terms}
+        return vars(self) | {f"{k}{i}": part for k in listed for i, part in enumerate(listed[k])}
 
 
 def following_buffers(target: nn.Module, critic: nn.Module) -> list[str]:

@@ -20,11 +20,11 @@ if TYPE_CHECKING or not __package__:
         atomic,
         describe,
         flags,
+        load_run,
         recipe_of,
         request,
         say,
         values,
-        with_preset,
     )
 else:
     from .project import (
@@ -32,11 +32,11 @@ else:
         atomic,
         describe,
         flags,
+        load_run,
         recipe_of,
         request,
         say,
         values,
-        with_preset,
     )
 
 
@@ -54,8 +54,9 @@ def eject(argv: list[str]) -> None:
         raise UserError(
             f"{task.name} is batched, and an ejected script steps single envs. Name one."
         )
-    settings = with_preset(settings, given, task.observation_size, task.action_size, task)
-    # Only now, since it loads torch.
+    if len(settings.modules) > 1:
+        raise UserError("Eject copies one file of parts. Join them into one.")
+    settings = load_run().with_preset(settings, task, given)  # only now, since it loads torch
     ejecting = importlib.import_module(f"{__package__ or 'scripts'}.ejecting.script")
     text = ejecting.script(replace(settings, env=task.name), task)
     atomic.write_text(out, text)

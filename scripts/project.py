@@ -23,7 +23,7 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.ipc.child import Child
     from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
-    from agents.records import atomic, folder
+    from agents.records import atomic, folder, sources
     from agents.records.progress import say
     from agents.records.status import has_finished
     from agents.scale.cluster import connected
@@ -42,7 +42,7 @@ else:
     from ..agents.ipc.child import Child
     from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel
-    from ..agents.records import atomic, folder
+    from ..agents.records import atomic, folder, sources
     from ..agents.records.progress import say
     from ..agents.records.status import has_finished
     from ..agents.scale.cluster import connected

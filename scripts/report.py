@@ -76,7 +76,10 @@ def report(argv: list[str]) -> None:
     scores = {task: wanted.get(envs[task], wanted.get("")) for task in tasks}
 
     rows = {task: [summary.variant_row(v, scores[task]) for v in tasks[task]] for task in tasks}
-    sections = [tables.markdown(task, rows[task], summary.cautions(tasks[task])) for task in tasks]
+    sections = [
+        tables.markdown(task, rows[task], summary.cautions(tasks[task], scores[task]))
+        for task in tasks
+    ]
     page = "\n\n".join([*sections, *map(tables.escaped, left_out)]) + "\n"
     seeds = [summary.run_row(v, run, scores[v.task]) for v in variants for run in v.runs]
 

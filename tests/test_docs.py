@@ -32,7 +32,7 @@ def test_the_python_examples_run_and_learn():
 
 
 def test_the_worked_example_trains(train, monkeypatch):
-    [block] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ideas.md").read_text(), re.DOTALL)
+    block, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ideas.md").read_text(), re.DOTALL)
     Path("droq.py").write_text(block)
     monkeypatch.setattr(sys, "path", [*sys.path])
     assert rows(train("--parts droq --updates 5"))[-1]["updates"] == 200

@@ -121,7 +121,7 @@ def build_critic(settings, task):
     return Critic(task.observation_size, 1)
 """
 MISTAKES = {
-    "mean_only": (CRITIC.format("observations", ""), "--preset fast", "add -dist 0"),
+    "mean_only": (CRITIC.format("observations", ""), "-dist", "add -dist 0"),
     "squeezed": (CRITIC.format("observations", "[..., 0]"), "", "of [critics, 13, 1]"),
     "misfit": (CRITIC.format("actions", ""), "", "The critic fails on a batch of 13: Runtime"),
     "bare": ("def build_actor(s, t): return torch.nn.Linear(5, 3)", "", "returns a Tensor"),

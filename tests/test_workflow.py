@@ -110,7 +110,7 @@ def test_a_callback_sees_each_row_and_can_end_the_run():
     seen = []
     options = dict(env=Cart, eval_every=20, **SMALL)
     folder = run.train(**options, callback=lambda row: seen.append(row) or row["frame"] == 40)
-    assert [{k: v for k, v in row.items() if not k.endswith("_s")} for row in seen] == rows(folder)
+    assert [{key: row[key] for key in rows(folder)[0]} for row in seen] == rows(folder)
     assert checkpoint(folder)["loop"]["frames"] == 40
     run.train(env=Cart, resume=folder)
     assert weights(folder) == weights(run.train(**options))

@@ -49,7 +49,7 @@ def upgraded(flags: dict[str, Any], version: int) -> dict[str, Any]:
     return {"shared_return": True} | flags if version < 3 and flags.get("return_scale") else flags
 
 
-NOT_FLAGS = ("format", "format_version", "versions", "machine")
+NOT_FLAGS = ("format", "format_version", "versions", "machine", "sources")
 # The original writes all its flags, these among them. So do its forks, and they add their own.
 ORIGINALS = {"env", "info", "seed", "lr_a", "lr_c", "replay_memory", "batch_size", "saved_model"}
 

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from importlib.machinery import ModuleSpec
@@ -13,32 +14,76 @@ from typing import Any, TypeVar
 
 from ..errors import UserError
 from ..ipc.modules import import_own_module
+from .presets import with_preset
 from .settings import Settings
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 REPLACEABLE: set[str] = set()
-_running: ContextVar[frozenset[str]] = ContextVar("own builders", default=frozenset())
+# For each builder that is running: the users' functions that it has yet to call, innermost first.
+_waiting: ContextVar[dict[str, list[Any]] | None] = ContextVar("builders", default=None)
+_ran: ContextVar[set[str] | None] = ContextVar("sackit's own builders", default=None)
 
 
 def replaceable(builder: Builder) -> Builder:
-    """Inside the replacement, calling the builder gives sackit's own part, to wrap or to change."""
+    """Inside a replacement, the builder gives the part of the modules before it, or sackit's."""
     name = builder.__name__
     REPLACEABLE.add(name)
 
     @wraps(builder)
     def build(settings: Settings, *args: Any, **options: Any) -> Any:
-        own = getattr(import_parts(settings.parts), name, None) if settings.parts else None
-        if own is None or name in _running.get():
+        if settings.preset and not settings.settled:
+            settings = _with_own_preset(settings, [*args, *options.values()])
+        waiting = _waiting.get() or {}
+        chain = waiting.get(name)
+        if chain is None:
+            modules = map(import_parts, settings.modules)
+            chain = [getattr(module, name) for module in modules if hasattr(module, name)]
+        if not chain:
+            (_ran.get() or set()).add(name)
             return builder(settings, *args, **options)
-        token = _running.set(_running.get() | {name})
+        inner = _Inner(chain[:-1])
+        if isinstance(chain, _Inner):
+            chain.used = True
+        token = _waiting.set(waiting | {name: inner})
         try:
-            return own(settings, *args, **options)
+            part = chain[-1](settings, *args, **options)
         finally:
-            _running.reset(token)
+            _waiting.reset(token)
+        if inner and not inner.used:
+            raise UserError(
+                f"{chain[-1].__module__}.{name} leaves {inner[-1].__module__}.{name} unused. Build "
+                f"on run.{name}(...) in it, or name only one of the two in --parts."
+            )
+        return part
 
     build.is_sackits = name  # type: ignore[attr-defined]
     return build  # type: ignore[return-value]
+
+
+class _Inner(list[Any]):
+    used = False
+
+
+def _with_own_preset(settings: Settings, arguments: list[Any]) -> Settings:
+    """For settings that a program made itself. Flags that are not at their defaults win."""
+    for task in (task for task in arguments if hasattr(task, "observation_size")):
+        return with_preset(
+            settings, settings.changed(), task.observation_size, task.action_size, task
+        )
+    raise UserError(
+        "A preset depends on the task. Apply it first: run.with_preset(settings, task)."
+    )
+
+
+def replaced_whole(settings: Settings, build: Callable[[], object]) -> set[str]:
+    """The builders that the user has replaced without calling sackit's, as far as `build` gets."""
+    token = _ran.set(ran := {""})
+    with suppress(Exception):  # the real build will report it
+        build()
+    _ran.reset(token)
+    theirs = {name for module in settings.modules for name in vars(import_parts(module))}
+    return REPLACEABLE & {*theirs, *(settings.patched or "").split(",")} - ran
 
 
 def patched(namespace: Mapping[str, Any]) -> str | None:

@@ -16,8 +16,18 @@ FEW_ACTIONS = 3  # with more, 3-step returns and held noise lock a body into its
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 # These ask for other critics than `normalised` has, or come from a config that predates its flags.
 NOT_NORMALISED = {
-    "parts", "patched", "distributional", "quantiles", "kappa", "reward_scale", "behaviour",
+    "distributional", "quantiles", "kappa", "reward_scale", "behaviour",
 }  # fmt: skip
+# The flags of a recipe that need sackit's own builder.
+OF_CRITICS = {"bins", "distributional", "quantiles", "truncate"}
+NEED_OWN = {
+    "build_trunk": {"batch_norm", "unit_norm"},
+    "build_critic": OF_CRITICS | {"batch_norm", "unit_norm", "critic_size"},
+    "build_returns": OF_CRITICS,
+    "build_valuation": {"batch_norm"},
+    "build_preparations": {"return_scale", "reward_scale", "bins"},
+    "build_learner": OF_CRITICS | {"batch_norm", "unit_norm"},
+}
 
 
 class Traits(Protocol):
@@ -128,6 +138,7 @@ def with_preset(
     task: Traits | None = None,
 ) -> Settings:
     """The flags that were `given` win."""
+    settings = replace(settings, settled=True)
     if settings.resume:
         return settings
     if settings.preset is not None:

@@ -63,13 +63,13 @@ def with_config(given: dict[str, Any]) -> dict[str, Any]:
 def settings_from(given: dict[str, Any]) -> Settings:
     if given.get("episodes"):
         given = {"frames": ENDLESS} | given
-    settings = Settings(**given)
+    settings = Settings(**given, settled=True)
     if settings.remote and "env" not in given:
         settings = replace(settings, env="")  # whatever the servers serve
     if settings.resume and not settings.saved_model:
         folder = find_run(settings.resume, settings.runs_dir)
         stored = Settings(**read_config(folder / "config.json"))
-        settings = replace(replace(stored, **given), resume=str(folder))
+        settings = replace(replace(stored, **given), resume=str(folder), settled=True)
         # The env is compared later, once an old id has been mapped to today's.
         refuse_changes(stored, replace(settings, env=stored.env))
     refuse_conflicts(settings)
@@ -79,10 +79,13 @@ def settings_from(given: dict[str, Any]) -> Settings:
 def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
     """A stored `module:Id`, wrapper or `--parts` runs that module's code, so say so first."""
     wrappers = [name for w in settings.wrappers for name in (w if isinstance(w, dict) else [w])]
-    names = [("env", settings.env), *(("wrappers", name) for name in wrappers)]
+    names = [
+        ("env", settings.env.removeprefix("vector:")),
+        *(("wrappers", name) for name in wrappers),
+    ]
     modules = [] if settings.remote else [(flag, name.rpartition(":")[0]) for flag, name in names]
     source = settings.saved_model or settings.config or settings.resume or settings.init_from
-    for name, module in dict.fromkeys([*modules, ("parts", settings.parts or "")]):
+    for name, module in dict.fromkeys([*modules, *(("parts", m) for m in settings.modules)]):
         if module and name not in typed:
             print(f"Importing the module {module}, as {source} asks.", flush=True)
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from .values import (
@@ -16,7 +17,7 @@ from .values import (
     flag,
     json_object,
     keys,
-    module,
+    modules,
     name,
     number,
     or_auto,
@@ -152,11 +153,14 @@ class Settings:
         0.5, number(0, 0.99, above=True), "their share of each batch", needs="demos")
 
     parts: str | None = flag(
-        None, module, "a module whose build_ functions replace those of run.py",
+        None, modules, "modules or files whose build_ functions replace those of run.py",
         heading="your own parts", label="{}", **SHAPING)
     parts_kwargs: dict[str, Any] = flag(
         {}, json_object, "JSON for those functions to read, as settings.parts_kwargs",
         needs="parts", **NETWORK)
+    batch_info: str | None = flag(
+        None, keys, "keys of the env's info for your parts to read as batch.info[KEY]",
+        conflicts=["demos"])
     patched: str | None = flag(
         None, name, "the build_ functions that a program had replaced in run", hidden=True,
         may_change=True, eject_ignores=True, **NETWORK)
@@ -204,6 +208,9 @@ class Settings:
     runs_dir: str = flag("runs", name, "where run folders go", **BOOKKEEPING)
     log_every: int = flag(
         200, count(1), "frames between TensorBoard's losses", eject_ignores=True, **BOOKKEEPING)
+    quiet: bool = flag(
+        False, switch, "print only warnings and errors",
+        eject_ignores=True, **BOOKKEEPING)
     print_every: int | None = flag(
         None, count(1), "training episodes between lines with their average return",
         eject_ignores=True, **BOOKKEEPING)
@@ -259,9 +266,19 @@ class Settings:
     # fmt: on
 
     factory: Callable[..., Any] | None = field(default=None, compare=False)  # from run.train(env=)
+    settled: bool = field(default=False, compare=False)  # or else the builders apply the preset
 
     def flags(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FLAGS}
+
+    @property
+    def modules(self) -> list[str]:
+        """Of --parts."""
+        return self.parts.split(",") if self.parts else []
+
+    @property
+    def info_columns(self) -> list[str]:
+        return self.batch_info.split(",") if self.batch_info else []
 
     @property
     def shares_env(self) -> bool:
@@ -307,7 +324,8 @@ class Settings:
     @property
     def labels(self) -> list[str]:
         """Of the add-ons in use, as reports show them."""
-        used = [(FLAGS[name].label, getattr(self, name)) for name in self.changed()]
+        short = {"parts": "+".join(Path(m).stem if "/" in m else m for m in self.modules)}
+        used = [(FLAGS[n].label, short.get(n, getattr(self, n))) for n in self.changed()]
         return [label.format(value) for label, value in used if label]
 
     @property

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
 from .text import check_size
@@ -100,12 +100,18 @@ def name(text: str) -> str:
     return os.fsdecode(raw) if sys.getfilesystemencoding() == "ascii" else raw.decode()
 
 
-def module(text: str) -> str:
-    """Also from the path of its file, below the working directory."""
-    words = re.split(r"[./\\]", re.sub(r"^\.[/\\]|\.py$", "", name(text)))
-    if not all(re.fullmatch(r"[\w-]+", word) for word in words):
-        raise ValueError("a module's name, or a .py file below the working directory")
-    return ".".join(words)
+def modules(text: str) -> str:
+    """Each by its name, or by its file. One outside the working directory keeps its whole path."""
+    found = []
+    for piece in re.split(r"\s*(?:,|\+(?![^,]*[/\\]))\s*", name(text)):
+        words = re.split(r"[./\\]", re.sub(r"^\.[/\\]|\.py$", "", piece))
+        if all(re.fullmatch(r"[\w-]+", word) for word in words):
+            found.append(".".join(words))
+        elif piece.endswith(".py"):
+            found.append(Path(piece).expanduser().resolve().as_posix())
+        else:
+            raise ValueError("modules' names or .py files, with commas between them")
+    return ",".join(dict.fromkeys(found))
 
 
 def run_name(text: str) -> str:

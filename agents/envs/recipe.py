@@ -75,6 +75,7 @@ def recipe_of(settings: Settings) -> Recipe:
         settings.env_kwargs,
         info_keys=(
             *SUCCESS_KEYS,
+            *settings.info_columns,
             *HINDSIGHT_KEYS * settings.her,
             *(settings.log_info.split(",") if settings.log_info else ()),
         ),

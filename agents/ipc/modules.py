@@ -26,7 +26,9 @@ def function_at(reference: str) -> Callable[..., Any]:
 
 
 def import_own_module(module: str, what: str) -> ModuleType:
-    """A user's module: an installed one, or one in the working directory."""
+    """A user's module: an installed one, or one in the working directory; or a whole path."""
+    if "/" in module:
+        return _import_file(Path(module), what)
     if sys.modules.get(module):
         return sys.modules[module]
     if str(Path.cwd()) not in sys.path:
@@ -40,3 +42,15 @@ def import_own_module(module: str, what: str) -> ModuleType:
             f"file {module.replace('.', '/')}.py in {Path.cwd()}, or an installed package."
             f"{own_frames(error.__traceback__)}"
         ) from None
+
+
+def _import_file(path: Path, what: str) -> ModuleType:
+    """Its folder comes within reach, for the files that it imports in turn."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path} for {what}. Check the path.")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    module = import_own_module(path.stem, what)
+    if not (module.__file__ and path.samefile(module.__file__)):
+        raise UserError(f"{path} has the name of another module, {module!r}. Rename it.")
+    return module

@@ -18,6 +18,7 @@ from ..config.text import LARGEST_JSON
 from ..errors import FolderLost, UserError
 from .atomic import write_text
 from .progress import say
+from .sources import keep_sources
 
 
 def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
@@ -106,6 +107,7 @@ def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> Non
         for distribution in metadata.distributions(name=package):
             versions.setdefault(package, distribution.version)
     config = stamp("config") | stored_flags(settings) | {"machine": machine, "versions": versions}
+    config["sources"] = keep_sources(path.parent, settings)
     if len(text := json.dumps(config, indent=2) + "\n") > LARGEST_JSON:
         raise UserError("The flags are too large to store. Let the env read its data from a file.")
     write_text(path, text)

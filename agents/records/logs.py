@@ -9,6 +9,8 @@ import io
 import json
 import math
 import os
+import socket
+import sys
 import textwrap
 import time
 from contextlib import suppress
@@ -28,6 +30,13 @@ def absent(column: str) -> float:
     return 0.0 if column == "eval_success" else math.nan
 
 
+def announce(folder: Path) -> None:
+    """Weights & Biases follows the folders in which it has seen TensorBoard's own writer start."""
+    from tensorboard.summary.writer import event_file_writer
+
+    event_file_writer.EventFileWriter(str(folder), filename_suffix=".start").close()
+
+
 class Logs:
     def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
         self.folder = folder
@@ -41,7 +50,11 @@ class Logs:
                 path.unlink()
         self.write_rows()
         # A running TensorBoard does not reread a file that was cut, so each start has its own.
-        self.path = folder / f"events.out.tfevents.{time.time():.6f}.sackit"
+        whole, fraction = f"{time.time():.6f}".split(".")
+        self.path = folder / f"events.out.tfevents.{whole}.{socket.gethostname()}.{fraction}.sackit"
+        self.latest: dict[str, float] = {}  # of every scalar
+        if "wandb" in sys.modules:
+            announce(folder)
         self.file = self.path.open("wb")
         self.write_event(0, file_version="brain.Event:2")
 
@@ -54,6 +67,7 @@ class Logs:
             raise write_failure(self.path, error) from None
 
     def scalars(self, frame: int, scalars: dict[str, float]) -> None:
+        self.latest |= scalars
         values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
         self.write_event(frame, summary=summary_pb2.Summary(value=values))
 

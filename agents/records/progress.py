@@ -2,15 +2,34 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
 QUIET_SECONDS = 60  # in a pipe, the longest time without a line
 BAR = "{percentage:3.0f}%|{bar}| {n}/{total} [{rate_noinv_fmt}, {remaining} left{postfix}]"
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def hushed(quiet: bool) -> Iterator[None]:
+    token = _quiet.set(quiet)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
 def say(message: str) -> None:
     """Prints a line without tearing the bar, in characters that the terminal has."""
+    if _quiet.get():
+        return
     encoding = sys.stdout.encoding or "utf-8"
     text = message.encode(errors="surrogateescape").decode(errors="replace")
     text = text if "±".encode(encoding, "ignore") else text.replace("±", "+/-")
@@ -24,8 +43,8 @@ class Progress:
         self.last_line = (frames, time.perf_counter())
         self.bar = tqdm(
             total=total, initial=min(frames, total), unit=" frames", bar_format=BAR, leave=False,
-            file=sys.stdout, disable=not sys.stdout.isatty(), dynamic_ncols=True, smoothing=0.3,
-            miniters=1,
+            file=sys.stdout, disable=_quiet.get() or not sys.stdout.isatty(), dynamic_ncols=True,
+            smoothing=0.3, miniters=1,
         )  # fmt: skip
 
     def advance(self, frames: int, total: int) -> None:

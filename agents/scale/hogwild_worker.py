@@ -78,7 +78,9 @@ def own_share(settings: Settings) -> Settings:
 
 def work(channel: Channel) -> None:
     setup = channel.receive()
-    settings = own_share(Settings(**setup["flags"], factory=unpacked(setup["factory"])))
+    settings = own_share(
+        Settings(**setup["flags"], settled=True, factory=unpacked(setup["factory"]))
+    )
     parts, index = builders_at(setup["builders"]), setup["index"]
     try:
         with (

@@ -9,7 +9,10 @@ import torch
 from ..collect.collector import Collector, Steps
 from ..held_noise import HeldNoise
 from ..observers import Experience
+from ..records.progress import warn
 from .isolation import restore
+
+PATIENCE = 1000
 
 
 class Window(Protocol):
@@ -72,11 +75,13 @@ class Rollout:
         generator: torch.Generator,
         rng: np.random.Generator,
         held: HeldNoise | None = None,
+        info_columns: Sequence[str] = (),
     ) -> None:
         """`act` draws from `generator`; `rng` gives the uniformly random actions."""
         self.collector, self.act = collector, act
         self.windows = EachEnv(windows) if isinstance(windows, Sequence) else windows
         self.generator, self.rng, self.held = generator, rng, held
+        self.info_columns, self.unseen = info_columns, dict.fromkeys(info_columns, 0)
         self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
@@ -96,10 +101,28 @@ class Rollout:
         random = rng.random((collector.count, 1)) < random_share
         return np.where(random, actions, self.act(collector.observations))
 
+    def rows_of(self, steps: Steps) -> Experience:
+        if self.info_columns:
+            columns = [self.column(steps, key) for key in self.info_columns]
+            steps = steps._replace(actions=np.column_stack([steps.actions, *columns]).astype("f"))
+        return Experience(*self.windows.push(steps))
+
+    def column(self, steps: Steps, key: str) -> np.ndarray:
+        """0 where the env gave no number."""
+        values = steps.info.get(key)
+        if isinstance(values, np.ndarray) and np.isfinite(values).any():
+            self.unseen.pop(key, None)
+            return np.where(np.isfinite(values), values, 0)
+        if key in self.unseen:
+            self.unseen[key] += 1
+            if self.unseen[key] == PATIENCE:
+                warn(f"--batch_info: none of {PATIENCE} steps had a number as info[{key!r}].")
+        return np.zeros(len(steps.valid))
+
     def step_ahead(self) -> None:
         """Does the work of `receive` now. What goes wrong is kept for then."""
         try:
-            self.ahead = Experience(*self.windows.push(self.collector.receive()))
+            self.ahead = self.rows_of(self.collector.receive())
         except Exception as error:
             self.ahead = error
 
@@ -133,4 +156,4 @@ class Rollout:
         actions = np.zeros((len(last), self.collector.task.action_size), np.float32)
         no, rewards = np.zeros(len(last), bool), np.zeros(len(last))
         cut = Steps(last, actions, rewards, last, terminated=no, truncated=~no, valid=no, info={})
-        return Experience(*self.windows.push(cut))
+        return self.rows_of(cut)

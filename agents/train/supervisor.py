@@ -63,7 +63,7 @@ class Supervisor:
         self.status, self.schedule = RunStatus(), Schedule(settings.frames)
         self.log_state: dict[str, Any] | None = None
         self.best, self.saving = -math.inf, threading.RLock()
-        # It gets each row of progress.csv, and ends the run by returning True.
+        # It gets each row of progress.csv and the latest scalars. True ends the run.
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.called_off, self.said = False, set[str]()
         # The one batched simulator cannot be taken from training, which then gives the scores.
@@ -247,7 +247,7 @@ class Supervisor:
         if self.callback is not None:
             try:
                 with torch.random.fork_rng(devices=[]), Guard():
-                    self.called_off = bool(self.callback(row))
+                    self.called_off = bool(self.callback(self.logs.latest | row))
             except BaseException:
                 self.checkpoint()
                 raise

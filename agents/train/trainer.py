@@ -11,6 +11,7 @@ import torch
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..errors import Diverged, UserError
+from ..extras import logged_in
 from ..observers import Experience, Observer, prefers
 from ..protocols import Batch, Row, Rows
 from ..sac import SAC, Update
@@ -120,7 +121,7 @@ class Trainer:
             scheduler.step()
 
     def scalars(self) -> dict[str, float]:
-        return dict(self.latest)
+        return self.latest | logged_in(self.learner.parts().values())
 
     def state(self) -> dict[str, Any]:
         assert self.learner.generator is not None

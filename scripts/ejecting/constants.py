@@ -4,6 +4,7 @@ import inspect
 import json
 import math
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import is_dataclass
 from typing import Any
@@ -75,4 +76,6 @@ def stand_in(owner: object, wanted: set[str], changing: set[str]) -> str:
                 else f"field(default_factory={type(value).__name__})"
             )
         lines.append(f"    {name}: {'Any' if value is None else type(value).__name__} = {text}")
-    return "\n".join([*lines, *code.values()])
+    known = vars(sys.modules[type(owner).__module__])
+    named = sorted(set(re.findall(r"\b[A-Z][A-Z_]+\b", "".join(code.values()))) & known.keys())
+    return "\n".join([*(f"{n} = {literal(known[n])}" for n in named), *lines, *code.values()])

@@ -21,22 +21,32 @@ from ..project import (
     load_run,
 )
 from . import constants, loop
+from .idle import without_idle
 from .shake import Program
 from .source import is_sackits
 from .specialise import Facts, specialised
 
 SIZES = {"observation_size", "action_size", "choices"}
 HEAD = '''"""{title}, from sackit (MIT licence)."""
+import argparse
 import copy
 import math
 from dataclasses import dataclass, field
 from typing import ClassVar'''
-TAIL = 'if __name__ == "__main__":\n    main(Settings(), Task())\n'
+TAIL = """if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag, kind in [("env", str), ("seed", int), ("frames", int)]:
+        parser.add_argument(f"--{flag}", f"-{flag}", type=kind, default=getattr(Settings, flag))
+    settings = Settings(**vars(parser.parse_args()))
+    with gym.make(settings.env, **settings.env_kwargs) as env:
+        task = Task(env)
+    main(settings, task)
+"""
 RUFF_OPTIONS = ["--isolated", "--no-cache", "--line-length=100", "--target-version=py311"]
 
 
 def script(settings: Settings, task: Task) -> str:
-    run, own = load_run(), import_parts(settings.parts) if settings.parts else None
+    run, own = load_run(), import_parts(settings.modules[0]) if settings.parts else None
     own_code = inspect.getsource(own) if own else ""
     refuse_unread_flags(settings, own_code)
     settings = as_the_script_has_them(settings, task)
@@ -61,9 +71,30 @@ def script(settings: Settings, task: Task) -> str:
     classes = []
     for name, owner in facts.objects.items():
         used = wanted[name] | set(re.findall(rf"\b{name}\.(\w+)", code))
-        classes.append(constants.stand_in(owner, used, facts.open_names))
+        constructor = sizes_from_the_env(task, used) if owner is task else ""
+        classes += [constants.stand_in(owner, used, facts.open_names), constructor]
     head = HEAD.format(title=" + ".join(["SAC", *settings.add_ons]))
-    return tidied("\n".join([head, *imports, *classes, code, TAIL]))
+    text = "\n".join([head, *imports, *classes, code, TAIL])
+    return tidied(text if own else without_idle(text))  # a user's code may use anything
+
+
+def sizes_from_the_env(task: Task, used: set[str]) -> str:
+    """The constructor of the script's `Task`. It takes the sizes that it reads out of `used`."""
+    lines = ["def __init__(self, env):"]
+    if task.is_plain and not task.shaping and not task.factors and not len(task.whole):
+        kind = "isinstance" if task.choices else "not isinstance"
+        lines += [f"    if not {kind}(env.action_space, spaces.Discrete):".replace("not not ", "")]
+        actions = "discrete" if task.choices else "continuous"
+        lines += [f'        raise SystemExit("This script is for envs with {actions} actions.")']
+        sizes = {"observation_size": "spaces.flatdim(env.observation_space)"}
+        for name in ("choices", "combinations") if task.choices else ("action_size",):
+            sizes[name] = "spaces.flatdim(env.action_space)"
+        lines += [f"    self.{name} = {size}" for name, size in sizes.items() if name in used]
+        used -= sizes.keys()
+    else:
+        lines += [f"    if env.spec.id != {task.name.rpartition(':')[2]!r}:"]
+        lines += ['        raise SystemExit("The sizes above are of another env. Eject again.")']
+    return "\n".join(f"    {line}" for line in lines) + "\n"
 
 
 def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
@@ -77,7 +108,7 @@ def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
         env=env,
         env_kwargs=options | settings.env_kwargs,
         info=settings.info or settings.default_info,
-        eval_max_steps=settings.eval_max_steps or task.max_steps or FALLBACK_MAX_STEPS,
+        eval_max_steps=settings.eval_max_steps or max(task.max_steps or 0, FALLBACK_MAX_STEPS),
         threads=1 if settings.threads == "auto" else settings.threads,
         tuned=False,
     )
@@ -112,6 +143,7 @@ def refuse_unread_flags(settings: Settings, own_code: str) -> None:
         functions = {name: f for name, f in functions.items() if name not in called}
     read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
     read |= {*SHAPING, "her_goals"}  # through the task
+    read -= {"batch_info", "info_columns"}  # which only the builders honour, and not the loop
     for name in settings.changed():
         if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:
             raise UserError(f"An ejected script has no --{name}. Leave the flag out.")

@@ -33,8 +33,12 @@ class Facts:
         match node:
             case ast.Constant(value=value):
                 return value
+            case ast.List(elts=[]) | ast.Tuple(elts=[]):
+                return ()
             case ast.Name(id=name):
                 return (self.objects | {"len": len})[name]
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):  # which keeps an argument
+                return self.objects[name]
             case ast.Attribute(value=owner, attr=name) if name not in self.open_names:
                 return getattr(self.known(owner), name)
             case ast.Call(func=function, args=arguments, keywords=[]):
@@ -90,19 +94,26 @@ def _expression(text: Text, node: ast.AST, facts: Facts) -> Iterator[Edit]:
     match node:
         case ast.IfExp() if (taken := facts.value(node.test)) is not UNKNOWN:
             yield text.replace(node, text.of(node.body if taken else node.orelse))
-        case ast.Call(func=ast.Attribute(value=ast.Name())):
-            if isinstance(value := facts.value(node), int | float):
-                yield text.replace(node, repr(value))
+        case ast.Attribute(ctx=ast.Load()) if facts.value(node) is None:
+            yield text.replace(node, "None")
+        case ast.BoolOp(op=ast.Or(), values=[first, *rest]) if _is_nothing(facts.value(first)):
+            yield text.replace(node, " or ".join(map(text.of, rest)))
         case ast.BoolOp(op=ast.And(), values=[first, *rest]):
             if (value := facts.value(first)) is not UNKNOWN:
                 yield text.replace(node, " and ".join(map(text.of, rest)) if value else "False")
 
 
 def _statements(text: Text, body: list[ast.stmt]) -> Iterator[Edit]:
-    """Drops what is left over: bare annotations, a needless `pass`, and all after a `return`."""
+    """Drops what is left over: bare annotations, `pass`, empty loops, and all after a `return`."""
     over, has_work = False, any(not isinstance(node, ast.Pass) for node in body)
     for node in body:
         bare = isinstance(node, ast.AnnAssign) and node.value is None
         if over or bare or (has_work and isinstance(node, ast.Pass)):
             yield text.replace_lines(node, "")
+        elif isinstance(node, ast.For) and ast.unparse(node.iter) in ("()", "[]"):
+            yield text.replace_lines(node, f"{' ' * node.col_offset}pass\n")
         over = over or isinstance(node, ast.Return)
+
+
+def _is_nothing(value: Any) -> bool:
+    return value is None or (isinstance(value, tuple) and not value)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..project import Settings, UserError, config, flags, has_finished
+from ..project import Settings, UserError, config, flags, has_finished, sources
 from .curves import FACT, read_curve
 
 LABELLED = [name for name, flag in flags.FLAGS.items() if flag.label]
@@ -126,8 +126,16 @@ def group(runs: list[Run], notes: list[str]) -> list[Variant]:
         here = sorted((run for run in runs if task_of(run.settings) == task), key=order)
         rows = [run.settings.flags() for run in here]
         differing = differing_flags(rows)
+        used = {pair for run in here for pair in sources.stored_digests(run.folder).items()}
+        edited = sorted(
+            {name for name, one in used if any(n == name and v != one for n, v in used)}
+        )
+        for name in edited:
+            notes.append(f"{name} was edited between runs on {task}. Its versions are kept apart.")
         for run, row in zip(here, rows, strict=True):
+            versions = sources.stored_digests(run.folder)
             label = label_of(row, differing[row["preset"]])
+            label += "".join(f", {name} {versions[name]}" for name in edited if name in versions)
             variant = variants.setdefault((task, label), Variant(task, label))
             twins = [other for other in variant.runs if other.settings.seed == row["seed"]]
             if twins:

@@ -1,12 +1,13 @@
 """The numbers of a report: per variant, per run, and what the seeds allow one to conclude."""
 
 import math
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from . import estimates
-from .runs import Run, Variant
+from .runs import SETTINGS, Run, Variant
 
 Row = dict[str, Any]
 
@@ -43,6 +44,21 @@ def reaching(run: Run, score: float) -> tuple[float, float]:
     return (run.frames[reached[0]], run.seconds[reached[0]]) if len(reached) else (math.inf,) * 2
 
 
+def areas(variant: Variant, until: float) -> np.ndarray:
+    """Of each run that got so far: the area under its curve, over the frames. So, a mean return."""
+    found = []
+    for run in (run for run in variant.runs if run.frames[-1] >= until):
+        frames = np.unique([*run.frames[run.frames < until], until])
+        curve = np.interp(frames, run.frames, run.returns)
+        span = frames[-1] - frames[0]
+        found.append(np.trapezoid(curve, frames) / span if span else curve[0])
+    return np.array(found)
+
+
+def last_shared_frame(variant: Variant) -> float:
+    return min(run.frames[row] for run, row in final_rows(variant)[1])
+
+
 def estimate(name: str, samples: np.ndarray, statistic: estimates.Statistic) -> Row:
     low, high = estimates.interval(samples, statistic)
     return {name: float(statistic(samples)), f"{name}_low": low, f"{name}_high": high}
@@ -59,6 +75,7 @@ def variant_row(variant: Variant, score: float | None) -> Row:
     row |= estimate("mean", returns, estimates.mean)
     row |= estimate("iqm", returns, estimates.interquartile_mean)
     row["median"] = float(np.median(returns))
+    row |= estimate("area", areas(variant, last_shared_frame(variant)), estimates.mean)
     if score is not None:
         frames, seconds = np.array([reaching(run, score) for run in variant.runs]).T
         row |= {"score": score, "reached": int(np.isfinite(frames).sum()), "of": len(frames)}
@@ -77,7 +94,7 @@ def run_row(variant: Variant, run: Run, score: float | None) -> Row:
     return row | {name: column[-1] for name, column in run.facts.items()}
 
 
-def cautions(variants: list[Variant]) -> list[str]:
+def cautions(variants: list[Variant], score: float | None = None) -> list[str]:
     """About the variants of one task."""
     variants = [variant for variant in variants if variant.is_timed]
     runs, notes = [run for variant in variants for run in variant.runs], []
@@ -92,10 +109,38 @@ def cautions(variants: list[Variant]) -> list[str]:
         notes.append("The final returns are from different frames, so they compare poorly.")
     if len(variants) > 1:
         notes.append(verdict({variant.label: final_returns(variant)[1] for variant in variants}))
-    return notes
+        until = min(map(last_shared_frame, variants))
+        measures = {"largest area under the curve": {v.label: areas(v, until) for v in variants}}
+        if score is not None:
+            measures[f"fewest frames to {score:g}"] = speed_ranks(variants, score)
+        notes += [verdict(samples, what) for what, samples in measures.items()]
+        if hidden := unnamed_differences(variants):
+            notes.append(f"The variants differ in more than their names show: {', '.join(hidden)}.")
+    return list(dict.fromkeys(notes))
 
 
-def verdict(finals: dict[str, np.ndarray]) -> str:
+def speed_ranks(variants: list[Variant], score: float) -> dict[str, np.ndarray]:
+    """How many runs each one beats to `score`, since those that never get there have no frame."""
+    frames = {v.label: np.array([reaching(run, score)[0] for run in v.runs]) for v in variants}
+    pool = np.concatenate(list(frames.values()))[:, None]
+    return {label: ((pool > own) + (pool == own) / 2).sum(axis=0) for label, own in frames.items()}
+
+
+def unnamed_differences(variants: list[Variant]) -> list[str]:
+    """The flags in which two variants differ, though neither's label has them."""
+    own = [v for v in variants if (v.runs[0].folder / "config.json").is_file()]
+    return [
+        name
+        for name in SETTINGS
+        if any(
+            getattr(a.runs[0].settings, name) != getattr(b.runs[0].settings, name)
+            and f", {name} " not in a.label + b.label
+            for a, b in combinations(own, 2)
+        )
+    ]
+
+
+def verdict(finals: dict[str, np.ndarray], what: str = "highest final mean") -> str:
     best = max(finals, key=lambda label: finals[label].mean())
     others, level = [label for label in finals if label != best], 1 - estimates.CONFIDENCE
     sizes = {label: (len(finals[best]), len(finals[label])) for label in others}
@@ -110,7 +155,7 @@ def verdict(finals: dict[str, np.ndarray]) -> str:
     worse = [x for x in others if estimates.permutation_p(finals[best], finals[x]) < level - 1e-9]
     unclear = [label for label in others if label not in worse]
     return " ".join(
-        [f"{best} has the highest final mean."]
+        [f"{best} has the {what}."]
         + [f"It beats {'; '.join(worse)} (permutation test, p < 0.05 each)."] * bool(worse)
         + [f"The seeds are too few to tell it from {'; '.join(unclear)}."] * bool(unclear)
     )

@@ -29,7 +29,7 @@ def with_interval(row: Row, name: str) -> str:
 def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
     """The section of one task."""
     header = ["Variant", "Seeds", "Frame", "Mean return (95% interval)", "Interquartile mean"]
-    header += ["Median"]
+    header += ["Median", "Area under the curve"]
     if "score" in rows[0]:
         header += [f"Reached {rows[0]['score']:g}", "Median frames to it", "Median seconds to it"]
     facts = list(dict.fromkeys(name for row in rows for name in row if name.startswith("eval_")))
@@ -38,6 +38,7 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
     for row in rows:
         cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
         cells += [with_interval(row, "mean"), with_interval(row, "iqm"), number(row["median"])]
+        cells.append(with_interval(row, "area"))
         if "score" in row:
             cells.append(f"{row['reached']} of {row['of']}")
             cells += [with_interval(row, "frames_to_score"), with_interval(row, "seconds_to_score")]

@@ -20,6 +20,8 @@ from ..project import (
     load_run,
     recipe_of,
     request,
+    say,
+    sources,
     with_preset,
 )
 
@@ -72,7 +74,7 @@ def axes(argv: list[str]) -> list[list[Given]]:
 
 
 def variant(word: str) -> Given:
-    """From `plain`, `per,ere` or `dist,layer_size=400,300`."""
+    """From `plain`, `per,ere`, `parts=a+b` or `dist,layer_size=400,300`."""
     parts = [] if word in ("plain", "") else re.split(r",(?=\s*-*[A-Za-z])", word)
     return flags.parse_command_line([f"--{part.strip().lstrip('-')}" for part in parts])
 
@@ -96,13 +98,18 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
         settings = request.settings_from(given)
         if settings.parts:
             load_run()  # which says what can be replaced
-            import_parts(settings.parts)
+            for module in settings.modules:
+                import_parts(module)
         key = repr(recipe_of(replace(settings, seed=0)))
         if key not in tasks:
             request.announce_import(replace(settings, config=typed.get("config")), typed)
             tasks[key] = describe(recipe_of(settings))
         sizes = tasks[key].observation_size, tasks[key].action_size
-        settings = with_preset(replace(settings, env=tasks[key].name), given, *sizes, tasks[key])
+        settings = replace(settings, env=tasks[key].name)
+        if settings.parts:
+            settings = load_run().with_preset(settings, tasks[key], given)
+        else:
+            settings = with_preset(settings, given, *sizes, tasks[key])
         cells.setdefault(
             fingerprint(settings, flags.FLAGS), (given | {"env": settings.env}, settings)
         )
@@ -120,10 +127,10 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
     varying = [name for name in flags.FLAGS if any(row[name] != rows[0][name] for row in rows)]
     fixed = [name for name, flag in flags.FLAGS.items() if not flag.may_change]
     identity = {*fixed, *varying} - {"info"}
-    existing = {
-        fingerprint(Settings(**config.read_config(path)), identity): path.parent
-        for path in sorted(folder.glob("*/config.json"), reverse=True)
-    }
+    existing: dict[str, list[Path]] = {}
+    for path in sorted(folder.glob("*/config.json")):
+        known_as = fingerprint(Settings(**config.read_config(path)), identity)
+        existing.setdefault(known_as, []).append(path.parent)
     # What only a preset has set says nothing that the preset's name does not.
     typed = [k for k in varying if any(k in given for given, _ in cells)]
     named = [k for k in typed if not flags.FLAGS[k].named and not flags.FLAGS[k].label]
@@ -134,8 +141,13 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
         name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
         names = (folder / (f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
         free = (p for p in names if not p.exists() and p not in taken)
-        runs.append(
-            Run(given, settings, existing.get(fingerprint(settings, identity)) or next(free))
-        )
+        now, twins = sources.digests_of(sources.own_sources(settings)), []
+        for twin in existing.get(fingerprint(settings, identity), []):
+            if edited := sources.changed(sources.stored_digests(twin), now):
+                say(
+                    f"{twin} ran with another version of {', '.join(edited)}, and is left as it is."
+                )
+            twins += [twin] * (not edited)
+        runs.append(Run(given, settings, twins[0] if twins else next(free)))
         taken.add(runs[-1].folder)
     return runs

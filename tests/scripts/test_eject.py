@@ -1,3 +1,4 @@
+import ast
 import itertools
 import runpy
 import shlex
@@ -100,9 +101,11 @@ def test_a_script_holds_only_what_it_uses_with_its_comments(script):
     for part in ("class SumTree", "class NStep", "class D2RL", "class IQNCritic", "def log_prob("):
         assert part in full
         assert part not in plain
-    for part in ("class MLP", "class ScalarCritic"):
+    for part in ("class MLP", "class ScalarCritic", "class ExpectedReturn"):
         assert part in plain
         assert part not in full
+    for word in ("taus", "choices", "bonus", "encoder", "constraint", "preparations", "terms"):
+        assert word not in names_in(plain)
     assert "load_state" not in full
     assert "# log(1 - tanh(u)^2), in a form that stays finite" in plain
     assert "torch.set_num_threads" in plain
@@ -148,6 +151,23 @@ def test_it_does_not_depend_on_how_the_learner_spells_its_names(tmp_path):
     Path("agents/sac.py").write_text(source)
     flags = ["-frames", "12", "--learning_starts", "8", "-bs", "4", "-eval_runs", "0", "-dist"]
     subprocess.run([sys.executable, "scripts/eject.py", "out.py", *flags], check=True)
-    runpy.run_path("out.py", run_name="__main__")
+    subprocess.run([sys.executable, "out.py"], check=True)
     assert "self.copied" in Path("out.py").read_text()
     assert list(tmp_path.glob("runs/*/actor.pt"))
+
+
+def names_in(source):
+    nodes = ast.walk(ast.parse(source))
+    return {getattr(node, key, None) for node in nodes for key in ("id", "attr", "arg", "name")}
+
+
+def test_a_script_takes_another_env_seed_and_length(script, train):
+    script(eject, "out.py -layer_size 16 -bs 7 --learning_starts 20 -repm 1000 --runs_dir ejected")
+    shutil.copy(ROOT / "tests/toy_envs.py", ".")
+    flags = ["--env", "toy_envs:Reach-v0", "--seed", "3", "--frames", "40"]
+    subprocess.run([sys.executable, "out.py", *flags], check=True)
+    [saved] = Path("ejected").glob("*/actor.pt")
+    expected = torch.load(train("-seed 3 -frames 40 --tuned 0") / "policy.pt")["weights"]
+    torch.testing.assert_close(dict(torch.load(saved)), expected, atol=1e-6, rtol=0)
+    done = subprocess.run([sys.executable, "out.py", "--env", "CartPole-v1"], capture_output=True)
+    assert b"for envs with continuous actions" in done.stderr

@@ -1,0 +1,64 @@
+"""The user's own files that a run depends on: its parts, and its env's and wrappers' modules.
+
+A run keeps a digest of each in config.json, and a copy for reading, which nothing ever imports.
+"""
+
+import hashlib
+import sys
+import sysconfig
+from pathlib import Path
+
+from gymnasium import registry
+
+from ..config.settings import Settings
+from ..config.text import read_data
+from ..errors import UserError
+from .atomic import write_text
+from .progress import warn
+
+Digests = dict[str, str]  # by the module's name
+INSTALLED = {"site-packages", "dist-packages"}
+
+
+def own_sources(settings: Settings) -> dict[str, str]:
+    """The text of each, by its module's name. They have been imported by now."""
+    *prefixes, name = settings.env.split(":")
+    maker = settings.factory or getattr(registry.get(name), "entry_point", None)
+    wrappers = [name for w in settings.wrappers for name in (w if isinstance(w, dict) else [w])]
+    names = [Path(module).stem if "/" in module else module for module in settings.modules]
+    names += [*prefixes, maker if isinstance(maker, str) else getattr(maker, "__module__", "")]
+    library, sources = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])), {}
+    for name in (str(name).partition(":")[0] for name in names + wrappers):
+        path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+        is_own = not INSTALLED & {*path.parts} and not str(path).startswith(library)
+        if is_own and path.suffix == ".py" and path.is_file():
+            sources[name] = path.read_text("utf-8", "replace")
+    return sources
+
+
+def digests_of(sources: dict[str, str]) -> Digests:
+    return {name: hashlib.sha256(text.encode()).hexdigest()[:8] for name, text in sources.items()}
+
+
+def stored_digests(folder: Path) -> Digests:
+    """Several with + between them, if a file changed before the run was resumed."""
+    try:
+        return {str(k): str(v) for k, v in read_data(folder / "config.json")["sources"].items()}
+    except (UserError, LookupError, TypeError, AttributeError):  # older runs have none
+        return {}
+
+
+def changed(stored: Digests, now: Digests) -> list[str]:
+    return [name for name in now if stored.get(name, now[name]) != now[name]]
+
+
+def keep_sources(folder: Path, settings: Settings) -> Digests:
+    sources, stored = own_sources(settings), stored_digests(folder)
+    for name, digest in digests_of(sources).items():
+        copy = folder / "sources" / f"{name}.{digest}.txt"
+        copy.parent.mkdir(exist_ok=True)
+        write_text(copy, sources[name])
+        if not stored.setdefault(name, digest).endswith(digest):
+            warn(f"{name} has changed since this run was saved. Its versions are in {copy.parent}.")
+            stored[name] += f"+{digest}"
+    return stored
