@@ -401,7 +401,9 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
     task = evaluation_env.task
     settings = with_preset(settings, task, chosen)
-    api.check_machine(settings, task.vector_size, task.action_size, task.image_bytes)
+    api.check_machine(
+        settings, task.vector_size, task.action_size, task.image_bytes, task.choices or 1
+    )
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
     stack.enter_context(api.seeded_globally(settings.seed))
@@ -427,7 +429,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
         loop = build_sync_loop(settings, groups, learner)
     evaluator = build_evaluator(settings, evaluation_env, learner.whole_actor)
     supervisor = api.Supervisor(settings, loop, learner, evaluator, stop)
-    isolation.wind_up = supervisor.wind_up
+    isolation.wind_up, supervisor.for_the_caller = supervisor.wind_up, isolation.for_the_caller
     return supervisor
 
 

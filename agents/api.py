@@ -17,7 +17,7 @@ from .envs.make import describe, make_env
 from .envs.recipe import derive_seed, recipe_of
 from .envs.task import Task
 from .envs.wrappers import shaped
-from .errors import UserError
+from .errors import UserError, warn
 from .extras import InfoColumns, Logged
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
@@ -35,7 +35,7 @@ from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
 from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
-from .records.progress import hushed, warn
+from .records.progress import hushed
 from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale

@@ -2,7 +2,9 @@
 
 import importlib
 import re
+import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType, ModuleType, TracebackType
 
@@ -11,6 +13,16 @@ PLUMBING = re.compile(
     r"<frozen |/importlib/|/gymnasium/(core|wrappers/common|envs/registration)\.py"
 )
 MOST_FRAMES = 20
+
+
+def tell(text: str, stream: str = "stderr") -> None:
+    """Prints, if anybody is still there to read it."""
+    with suppress(OSError, ValueError):
+        print(text, file=getattr(sys, stream), flush=True)
+
+
+def warn(message: str) -> None:
+    tell(f"warning: {message}")
 
 
 class UserError(Exception):

@@ -40,6 +40,33 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
                 moments[moment] = torch.tensor(state[key])
 
 
+def schedules_of(parts: Mapping[str, object]) -> list[Any]:
+    """The plain values of each scheduler that a part holds, and the rates that it has set."""
+    return [
+        [
+            {k: v for k, v in scheduler.state_dict().items() if isinstance(v, int | float)},
+            [float(group["lr"]) for group in scheduler.optimizer.param_groups],
+        ]
+        for scheduler in _held(parts, torch.optim.lr_scheduler.LRScheduler)
+    ]
+
+
+def load_schedules(parts: Mapping[str, object], schedules: list[Any]) -> None:
+    schedulers = _held(parts, torch.optim.lr_scheduler.LRScheduler)
+    for scheduler, (numbers, rates) in zip(schedulers, schedules, strict=False):
+        vars(scheduler).update(numbers)
+        for group, rate in zip(scheduler.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+
+
+def _held(parts: Mapping[str, object], kind: type) -> list[Any]:
+    held = list(parts.values())
+    for _, part in _reporters(parts):
+        for holder in part.modules() if isinstance(part, nn.Module) else [part]:
+            held += getattr(holder, "__dict__", {}).values()
+    return list({id(x): x for x in held if isinstance(x, kind)}.values())
+
+
 def as_arrays(state: Mapping[str, Any]) -> State:
     return {k: v.numpy(force=True) if isinstance(v, Tensor) else v for k, v in state.items()}
 
@@ -83,14 +110,10 @@ def _weights(parts: Mapping[str, object]) -> State:
 
 def _moments(parts: Mapping[str, object], weights: State) -> Iterator[tuple[str, State]]:
     """For each weight that an optimiser moves: its name, and what the optimiser keeps for it."""
-    held = list(parts.values())
-    for _, part in _reporters(parts):
-        for holder in part.modules() if isinstance(part, nn.Module) else [part]:
-            held += getattr(holder, "__dict__", {}).values()
     names: dict[int, list[str]] = {}  # a weight that two networks share has two
     for name, weight in weights.items():
         names.setdefault(id(weight), []).append(name)
-    for optimizer in {id(x): x for x in held if isinstance(x, torch.optim.Optimizer)}.values():
+    for optimizer in _held(parts, torch.optim.Optimizer):
         for group in optimizer.param_groups:
             for weight in (weight for weight in group["params"] if names.get(id(weight))):
                 moments = optimizer.state[weight]

@@ -72,16 +72,22 @@ def critic_layers(settings: Settings) -> list[int]:
 
 
 def check_capacity(
-    settings: Settings, observation_size: int = 1, action_size: int = 1, image_bytes: int = 0
+    settings: Settings,
+    observation_size: int = 1,
+    action_size: int = 1,
+    image_bytes: int = 0,
+    choices: int = 1,
 ) -> None:
-    """`image_bytes` are those that each step adds to replay."""
+    """`image_bytes` are those that each step adds to replay, and `choices` a critic's outputs."""
     rows, workers = settings.replay_memory, max(1, settings.hogwild)
     replay = rows * (4 * (2 * observation_size + action_size + 2) + 9 * settings.prioritized)
     # Frames take their memory as they come, so a short run need not lower the default.
     filled = rows if "replay_memory" in settings.changed() else min(rows, settings.frames)
     replay += filled * (image_bytes + FRAME_BYTES) * bool(image_bytes)
     # Weights with gradients and moments, and kept activations.
-    pairs = pairwise([observation_size, *critic_layers(settings)])
+    pairs = pairwise(
+        [observation_size + action_size, *critic_layers(settings), choices * (settings.bins or 1)]
+    )
     update = sum(28 * a * b + 20 * settings.batch * b for a, b in pairs) * settings.critics // 2
     update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
     update += 8 * settings.batch * (observation_size + image_bytes)

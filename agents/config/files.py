@@ -4,12 +4,11 @@ A file of flags is a run's config.json, the original's .json, or a few flags tha
 docs/formats.md describes them.
 """
 
-import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
+from ..errors import UserError, tell
 from .flags import SPELLINGS, flag_named, parse_mapping
 from .text import read_data
 from .values import count
@@ -79,4 +78,4 @@ def read_config(path: Path) -> dict[str, Any]:
 
 @cache
 def _mention(message: str) -> None:
-    print(message, file=sys.stderr)
+    tell(message)

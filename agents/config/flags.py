@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from ..errors import UserError
 from . import values
 from .settings import FLAGS, Settings
+from .text import DEEPEST, Switch
 
 SPELLINGS = {spelling: name for name, flag in FLAGS.items() for spelling in (name, *flag.aliases)}
 DESCRIPTION = """Soft Actor-Critic and its extensions.
@@ -37,6 +38,8 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
         return None
     if flag.parse is values.keys and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
+    if isinstance(value, dict | list | tuple):
+        refuse_what_json_changes(value, name)
     text = as_json(value, name) if isinstance(value, dict | list | tuple) else str(value)
     try:
         takes_list = flag.parse in (values.widths, values.wrappers)
@@ -47,6 +50,21 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
         raise UserError(
             f"{spelling or '--' + name} must be {expected}, not {text[:200]!r}."
         ) from None
+
+
+def refuse_what_json_changes(value: Any, name: str) -> None:
+    level = [value]
+    for _ in range(DEEPEST):  # `as_json` refuses what is deeper, or endless
+        for key in (key for nest in level if isinstance(nest, dict) for key in nest):
+            if not isinstance(key, str):
+                raise UserError(
+                    f"--{name} is stored as JSON, which would turn the key {key!r} into text. Use "
+                    "text for keys, or pass the value in a factory: env=lambda: MyEnv(...)"
+                )
+        items = [x for nest in level for x in (nest.values() if isinstance(nest, dict) else nest)]
+        for word in (item for item in items if isinstance(item, Switch)):
+            raise UserError(f"{word} in --{name} is ambiguous. Write true, false or '{word}'.")
+        level = list({id(x): x for x in items if isinstance(x, dict | list | tuple)}.values())
 
 
 def as_json(value: object, name: str) -> str:

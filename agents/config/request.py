@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import RunError, UserError
+from ..errors import RunError, UserError, tell
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
@@ -87,7 +87,7 @@ def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
     source = settings.saved_model or settings.config or settings.resume or settings.init_from
     for name, module in dict.fromkeys([*modules, *(("parts", m) for m in settings.modules)]):
         if module and name not in typed:
-            print(f"Importing the module {module}, as {source} asks.", flush=True)
+            tell(f"Importing the module {module}, as {source} asks.", "stdout")
 
 
 def refuse_conflicts(settings: Settings) -> None:

@@ -26,6 +26,10 @@ class Typed(float):
         return self.text
 
 
+class Switch(str):
+    """YAML's bare `no` or `on`, which its versions read differently: as a switch, or as text."""
+
+
 def read_text(path: Path, limit: int = LARGEST_JSON) -> str:
     try:
         with path.open("rb") as file:
@@ -67,9 +71,24 @@ def _json(text: str) -> Any:
 
 
 def _yaml(text: str) -> Any:
-    from ruamel.yaml import YAML
+    from ruamel.yaml import YAML, SafeConstructor
 
-    return YAML(typ="safe", pure=True).load(text)
+    class Constructor(SafeConstructor):
+        pass
+
+    def number(constructor: Any, node: Any) -> float:
+        plain = re.fullmatch(r"[-+]?\d+\.\d+", node.value)
+        return Typed(node.value) if plain else constructor.construct_yaml_float(node)
+
+    def word(constructor: Any, node: Any) -> str:
+        is_switch = node.style is None and node.value.lower() in ("yes", "no", "on", "off")
+        return Switch(node.value) if is_switch else constructor.construct_yaml_str(node)
+
+    Constructor.add_constructor("tag:yaml.org,2002:float", number)
+    Constructor.add_constructor("tag:yaml.org,2002:str", word)
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = Constructor
+    return reader.load(text)
 
 
 def _toml(text: str) -> Any:

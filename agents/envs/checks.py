@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UserError
+from ..errors import UserError, warn
 from .layout import Layout
 
 Notice = Callable[[str], None]
@@ -28,7 +28,7 @@ class Notices:
     def __call__(self, text: str) -> None:
         if self.shown and text not in self.said:
             self.said.add(text)
-            print(f"warning: {self.name} {text}", file=sys.stderr, flush=True)
+            warn(f"{self.name} {text}")
 
 
 def layers(env: Any) -> Iterator[Any]:

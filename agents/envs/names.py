@@ -40,7 +40,8 @@ _output_lock = threading.RLock()
 def quiet_c_output() -> Iterator[None]:
     """Hides what PyBullet prints from C as it starts."""
     with _output_lock, open(os.devnull, "w") as nowhere:
-        sys.stdout.flush()
+        with suppress(AttributeError, OSError, ValueError):
+            sys.stdout.flush()
         saved = {stream: os.dup(stream) for stream in (1, 2)}
         for stream in saved:
             os.dup2(nowhere.fileno(), stream)

@@ -57,7 +57,11 @@ def descendants() -> set[psutil.Process]:
 
 
 def end_all_but(kept: set[psutil.Process]) -> None:
-    for process in (others := descendants() - kept):
+    spared = set(kept)
+    for process in kept:
+        with suppress(psutil.Error):
+            spared.update(process.children(recursive=True))
+    for process in (others := descendants() - spared):
         with suppress(psutil.Error):
             process.kill()
     psutil.wait_procs(others, timeout=1)

@@ -11,7 +11,9 @@ from ..errors import RunError, UserError
 
 
 def write_failure(path: Path, error: OSError) -> RunError:
-    return RunError(f"Cannot write {path}: {error.strerror}. Free some space, or allow writing.")
+    held = os.name == "nt" and isinstance(error, PermissionError)
+    remedy = "Close the program that has it open" if held else "Free some space"
+    return RunError(f"Cannot write {path}: {error.strerror}. {remedy}, or allow writing.")
 
 
 def refuse_to_overwrite(path: Path) -> None:

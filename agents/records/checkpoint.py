@@ -23,6 +23,10 @@ def check_size(archive: zipfile.ZipFile) -> None:
         raise ValueError(f"it unpacks to {size / 1e9:,.1f} GB, more than this machine's memory")
 
 
+class Pickled(ValueError):
+    """An array of Python objects."""
+
+
 def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     npy = np.lib.format
     with archive.open(name) as member:
@@ -31,7 +35,7 @@ def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
             member
         )
         if dtype.hasobject:
-            raise ValueError(f"{name} holds pickled objects, which are never opened")
+            raise Pickled(f"{name} holds pickled objects, which are never opened")
         # Only a member that is read to its end has its checksum compared.
         if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
             raise ValueError(f"{name} is not as long as its header says")

@@ -4,6 +4,7 @@ A part of a Dict or Tuple lies under its path, such as `observations/desired_goa
 """
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ import numpy as np
 from ..envs.layout import Keys, leaves, take
 from ..errors import UserError, import_extra
 from .atomic import replacing
-from .checkpoint import check_size, read_array
+from .checkpoint import Pickled, check_size, read_array
 
 Arrays = dict[str, np.ndarray]
+OTHER_NAMES = {
+    "obs": "observations", "next_obs": "next_observations", "acts": "actions", "rews": "rewards",
+    "terminals": "terminations", "dones": "terminations", "timeouts": "truncations",
+}  # fmt: skip
 
 
 def name_of(kind: str, path: Keys) -> str:
@@ -23,7 +28,50 @@ def name_of(kind: str, path: Keys) -> str:
 
 
 def read_arrays(source: str) -> Arrays:
+    return in_our_layout(_stored_arrays(source))
+
+
+def in_our_layout(stored: Arrays) -> Arrays:
+    """From those of D4RL, Stable-Baselines3 and the like."""
+    arrays = dict(stored)
+    for name, array in stored.items():
+        kind, slash, rest = name.partition("/")
+        if kind in OTHER_NAMES:
+            arrays.setdefault(OTHER_NAMES[kind] + slash + rest, array)
+    count = np.size(arrays.get("rewards", ()))
+    flags = [arrays.get(name) for name in ("terminations", "truncations", "episode_starts")]
+    if not count or all(flag is None for flag in flags):
+        return arrays
+    if any(
+        flag is not None and (flag.size != count or flag.dtype.kind not in "biuf") for flag in flags
+    ):
+        return arrays  # to be refused by their shapes
+    terminated, truncated, starts = (
+        np.zeros(count, bool) if f is None else f.ravel() for f in flags
+    )
+    truncated = np.logical_or(truncated, np.append(starts[1:], False))
+    if stored.keys() & {*OTHER_NAMES, "episode_starts"}:  # our own layout must be whole
+        arrays = {"terminations": terminated} | arrays | {"truncations": truncated}
+    if {"dones", "timeouts"} <= stored.keys():  # the former are set at time limits too
+        terminated = arrays["terminations"] = np.logical_and(terminated, flags[1].ravel() == 0)  # type: ignore[union-attr]
+    seen = [name for name in arrays if name.partition("/")[0] == "observations"]
+    if "truncations" not in arrays or any(
+        f"next_{name}" in arrays or arrays[name].shape[:1] != (count,) for name in seen
+    ):
+        return arrays
+    # The next observation is the following step's. A step that is cut off has none, and is dropped.
+    terminated, steps = terminated > 0, np.arange(count)
+    lost = (truncated | (steps == count - 1)) & ~terminated
+    following = steps + ~(terminated | lost)
+    arrays |= {f"next_{name}": arrays[name][following] for name in seen}
+    arrays["truncations"] = np.append(lost[1:], False)
+    return {name: a[~lost] if a.shape[:1] == (count,) else a for name, a in arrays.items()}
+
+
+def _stored_arrays(source: str) -> Arrays:
     path = Path(source).expanduser()
+    if path.suffix.lower() in (".hdf5", ".h5") and path.is_file():
+        return _from_hdf5(path)
     if path.suffix.lower() != ".npz" and not path.is_file():
         return _from_minari(source, path)
     if not path.is_file():
@@ -31,12 +79,33 @@ def read_arrays(source: str) -> Arrays:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(archive)
-            return {n.removesuffix(".npy"): read_array(archive, n) for n in archive.namelist()}
+            arrays = {}
+            for name in archive.namelist():
+                array = np.array(None)  # for one of objects, which matters only if it is used
+                with suppress(Pickled):
+                    array = read_array(archive, name)
+                arrays[name.removesuffix(".npy")] = array
+            return arrays
     except Exception as error:
         raise UserError(
             f"{path} is damaged, or is not an .npz of plain arrays ({error}). Restore it from a "
             "copy, or write it with numpy.savez."
         ) from None
+
+
+def _from_hdf5(path: Path) -> Arrays:
+    h5py, arrays = import_extra("h5py", path.name, "h5py"), dict[str, np.ndarray]()
+
+    def take(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and not name.startswith(("infos/", "metadata/")):
+            arrays[name] = np.asarray(item)
+
+    try:
+        with h5py.File(path) as file:
+            file.visititems(take)
+    except (OSError, MemoryError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Restore it from a copy.") from None
+    return arrays
 
 
 def _from_minari(source: str, path: Path) -> Arrays:

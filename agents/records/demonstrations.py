@@ -31,6 +31,15 @@ class Demonstrations:
             path: self.take(name_of("actions", path), leaf, bounded=True)
             for path, leaf in leaves(task.action_space)
         }
+        blank = [
+            ~a.reshape(self.count, -1).any(axis=1)
+            for n, a in self.used.items()
+            if n != "truncations"
+        ]
+        if self.count > (unfilled := int(np.cumprod(np.all(blank, axis=0)[::-1]).sum())) > 100:
+            self.refuse(
+                f"its last {unfilled} steps are all zeros. Cut it to those that were filled"
+            )
         # A log that jumps without a flag has begun another episode all the same.
         self.ends = terminated | truncated
         for name in (name for name in self.used if name.startswith("observations")):
@@ -51,6 +60,8 @@ class Demonstrations:
     def present(self, name: str) -> np.ndarray:
         if name not in self.arrays:
             self.refuse(f"it lacks {name!r}, and has {', '.join(sorted(self.arrays)) or 'nothing'}")
+        if self.arrays[name].dtype.hasobject:
+            self.refuse(f"{name} holds pickled objects, which are never opened")
         return self.arrays[name]
 
     def take(self, name: str, space: Any, lose: int = 0, bounded: bool = False) -> np.ndarray:

@@ -20,6 +20,8 @@ from typing import Any
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from ..envs.checks import Notices
+from ..errors import RunError
 from .atomic import write_failure, write_text
 
 COLUMNS = ("frame", "updates", "wall_s", "eval_return", "eval_std", "train_s", "eval_episodes")
@@ -39,7 +41,7 @@ def announce(folder: Path) -> None:
 
 class Logs:
     def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
-        self.folder = folder
+        self.folder, self.notice = folder, Notices("The run goes on without a log.", True)
         self.rows: list[list[float]] = state["rows"] if state else []
         self.columns: list[str] = list((state or {}).get("columns", COLUMNS))
         self.sizes: dict[str, int] = state["sizes"] if state else {}
@@ -64,7 +66,7 @@ class Logs:
             RecordWriter(self.file).write(event.SerializeToString())
             self.file.flush()
         except OSError as error:
-            raise write_failure(self.path, error) from None
+            self.notice(str(write_failure(self.path, error)))
 
     def scalars(self, frame: int, scalars: dict[str, float]) -> None:
         self.latest |= scalars
@@ -91,7 +93,10 @@ class Logs:
         text = io.StringIO()
         rows = ([*row, *map(absent, self.columns[len(row) :])] for row in self.rows)
         csv.writer(text, lineterminator="\n").writerows([self.columns, *rows])
-        write_text(self.folder / "progress.csv", text.getvalue())
+        try:
+            write_text(self.folder / "progress.csv", text.getvalue())
+        except RunError as error:  # the next write, or the checkpoint, has every row
+            self.notice(str(error))
 
     def state(self) -> dict[str, Any]:
         sizes = self.sizes | {self.path.name: self.file.tell()}

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from tqdm import tqdm
@@ -22,28 +22,26 @@ def hushed(quiet: bool) -> Iterator[None]:
         _quiet.reset(token)
 
 
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)
-
-
 def say(message: str) -> None:
     """Prints a line without tearing the bar, in characters that the terminal has."""
-    if _quiet.get():
+    if _quiet.get() or sys.stdout is None:
         return
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     text = message.encode(errors="surrogateescape").decode(errors="replace")
     text = text if "±".encode(encoding, "ignore") else text.replace("±", "+/-")
-    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
-    sys.stdout.flush()
+    with suppress(OSError, ValueError):  # its reader has gone, and the run goes on
+        tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
 
 
 class Progress:
     def __init__(self, frames: int, total: int) -> None:
         self.total, self.latest = total, ""
         self.last_line = (frames, time.perf_counter())
+        is_terminal = getattr(sys.stdout, "isatty", bool)()
         self.bar = tqdm(
             total=total, initial=min(frames, total), unit=" frames", bar_format=BAR, leave=False,
-            file=sys.stdout, disable=_quiet.get() or not sys.stdout.isatty(), dynamic_ncols=True,
+            file=sys.stdout, disable=_quiet.get() or not is_terminal, dynamic_ncols=True,
             smoothing=0.3, miniters=1,
         )  # fmt: skip
 

@@ -12,9 +12,8 @@ from gymnasium import registry
 
 from ..config.settings import Settings
 from ..config.text import read_data
-from ..errors import UserError
+from ..errors import UserError, warn
 from .atomic import write_text
-from .progress import warn
 
 Digests = dict[str, str]  # by the module's name
 INSTALLED = {"site-packages", "dist-packages"}

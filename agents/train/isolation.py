@@ -59,6 +59,15 @@ class Isolation:
         if self.watchdog.late or isinstance(error and (error.__cause__ or error), EnvError):
             end_all_but(self.earlier)
 
+    @contextmanager
+    def for_the_caller(self) -> Iterator[None]:
+        """The processes that start in the block are not the env's, and outlive its failure."""
+        before = descendants()
+        try:
+            yield
+        finally:
+            self.earlier |= descendants() - before
+
     def rescue(self, message: str) -> None:
         """From the watchdog's thread, for an env that is stuck outside Python."""
         os.chdir(self.folder)

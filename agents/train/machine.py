@@ -19,9 +19,13 @@ SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply
 
 
 def check_machine(
-    settings: Settings, observation_size: int, action_size: int, image_bytes: int = 0
+    settings: Settings,
+    observation_size: int,
+    action_size: int,
+    image_bytes: int = 0,
+    choices: int = 1,
 ) -> None:
-    check_capacity(settings, observation_size, action_size, image_bytes)
+    check_capacity(settings, observation_size, action_size, image_bytes, choices)
     check_device(settings)
 
 

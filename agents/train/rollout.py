@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from ..collect.collector import Collector, Steps
+from ..errors import warn
 from ..held_noise import HeldNoise
 from ..observers import Experience
-from ..records.progress import warn
 from .isolation import restore
 
 PATIENCE = 1000

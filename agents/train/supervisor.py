@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -65,6 +65,7 @@ class Supervisor:
         self.best, self.saving = -math.inf, threading.RLock()
         # It gets each row of progress.csv and the latest scalars. True ends the run.
         self.callback: Callable[[dict[str, float]], object] | None = None
+        self.for_the_caller: Callable[[], AbstractContextManager[None]] = nullcontext
         self.called_off, self.said = False, set[str]()
         # The one batched simulator cannot be taken from training, which then gives the scores.
         self.unplayed = evaluator.group.batched and settings.shares_env
@@ -246,7 +247,7 @@ class Supervisor:
             self.save_policy("best.pt", eval_return=mean)
         if self.callback is not None:
             try:
-                with torch.random.fork_rng(devices=[]), Guard():
+                with torch.random.fork_rng(devices=[]), Guard(), self.for_the_caller():
                     self.called_off = bool(self.callback(self.logs.latest | row))
             except BaseException:
                 self.checkpoint()

@@ -15,6 +15,7 @@ from ..extras import logged_in
 from ..observers import Experience, Observer, prefers
 from ..protocols import Batch, Row, Rows
 from ..sac import SAC, Update
+from ..state import load_schedules, schedules_of
 from ..tuned.tape import Tape
 from .isolation import restore
 
@@ -133,6 +134,7 @@ class Trainer:
             "updates": self.updates,
             "latest": self.latest,
             "demonstrations": self.demonstrations,
+            "schedules": schedules_of(self.learner.parts()),
             "observers": [observer.state() for observer in self.observers],
         }
 
@@ -149,6 +151,7 @@ class Trainer:
             restore(torch.default_generator, state["global generator"])
         self.steps, self.updates = state["steps"], state["updates"]
         self.latest = state.get("latest", {})
+        load_schedules(self.learner.parts(), state.get("schedules", []))
         for observer, stored in zip(self.observers, state.get("observers", ()), strict=False):
             observer.load_state(stored)
         with warnings.catch_warnings():

@@ -24,7 +24,9 @@ def read_curve(
     lines = text.read_text(path, LARGEST).splitlines()
     try:
         delimiter, cells = table_in(lines, needed, optional)
-        words = {n: np.array([c.strip() for c in cells.pop(n)]) for n in WORDS if n in cells}
+        words = {
+            n: np.array([" ".join(c.split()) for c in cells.pop(n)]) for n in WORDS if n in cells
+        }
         readings, problems = [], []
         for decimal, thousands in (".,", ",."):
             try:

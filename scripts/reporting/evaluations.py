@@ -32,6 +32,11 @@ def read(path: Path) -> list[Variant]:
     seconds = table.get("seconds", np.full(count, np.nan))
     seeds = np.nan_to_num(table.get("seed", np.zeros(count))).astype(int)
     envs, labels = ([unquoted(cell) for cell in table[name].tolist()] for name in WORDS)
+    for word in {*envs, *labels}:
+        if re.fullmatch(r"(grand |sub)?total|sum|average|mean|", word.lower().rstrip(":")):
+            raise UserError(
+                f"{path} has a row for {word!r}, which is no env or variant. Delete it."
+            )
     places: dict[tuple[str, str, int], list[int]] = {}
     for place, key in enumerate(zip(envs, labels, seeds.tolist(), strict=True)):
         places.setdefault(key, []).append(place)
