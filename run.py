@@ -398,7 +398,8 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     stack.enter_context(api.hushed(settings.quiet))
     request.announce_import(settings, given)
     api.check_patches(settings, patched := api.patched(globals()))
-    evaluation_env, settings = api.open_evaluation_env(stack, replace(settings, patched=patched))
+    settings, stored = replace(settings, patched=patched), api.stored_task(settings)
+    evaluation_env, settings = api.open_evaluation_env(stack, settings, stored=stored)
     task = evaluation_env.task
     settings = with_preset(settings, task, chosen)
     api.check_machine(

@@ -56,7 +56,7 @@ from .train.rollout import Rollout
 from .train.supervisor import Loop, Supervisor
 from .train.sync import SyncLoop
 from .train.trainer import Replay, Trainer, compiled
-from .train.warm_start import load_source, with_inherited
+from .train.warm_start import load_source, stored_task, with_inherited
 from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree

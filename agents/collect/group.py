@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
-from ..envs.checks import OBSERVATIONS_CHECKED, Notices, check_observation
+from ..envs.checks import OBSERVATIONS_CHECKED, Notices, check_brightness, check_observation
 from ..envs.make import make
 from ..envs.recipe import Recipe, derive_seed
 from ..envs.task import Task
@@ -119,7 +119,7 @@ class LocalGroup:
     ) -> None:
         """`first` is an env that has been made already."""
         self.recipe, self.render_mode, self.unchecked = recipe, render_mode, OBSERVATIONS_CHECKED
-        self.notices = Notices("", recipe.notices)
+        self.notices, self.brightest = Notices("", recipe.notices), dict[str, float]()
         self.envs: list[gym.Env[Any, Any]] = []
         if first is not None:
             env, self.task, self.notices = first
@@ -182,6 +182,12 @@ class LocalGroup:
                 self.envs[slot].step, self.task.action(action)
             )
             observation, ended = self.row(raw), bool(terminated or truncated)
+            if isinstance(reward, np.ndarray | list | tuple) and np.size(reward) != 1:
+                raise ValueError(f"the reward is {reward}. Wrap the env to give one number")
+            if self.unchecked and info and "action_mask" in info and self.is_unmasked():
+                self.notices(
+                    "gives info['action_mask'] in step but not in reset, so it is ignored."
+                )
             reward = float(reward.item() if hasattr(reward, "item") else reward)
             keys = self.recipe.info_keys
             kept = {k: _numbers(info[k]) for k in keys if k in info} if info and keys else None
@@ -194,11 +200,15 @@ class LocalGroup:
         first = self.reset(slot) if ended and self.recipe.auto_reset else None
         return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
 
+    def is_unmasked(self) -> bool:
+        return self.recipe.masks and bool(self.task.options) and not self.task.mask
+
     def row(self, raw: Any) -> np.ndarray:
         observation = self.task.observation(raw)
         if self.recipe.notices and self.unchecked:
             self.unchecked -= 1
             check_observation(self.task.layout, raw, self.notices)
+            check_brightness(self.task.layout, raw, self.brightest, self.unchecked, self.notices)
         return observation
 
     def checked(self, slot: int, observation: np.ndarray) -> np.ndarray:

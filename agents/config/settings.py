@@ -167,6 +167,9 @@ class Settings:
     behaviour: int = flag(
         2, count(1, 2), "1 for a run that began in format version 1",
         hidden=True, **BOOKKEEPING, **NETWORK)
+    key_order: dict[str, Any] = flag(
+        {}, json_object, "the order in which a stored policy knows the keys of Dict spaces",
+        hidden=True, eject_ignores=True, **BOOKKEEPING)
     shared_return: bool = flag(
         False, switch, "one running return for all envs, as before format version 3",
         hidden=True, **BOOKKEEPING)

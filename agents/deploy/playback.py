@@ -77,7 +77,7 @@ def open_playback(
     settings = playback_settings(saved, given)
     announce_import(settings, given)
     return open_evaluation_env(
-        stack, replace(settings, vector="sync"), "rgb_array" if settings.video else None
+        stack, replace(settings, vector="sync"), "rgb_array" if settings.video else None, saved.task
     )
 
 

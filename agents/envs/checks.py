@@ -52,6 +52,21 @@ def check_wrappers(env: gym.Env[Any, Any], notice: Notice) -> None:
             )
 
 
+def check_brightness(
+    layout: Layout, raw: Any, brightest: dict[str, float], left: int, notice: Notice
+) -> None:
+    """`brightest` holds each image's largest value so far, and `left` counts the looks to come."""
+    for part in layout.images:
+        most = brightest[part.name] = max(
+            brightest.get(part.name, 0), float(np.max(part.take(raw)))
+        )
+        if not left and 0 < most * part.scale < 0.05:
+            notice(
+                f"uses a sliver of the range of {part.name!r}, up to {most:g}. Images are scaled "
+                "by the bounds of their space, so set those to what the env really gives."
+            )
+
+
 def check_observation(layout: Layout, raw: Any, notice: Notice) -> None:
     cast = layout.images if isinstance(layout.space, spaces.Box) else layout.parts
     for part in cast:

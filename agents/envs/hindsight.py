@@ -7,24 +7,27 @@ the rows.
 """
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UserError
+from ..errors import UserError, warn
 from .layout import is_image
 from .masks import method_of
 
 GOALS = ("achieved_goal", "desired_goal")
 HINDSIGHT_KEYS = ("hindsight", "hindsight_ends")
+PATIENCE = 10  # episodes
 LONGEST = 1000  # steps, after which an episode's steps so far are relabelled
 
 
 class Step(NamedTuple):
     achieved: np.ndarray  # after it
     info: dict[str, Any]
+    paid: float  # by compute_reward, for the real goal
     other_reward: float  # what does not depend on the goal, such as the cost of a crash
     other_end: bool
 
@@ -34,6 +37,8 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.goals, self.steps = goals, steps
         self.pays, self.ends = (method_of(env, f"compute_{n}") for n in ("reward", "terminated"))
+        self.takes_batches: bool | None = None
+        self.fruitless = 0.0  # episodes so far, unless another goal has ever changed a reward
         _check_interface(env.observation_space, self.pays)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
@@ -41,20 +46,36 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])  # not the env's own
         self.log: list[Step] = []
         self.best_without_end = -math.inf
-        return self.env.reset(**options)
+        observation, info = self.env.reset(**options)
+        self.desired = np.array(observation[GOALS[1]])
+        return observation, info
 
     def judge(self, achieved: Any, goal: Any, info: dict[str, Any]) -> tuple[float, bool]:
-        """One goal at a time, since not every env takes a batch."""
-        reward = float(np.squeeze(self.pays(achieved, goal, info)))
-        return reward, self.ends is not None and bool(self.ends(achieved, goal, info))
+        """One goal at a time, since not every env takes a batch; or else as a batch of one."""
+        given = (
+            (achieved[None], goal[None], [info]) if self.takes_batches else (achieved, goal, info)
+        )
+        try:
+            reward = float(np.squeeze(self.pays(*given)))
+        except (ValueError, IndexError, TypeError):
+            if self.takes_batches is not None:
+                raise
+            self.takes_batches = True
+            return self.judge(achieved, goal, info)
+        self.takes_batches = bool(self.takes_batches)
+        return reward, self.ends is not None and bool(np.squeeze(self.ends(*given)))
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         achieved, desired = (np.array(observation[key]) for key in GOALS)
         paid, won = self.judge(achieved, desired, info)
+        before, self.desired = self.desired, desired
+        if not np.array_equal(before, desired):  # it may have paid for the goal that it had before
+            earlier, real = self.judge(achieved, before, info), np.squeeze(reward)  # type: ignore[call-overload]
+            paid, won = min((paid, won), earlier, key=lambda verdict: abs(real - verdict[0]))
         inferred = self.ends is None and bool(terminated and info.get("is_success"))
         other = float(np.squeeze(reward)) - paid, bool(terminated) and not (won or inferred)  # type: ignore[call-overload]
-        self.log.append(Step(achieved, dict(info), *other))
+        self.log.append(Step(achieved, _with_own_arrays(info), paid, *other))
         if not terminated:
             self.best_without_end = max(self.best_without_end, paid)
         if terminated or truncated or len(self.log) == LONGEST:
@@ -63,8 +84,12 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
             info = info | {"hindsight": self.relabelled(), "hindsight_ends": ends}
         return observation, reward, terminated, truncated, info
 
+    def stream(self) -> str:
+        """Where the env's own random numbers are."""
+        return repr(getattr(getattr(self.np_random, "bit_generator", None), "state", None))
+
     def relabelled(self) -> np.ndarray:
-        log, self.log = self.log, []
+        log, self.log, drawn = self.log, [], self.stream()
         table = np.zeros((len(log), self.goals, 1 + 3 * self.steps))
         for now, lines in enumerate(table):
             for line in lines:
@@ -78,7 +103,33 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
                     )
         if not np.isfinite(table).all():
             raise ValueError("compute_reward gave a non-finite reward")
+        if drawn != self.stream():
+            _warn_once("judging other goals draws random numbers, and so may change the episode")
+        same = (table[..., 2] == np.array([[step.paid] for step in log])).all()
+        self.fruitless = self.fruitless + 1 if same else math.nan
+        if self.fruitless == PATIENCE:
+            _warn_once(
+                "no other goal has changed a reward. compute_reward must judge by its two goals, "
+                "in the units that the observation has them in"
+            )
         return table
+
+
+@cache
+def _warn_once(problem: str) -> None:
+    warn(f"--her cannot be trusted on this env: {problem}.")
+
+
+def _with_own_arrays(info: dict[str, Any]) -> dict[str, Any]:
+    """An env may fill the same array again at the next step."""
+    return {
+        key: _with_own_arrays(value)
+        if isinstance(value, dict)
+        else value.copy()
+        if isinstance(value, np.ndarray | list)
+        else value
+        for key, value in info.items()
+    }
 
 
 def _check_interface(space: spaces.Space[Any], pays: object) -> None:

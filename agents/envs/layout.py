@@ -58,6 +58,7 @@ class Layout:
     def __init__(self, space: spaces.Space[Any], shaping: dict[str, Any] | None = None) -> None:
         self.space = space
         images = [p for p, leaf in leaves(space) if is_image(leaf, shaping or {})]
+        images = [p for p in images if p != ("action_mask",) or "masks" not in (shaping or {})]
         self.vectors: list[Part] = []
         self.images: list[Part] = []
         end, scales = 0, [np.zeros(0, np.float32)]
@@ -91,6 +92,8 @@ class Layout:
             image, shape = np.asarray(part.take(raw)), (*envs, *part.shape)
             if image.shape != shape:
                 raise ValueError(f"{part.name} has shape {image.shape}, and its space {shape}")
+            if image.dtype.kind == "f" and not np.isfinite(image).all():
+                raise ValueError(f"a pixel of {part.name} is not finite")
             row[..., part.columns].view(part.dtype)[...] = image.reshape(*envs, -1)
         return row
 
@@ -98,7 +101,7 @@ class Layout:
         if not self.vectors:
             return np.zeros((*envs, 0), np.float32)
         if not isinstance(self.space, spaces.Box):
-            raw = np.concatenate([flattened(p.space, p.take(raw), *envs) for p in self.vectors], -1)
+            raw = np.concatenate([flattened(p, raw, *envs) for p in self.vectors], -1)
         flat = np.asarray(raw, np.float32).reshape(*envs, -1)
         if flat.shape[-1] != self.vector_size:
             raise ValueError(
@@ -130,15 +133,16 @@ def take(raw: Any, path: Keys) -> Any:
     return raw
 
 
-def flattened(space: Any, value: Any, *envs: int) -> np.ndarray:
+def flattened(part: Part, raw: Any, *envs: int) -> np.ndarray:
     """What `spaces.flatten` does, for each of `envs` if they are given."""
-    values = np.asarray(value, space.dtype).reshape(*envs, -1)
+    space: Any = part.space
+    values = np.asarray(part.take(raw), space.dtype).reshape(*envs, -1)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return values
     sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
     chosen = values - np.ravel(space.start)
     if ((chosen < 0) | (chosen >= sizes)).any():
-        raise ValueError(f"{value} is not in {space}")
+        raise ValueError(f"{part.name} is {values}, which is not in {space}")
     one_hot = np.zeros((*envs, sizes.sum()), space.dtype)
     np.put_along_axis(one_hot, chosen + (sizes.cumsum() - sizes).astype(int), 1, -1)
     return one_hot

@@ -19,7 +19,7 @@ from .names import quiet_c_output, resolve
 from .recipe import Recipe
 from .screens import ATARI_SKIP, ATARI_STACK, choose_opengl, prepare_rendering
 from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
-from .task import Task
+from .task import Task, task_of
 from .wrappers import shaped
 
 Env = gym.Env[Any, Any]
@@ -100,7 +100,7 @@ def _make(
                 env = OldApi(env, notices) if recipe.factory else adapted_inside(env, notices)
             env, shaping = _shape(env, recipe, notices)
             spaces = env.observation_space, env.action_space
-            task = Task(name, *spaces, _max_steps(env, shaping), recipe.kwargs, shaping)
+            task = task_of(name, *spaces, recipe, _max_steps(env, shaping), recipe.kwargs, shaping)
         except (Exception, SystemExit) as error:
             with suppress(Exception):
                 env.close()

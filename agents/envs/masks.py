@@ -3,6 +3,7 @@
 A mask has a number for each option of each choice, which is not 0 where the option is legal.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -38,7 +39,7 @@ def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
     """The env to go on with, and the same, but that asking finds a mask to be `added`, or none."""
     if (source := observed_mask(env.observation_space, env.action_space)) != "asked":
         return env, source
-    if method_of(env, "action_masks"):
+    if method_of(env, "action_masks") is not None:
         return env, "added"
     peeked = Peeked(env, seed)
     return peeked, "added" if peeked.first and "action_mask" in peeked.first[1] else None
@@ -63,13 +64,17 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.method = method_of(env, "action_masks")
+        self.has_own = method_of(env, "action_masks") is not None  # a method, or an array
         self.size = sum(Actions("", env.action_space).options)
         self.is_dict = isinstance(env.observation_space, spaces.Dict)
         self.observation_space = with_mask(env.observation_space, self.size)
 
-    def joined(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        given = self.method() if self.method else info.get("action_mask")
+    def joined(self, observation: Any, info: dict[str, Any], last: bool = False) -> dict[str, Any]:
+        given = method_of(self.env, "action_masks") if self.has_own else info.get("action_mask")
+        if callable(given):
+            method, given = given, None
+            with suppress(Exception if last else ()):  # type: ignore[arg-type]  # no action follows
+                given = method()
         mask = np.ones(self.size, np.int8) if given is None else flat_mask(given)
         if len(mask) != self.size:
             raise ValueError(
@@ -87,7 +92,7 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self.joined(observation, info), reward, terminated, truncated, info
+        return self.joined(observation, info, bool(terminated)), reward, terminated, truncated, info
 
 
 def with_mask(space: spaces.Space[Any], size: int) -> spaces.Dict:

@@ -38,6 +38,7 @@ class Recipe(NamedTuple):
     steps: int = 1  # that a relabelled row spans
     masks: bool = False  # whether to look for an action mask
     first_seed: int = 0  # of the reset that this may take
+    key_order: dict[str, list[str]] = {}  # noqa: RUF012
     num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
     auto_reset: bool = True  # or else an episode starts only when it is asked for
     timeout: float | None = None
@@ -85,6 +86,7 @@ def recipe_of(settings: Settings) -> Recipe:
         masks=settings.behaviour > 1,
         first_seed=derive_seed(settings.seed, first, 0, 0),
         num_envs=settings.worker if settings.worker > 1 else None,
+        key_order=settings.key_order,
         timeout=settings.env_timeout,
         factory=settings.factory,
         **{name: getattr(settings, name) for name in SHAPING},

@@ -22,7 +22,7 @@ from .checks import Notices
 from .layout import with_images
 from .masks import UNFIT, flat_mask, observed_mask, with_mask
 from .recipe import Recipe
-from .task import Task
+from .task import task_of
 
 ENVPOOL, VECTOR = "envpool:", "vector:"  # the prefixes of ids
 MOST_ENVS = 4096
@@ -125,7 +125,9 @@ class Simulator:
         elif source == "unfit":
             notices(UNFIT)
         shaping = with_images(shaping, observations, recipe.images)
-        self.task = Task(name, observations, actions, self.max_steps(), recipe.kwargs, shaping)
+        self.task = task_of(
+            name, observations, actions, recipe, self.max_steps(), recipe.kwargs, shaping
+        )
         self.task.batched = True
 
     def attribute(self, name: str) -> Any:

@@ -13,7 +13,8 @@ from gymnasium import spaces
 from ..errors import UserError
 from .actions import COUNTABLE, Actions
 from .hindsight import GOALS
-from .layout import Layout, leaves, new_bytes
+from .layout import Keys, Layout, leaves, new_bytes
+from .recipe import Recipe
 
 
 class Task(Actions):
@@ -72,6 +73,28 @@ class Task(Actions):
         seen += [f"{self.layout.vector_size} observations"] * bool(self.layout.vectors)
         return f"{', '.join(seen)}, {actions} actions"
 
+    def key_order(self) -> dict[str, list[str]]:
+        """Of the spaces that are Dicts, for `in_order`."""
+        both = {"observations": self.observation_space, "actions": self.action_space}
+        paths = {kind: [path for path, _ in leaves(space)] for kind, space in both.items()}
+        return {k: list(map(dotted, p)) for k, p in paths.items() if len(p) > 1}
+
+    def differences(self, stored: "Task") -> list[str]:
+        """From the task of a stored policy that has the same sizes."""
+        found = []
+        for kind in ("observation", "action"):
+            ours, theirs = (dict(leaves(getattr(t, f"{kind}_space"))) for t in (self, stored))
+            if list(ours) != list(theirs):
+                now, then = (", ".join(map(dotted, paths)) for paths in (ours, theirs))
+                found.append(f"the {kind}s' keys are [{now}], and were [{then}]")
+            elif kind == "action" or not self.images:  # a file has only the extremes of an image
+                found += [
+                    f"{dotted((kind, *path))} is {space}, and was {theirs[path]}"
+                    for path, space in ours.items()
+                    if space_to_json(space) != space_to_json(theirs[path])
+                ]
+        return found
+
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -87,6 +110,33 @@ class Task(Actions):
         observations, actions = map(space_from_json, (data["observations"], data["actions"]))
         rest = data["max_steps"], data["kwargs"], data.get("shaping")
         return cls(data["name"], observations, actions, *rest)
+
+
+def dotted(path: Keys) -> str:
+    return ".".join(map(str, path))
+
+
+def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
+    """With the keys of each Dict as they come in `order`, if that has the same parts."""
+    if not path and sorted(order) != sorted(dotted(own) for own, _ in leaves(space)):
+        return space
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(in_order(part, order, (*path, i)) for i, part in enumerate(space))
+    if not isinstance(space, spaces.Dict):
+        return space
+
+    def place(key: str) -> int:
+        return min((order.index(dotted(p)) for p, _ in leaves(space[key], (*path, key))), default=0)
+
+    return spaces.Dict(
+        [(k, in_order(space[k], order, (*path, k))) for k in sorted(space, key=place)]
+    )
+
+
+def task_of(name: str, observations: Any, actions: Any, recipe: Recipe, *rest: Any) -> Task:
+    """In the order of keys that the recipe asks for."""
+    both = {"observations": observations, "actions": actions}
+    return Task(name, *(in_order(both[k], recipe.key_order.get(k, [])) for k in both), *rest)
 
 
 def _check_observations(name: str, space: spaces.Space[Any]) -> None:

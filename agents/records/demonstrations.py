@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from ..envs.layout import ROLES, Keys, leaves
 from ..envs.task import Task
-from ..errors import UserError
+from ..errors import UserError, warn
 from .demo_files import name_of, read_arrays
 
 SLACK = 1e-4  # of an action's range, for rounding
@@ -84,6 +84,12 @@ class Demonstrations:
             self.require(
                 name, (array >= low - slack) & (array <= high + slack), f"is outside {space}"
             )
+        elif name.startswith("observations") and space.is_bounded() and not lose:
+            low, high = bounds_of(space)
+            if max(low.min() - array.min(), array.max() - high.max()) > 4 * (
+                high.max() - low.min()
+            ):
+                warn(f"{name} in {self.source} is far outside {space}. Are its units the env's?")
         return array
 
     def require(self, name: str, fine: Any, problem: str) -> None:

@@ -41,7 +41,10 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
     """Builds the encoder without memory, to see whether it suits the images."""
     idle = {"encoder", "shift"} & set(settings.changed())
     if idle and not task.images and settings.encoder != "none" and not settings.parts:
-        raise UserError(f"{task.name} has no image for --{min(idle)}. Add --pixels 84, or drop it.")
+        raise UserError(
+            f"{task.name} has no image for --{min(idle)}. Add --pixels 84, or drop it. A plane of "
+            "floats counts as an image once it has a channel axis."
+        )
     try:
         with torch.device("meta"):
             encoder_class(task.pictures, settings.encoder, settings.shift)

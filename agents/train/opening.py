@@ -11,7 +11,8 @@ from ..collect.remote import RemoteGroup
 from ..config.settings import Settings
 from ..envs.recipe import Recipe, derive_seed, recipe_of
 from ..envs.simulator import default_count
-from ..errors import RunError, UserError
+from ..envs.task import Task
+from ..errors import RunError, UserError, warn
 from ..records.progress import say
 from .machine import learner_load
 
@@ -19,9 +20,13 @@ SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
 
 
 def open_evaluation_env(
-    stack: ExitStack, settings: Settings, render_mode: str | None = None
+    stack: ExitStack, settings: Settings, render_mode: str | None = None, stored: Task | None = None
 ) -> tuple[Group, Settings]:
-    """Also returns the settings with the env as it is really called."""
+    """Also returns the settings with the env as it is really called.
+
+    The run's envs take their order of keys from a `stored` policy's task.
+    """
+    settings = replace(settings, key_order=stored.key_order()) if stored else settings
     group: Group
     recipe = recipe_of(settings)._replace(auto_reset=False, notices=True)
     if not settings.shares_env:  # a batched simulator plays the episodes side by side
@@ -38,6 +43,8 @@ def open_evaluation_env(
     elif settings.worker > 1 and settings.eval_env == "training":
         raise UserError("--eval_env conflicts with -w, except for a batched simulator. Drop one.")
     task = group.task
+    for difference in task.differences(stored) if stored and stored.sizes() == task.sizes() else ():
+        warn(f"{task.name} is not as the stored policy knows it: {difference}.")
     if task.name != settings.env and not settings.remote and settings.factory is None:
         say(f"Using {task.name}, today's id for {settings.env}.")
     wrappers = task.shaping.get("wrappers", [])

@@ -1,5 +1,6 @@
 """--init_from: a new run that starts from another's weights, with a new replay and optimisers."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,16 @@ def with_inherited(given: dict[str, Any]) -> dict[str, Any]:
     shown = {n: taken[n] for n in stored.changed() if n in taken and not FLAGS[n].hidden}
     say(f"Starting from {checkpoint or saved.path}. {' '.join(command_line(shown))}".strip())
     return taken | given
+
+
+def stored_task(settings: Settings) -> Task | None:
+    """Of the policy that the run goes on from. A file that cannot be read is reported later."""
+    with suppress(UserError):
+        if settings.resume:
+            return read_policy(Path(settings.resume, "policy.pt")).task
+        if settings.init_from:
+            return source_of(settings)[0].task
+    return None
 
 
 def load_source(settings: Settings, learner: SAC, task: Task) -> None:
