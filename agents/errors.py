@@ -1,7 +1,9 @@
 """Failures that reach the user as a few lines naming cause and remedy, without a traceback."""
 
 import importlib
+import os
 import re
+import shlex
 import sys
 import traceback
 from contextlib import suppress
@@ -19,6 +21,14 @@ def tell(text: str, stream: str = "stderr") -> None:
     """Prints, if anybody is still there to read it."""
     with suppress(OSError, ValueError):
         print(text, file=getattr(sys, stream), flush=True)
+
+
+def quoted(path: object) -> str:
+    """For a command that the user may paste into this system's shell."""
+    text = str(path)
+    if os.name != "nt":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:/\\-]+", text) else f'"{text}"'
 
 
 def warn(message: str) -> None:

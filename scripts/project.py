@@ -19,7 +19,7 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.envs.make import describe
     from agents.envs.recipe import SHAPING, recipe_of
     from agents.envs.task import Task
-    from agents.errors import RunError, UserError, import_extra
+    from agents.errors import RunError, UserError, import_extra, quoted
     from agents.ipc.child import Child
     from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
@@ -38,7 +38,7 @@ else:
     from ..agents.envs.make import describe
     from ..agents.envs.recipe import SHAPING, recipe_of
     from ..agents.envs.task import Task
-    from ..agents.errors import RunError, UserError, import_extra
+    from ..agents.errors import RunError, UserError, import_extra, quoted
     from ..agents.ipc.child import Child
     from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel

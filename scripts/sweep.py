@@ -8,7 +8,6 @@ grid, use --variants with a word per variant: --variants plain per per,ere n_ste
 Start the same command again to skip the finished runs and resume the rest.
 """
 
-import shlex
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -71,7 +70,7 @@ def sweep(argv: list[str]) -> int:
             f"{failed} of {len(runs)} runs failed. The same command tries again."
         )
     report = "sackit-report" if __package__ == "sackit.scripts" else "python scripts/report.py"
-    say(f"Done. To compare the runs: {report} {shlex.quote(str(folder))}")
+    say(f"Done. To compare the runs: {report} {project.quoted(folder)}")
     return 0
 
 

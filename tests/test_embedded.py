@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import h5py
@@ -14,7 +15,7 @@ from support import TINY, checkpoint, rows
 from torch import nn
 
 import run
-from agents import api
+from agents import api, errors
 from agents.config.files import read_config
 from agents.errors import RunError, UserError
 from agents.records import atomic
@@ -155,3 +156,16 @@ def test_a_table_beside_the_runs_makes_no_variant_of_a_space_or_a_total():
     Path("it.csv").write_text(table + "A,Total,5,3\n", "utf-8")
     with pytest.raises(UserError, match="row for 'Total'"):
         evaluations.read(Path("it.csv"))
+
+
+@pytest.mark.parametrize(
+    ("system", "path", "shown"),
+    [
+        ("nt", r"runs\a", r"runs\a"),
+        ("nt", r"my runs\a&b", r'"my runs\a&b"'),
+        ("posix", "a b", "'a b'"),
+    ],
+)
+def test_printed_commands_are_quoted_for_the_systems_shell(monkeypatch, system, path, shown):
+    monkeypatch.setattr(errors, "os", SimpleNamespace(name=system))
+    assert errors.quoted(path) == shown

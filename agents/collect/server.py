@@ -27,7 +27,8 @@ HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open n
 
 
 class EnvServer(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # where it would let two servers share a port
     request_queue_size = MOST_GREETINGS
 
     def __init__(

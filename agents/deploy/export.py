@@ -9,6 +9,7 @@ import copy
 import io
 import json
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,9 @@ def export_onnx(actor: nn.Module, task: Task, path: Path) -> None:
     examples = [torch.zeros(2, *shape)] * bool(layout.vectors)
     examples += [torch.zeros(2, *p.shape, dtype=getattr(torch, p.dtype)) for p in layout.images]
     content = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as stack:
+        # A copy shares its normaliser, which must go back to the actor's device.
+        stack.callback(actor.to, next(actor.parameters()).device)
         warnings.simplefilter("ignore")  # that arrays become constants, which is the purpose
         torch.onnx.export(
             Standalone(copy.deepcopy(actor), task).cpu().eval(), tuple(examples), content,  # type: ignore[arg-type]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,7 @@ import numpy as np
 
 from ..config.capacity import usable_memory
 from ..config.files import check_stamp, stamp
-from ..errors import RunError, UserError
+from ..errors import RunError, UserError, quoted
 from ..ipc.wire import array_hook, split_arrays
 from .atomic import replacing
 
@@ -90,6 +89,6 @@ def remedies(folder: Path) -> str:
     for policy in (folder / "policy.pt", folder / "best.pt"):
         with suppress(Exception), zipfile.ZipFile(policy) as archive:
             if archive.testzip() is None:
-                ways.append(f"go on from the policy with --init_from {shlex.quote(str(policy))}")
+                ways.append(f"go on from the policy with --init_from {quoted(policy)}")
                 break
-    return f"{', '.join(ways)}, or start again with --config {shlex.quote(str(folder))}."
+    return f"{', '.join(ways)}, or start again with --config {quoted(folder)}."

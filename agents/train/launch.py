@@ -1,10 +1,10 @@
 """Opens a run's folder, tells the user what will run, and sees it through."""
 
-import shlex
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from ..errors import quoted
 from ..records.folder import new_folder, only_writer, write_config
 from ..records.progress import say
 from .machine import pick_threads
@@ -59,13 +59,13 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
         say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
     supervisor.run(folder)
     folder = supervisor.live.last
-    frames, quoted = supervisor.loop.frames, shlex.quote(str(folder))
+    frames, place = supervisor.loop.frames, quoted(folder)
     if supervisor.status.reached(settings):
         say(f"Reached --stop_at {settings.stop_at:g} at frame {frames}.")
     if supervisor.stop.signal or supervisor.called_off:
-        say(f"Stopped at frame {frames}. To continue: --resume {quoted}")
+        say(f"Stopped at frame {frames}. To continue: --resume {place}")
     elif settings.factory is None:
-        say(f"Done. To evaluate the policy: --saved_model {quoted}")
+        say(f"Done. To evaluate the policy: --saved_model {place}")
     else:
         say(f"Done. To evaluate the policy: run.evaluate({str(folder)!r}, env=...)")
     return folder

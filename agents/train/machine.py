@@ -35,6 +35,8 @@ def check_device(settings: Settings) -> None:
     except Exception as error:
         cause = str(error).splitlines()[0][:80]
         message = f"--device {settings.device} is not available ({cause}). Use --device cpu."
+        if settings.device.startswith("cuda") and torch.version.cuda is None:
+            message += " This build of torch has no CUDA, like pip's default on Windows."
         raise UserError(message) from None
 
 

@@ -1,7 +1,6 @@
 """Drives a training loop, and does the periodic work: evaluation, logs and checkpoints."""
 
 import math
-import shlex
 import statistics
 import threading
 import time
@@ -18,7 +17,16 @@ from ..config.flags import parse_mapping
 from ..config.request import refuse_changes
 from ..config.settings import Settings
 from ..envs.guard import Guard
-from ..errors import ContactLost, Diverged, EnvError, FolderLost, RunError, UserError, headline
+from ..errors import (
+    ContactLost,
+    Diverged,
+    EnvError,
+    FolderLost,
+    RunError,
+    UserError,
+    headline,
+    quoted,
+)
 from ..ipc.stop import Stop
 from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
 from ..records.folder import LiveFolder, stored_flags
@@ -134,7 +142,7 @@ class Supervisor:
                 loop.collector.abandon()  # or it would fail at this step for ever
             with suppress(RunError):
                 self.checkpoint()
-        frame, folder = self.status.saved, shlex.quote(str(self.live.last))
+        frame, folder = self.status.saved, quoted(self.live.last)
         kept = f"\nThe checkpoint of frame {frame} is kept: --resume {folder}" * (frame >= 0)
         return f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}{kept}"
 
