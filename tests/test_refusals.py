@@ -14,7 +14,7 @@ REFUSALS = {
     "-bs 2.5": "-bs must be a whole number from 1",
     "-layer_size 1,024": "as in 400,300",
     "-layer_size 4,,3": "as in 400,300",
-    "--parts /far/away.py": "a .py file below the working directory",
+    "--parts /far/away.py": "There is no file /far/away.py",
     "-w 0": "-w must be a whole number from 1",
     "-g 1.5": "-g must be a number from 0 up to 1, not '1.5'",
     "-g 0,99": "written with a decimal point",

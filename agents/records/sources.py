@@ -54,10 +54,8 @@ def changed(stored: Digests, now: Digests) -> list[str]:
 def keep_sources(folder: Path, settings: Settings) -> Digests:
     sources, stored = own_sources(settings), stored_digests(folder)
     for name, digest in digests_of(sources).items():
-        copy = folder / "sources" / f"{name}.{digest}.txt"
-        copy.parent.mkdir(exist_ok=True)
-        write_text(copy, sources[name])
+        write_text(folder / f"source.{name}.{digest}.txt", sources[name])
         if not stored.setdefault(name, digest).endswith(digest):
-            warn(f"{name} has changed since this run was saved. Its versions are in {copy.parent}.")
+            warn(f"{name} has changed since this run was saved. {folder} has both versions.")
             stored[name] += f"+{digest}"
     return stored
