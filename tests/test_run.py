@@ -144,7 +144,7 @@ def test_a_delayed_actor_and_its_temperature_step_less_often_than_the_critics(tr
 def test_the_run_folder_holds_what_the_docs_say(train):
     folder = train("""-frames 200 -eval_every 100 --env_kwargs '{"length": 10}' -a 0.3""")
     names = {path.name.split(".")[0] for path in folder.glob("[!.]*")}
-    assert names == {"events", "config", "progress", "policy", "best", "checkpoint"}
+    assert names == {"events", "config", "progress", "policy", "best", "checkpoint", "source"}
     header = (folder / "progress.csv").read_text().splitlines()[0]
     assert header.startswith("frame,updates,wall_s,eval_return,eval_std")
     config = json.loads((folder / "config.json").read_text())
