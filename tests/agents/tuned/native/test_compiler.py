@@ -28,7 +28,7 @@ def doubled(folder, most=None):
 def test_code_is_compiled_once_for_each_target():
     first = doubled("cache")
     assert doubled("cache") == first
-    assert Path("cache").stat().st_mode & 0o777 == 0o700
+    assert os.name == "nt" or Path("cache").stat().st_mode & 0o777 == 0o700
     if host_target() != host_target("sse"):
         assert len(doubled("cache", "sse")) == 2 * len(first)
 
@@ -47,7 +47,8 @@ def test_a_folder_that_others_can_write_or_that_cannot_be_made_is_not_used():
     Path("open").mkdir()
     Path("open").chmod(0o777)
     Path("file").touch()
-    assert doubled("open") == doubled("file/below") == {}
+    assert doubled("file/below") == {}
+    assert os.name == "nt" or doubled("open") == {}  # Windows has no such modes
 
 
 def test_the_oldest_files_go_when_there_are_too_many(monkeypatch):
