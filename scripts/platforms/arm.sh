@@ -15,7 +15,7 @@ printf 'processor\t: %s\nFeatures\t: fp asimd aes pmull sha1 sha2 crc32 atomics\
 cat >python <<END
 #!/bin/sh
 # -0 makes this file sys.executable, so child processes are emulated too.
-export PYTHONHOME=$D/py PYTHONPATH=$D/site PYTHONPYCACHEPREFIX=$D/pyc SACKIT_CACHE=$D/cache
+export PYTHONHOME=$D/py PYTHONPATH=\${PYTHONPATH:+\$PYTHONPATH:}$D/site PYTHONPYCACHEPREFIX=$D/pyc SACKIT_CACHE=$D/cache
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE PYTHONDONTWRITEBYTECODE
 exec $D/qemu/usr/bin/qemu-aarch64-static -cpu neoverse-n1 -L $root -0 $D/python $D/py/bin/python3.11 "\$@"
 END
