@@ -31,13 +31,15 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
         else:
             live = _report(part)
             part.load_state_dict({key: _like(live[key], state[_join(name, key)]) for key in live})
-    for name, moments in _moments(parts, _weights(parts)):
+    weights = _weights(parts)
+    for name, moments in _moments(parts, weights):
         for key in (key for key in state if key.rpartition(".")[0] == name):
             moment = key.rpartition(".")[2]
             if isinstance(moments.get(moment), Tensor):
                 moments[moment].copy_(_like(moments[moment], state[key]))
             else:  # an optimiser that makes its state at its first step
-                moments[moment] = torch.tensor(state[key])
+                device = "cpu" if moment == "step" else weights[name].device  # as torch has them
+                moments[moment] = torch.tensor(state[key], device=device)
 
 
 def schedules_of(parts: Mapping[str, object]) -> list[Any]:

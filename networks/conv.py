@@ -33,7 +33,7 @@ class Convolutions(nn.Module):
         kind = kind if kind != "auto" else "grid" if is_grid else "small"
         self.shift = shift if shift is not None else 0 if is_grid else round(min(sides) / 21)
         layers, features = KINDS[kind]
-        self.layers = nn.ModuleList()
+        self.layers, self.activations = nn.ModuleList(), math.prod(shape)  # numbers, per image
         for outputs, size, stride in layers:
             # Without overlap, the pixels that are left over would never be seen.
             down, right = ((-side % stride + 1) // 2 * (size == stride) for side in sides)
@@ -42,6 +42,7 @@ class Convolutions(nn.Module):
             channels, sides = outputs, [(side + 2 * p - size) // stride + 1 for side, p in padded]
             if min(sides) < 1:
                 raise ValueError(f"an image of {shape} is too small for the {kind} encoder")
+            self.activations += channels * math.prod(sides)
         self.head = nn.Linear(channels * math.prod(sides), features)
         self.brightness = nn.Parameter(torch.zeros(features))
         self.norm = nn.LayerNorm(features)

@@ -2,7 +2,9 @@
 # VERSIONS to a file of scripts/versions/ for other releases, which get a .venv of their own.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv${VERSIONS:+-$VERSIONS}
-python=$venv/bin/python
+bin=bin system=python3
+case $OSTYPE in msys* | cygwin*) bin=Scripts system=python ;; esac # Git Bash on Windows
+python=$venv/$bin/python
 constraints=$root/scripts/versions/${VERSIONS:-tested}.txt
 
 # Installs a requirements file, unless .venv holds a copy showing that this has been done.
@@ -13,12 +15,12 @@ install() {
         exit 2
     fi
     cat "$root/$1" "$constraints" | cmp -s - "$installed" && return
-    if [ ! -x "$venv/bin/pip" ]; then
-        if ! "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    if [ ! -x "$venv/$bin/pip" ]; then
+        if ! "${PYTHON:-$system}" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
             echo "error: sackit needs Python 3.11 or newer. Set PYTHON to one." >&2
             exit 2
         fi
-        "${PYTHON:-python3}" -m venv "$venv"
+        "${PYTHON:-$system}" -m venv "$venv"
     fi
     echo "Installing $1 into $venv" >&2
     "$python" -m pip install -r "$root/$1" -c "$constraints" >&2

@@ -1,24 +1,31 @@
 """Inside other people's programs, and with their files."""
 
 import io
+import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
 import h5py
 import numpy as np
+import psutil
 import pytest
 import torch
-from support import TINY, checkpoint, rows
+from packaging.requirements import Requirement
+from support import ROOT, TINY, checkpoint, eventually, rows, weights
 from torch import nn
 
 import run
 from agents import api, errors
+from agents.config import flags
 from agents.config.files import read_config
 from agents.errors import RunError, UserError
 from agents.records import atomic
+from agents.train import checks
 from scripts.reporting import evaluations
 
 SMALL = {"env": "toy_envs:Reach-v0", "layer_size": 16, "bs": 7, "learning_starts": 20, "frames": 60}
@@ -169,3 +176,75 @@ def test_a_table_beside_the_runs_makes_no_variant_of_a_space_or_a_total():
 def test_printed_commands_are_quoted_for_the_systems_shell(monkeypatch, system, path, shown):
     monkeypatch.setattr(errors, "os", SimpleNamespace(name=system))
     assert errors.quoted(path) == shown
+
+
+def test_runs_in_threads_get_the_weights_that_they_get_alone(monkeypatch):
+    actor = run.build_actor
+    monkeypatch.setattr(run, "build_actor", lambda *a: nn.Sequential(nn.Dropout(0.1), actor(*a)))
+    together = threading.Barrier(2)
+
+    def train(seed, callback=None):
+        more = {"frames": 200, "log_every": 5, "eval_every": 100, "threads": 1}
+        return weights(run.train(**SMALL | more, seed=seed, callback=callback))
+
+    with ThreadPoolExecutor(2) as pool:
+        both = pool.map(train, (0, 1), [lambda _: together.wait(60) < 0] * 2)
+        assert list(both) == [train(0), train(1)]
+
+
+def test_tuples_reach_the_env_also_from_the_runs_files():
+    got = []
+
+    def make(**options):
+        got.append(options)
+        return gym.make("toy_envs:Reach-v0")
+
+    options = {"size": (8, 4), "nested": [{"at": (1, [2])}]}
+    folder = run.train(**SMALL | {"env": make}, env_kwargs=options)
+    run.train(env=make, resume=folder, frames=70)
+    run.evaluate(folder, make)
+    assert got == [options] * 5
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("g=9.81", {"g": 9.81}),
+        ("n=-3, wind=true,kind=ram,at=null", {"n": -3, "wind": True, "kind": "ram", "at": None}),
+        ("size=[8,4],dt=1e-3,xml=./a.xml", {"size": [8, 4], "dt": 0.001, "xml": "./a.xml"}),
+    ],
+)
+def test_env_kwargs_need_no_quotes(text, meaning):
+    assert repr(flags.parse_value("env_kwargs", text)) == repr(meaning)
+
+
+@pytest.mark.parametrize(
+    "words", [["wind=no"], ["wind=True"], ["g=9,81"], ["'{g:", "9.81}'"], ["{g: 9.81}"]]
+)
+def test_what_a_windows_shell_leaves_of_json_is_answered_with_pairs(words):
+    with pytest.raises(UserError, match=r"pairs such as g=9\.81"):
+        flags.parse_command_line(["--env_kwargs", *words])
+
+
+def test_the_memory_check_counts_convolutions(sackit, monkeypatch):
+    monkeypatch.setattr(checks, "usable_memory", lambda: 1e8)
+    huge = f"{TINY} -env task_envs:Blob-v0 --encoder drq -bs 2000"
+    assert "One update of the encoder needs" in sackit(huge, status=2)
+
+
+def test_the_oldest_tensorboard_that_is_admitted_starts_without_pkg_resources():
+    [wanted] = [line for line in (ROOT / "requirements.txt").open() if "tensorboard" in line]
+    assert "2.20.0" not in Requirement(wanted.strip()).specifier  # the last that imports it
+
+
+def test_a_stuck_child_ends_with_its_killed_parent():
+    code = (
+        "import toy_envs; from agents.ipc.child import Child; "
+        "child = Child(toy_envs.stuck); print(child.channel.receive()['pid'], flush=True); input()"
+    )
+    paths = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", code], env=os.environ | paths, **pipes) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    assert eventually(lambda: not child.is_running() or child.status() == "zombie", 60)

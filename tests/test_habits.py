@@ -55,6 +55,11 @@ def test_reordered_keys_change_nothing_for_a_stored_policy(capsys):
     assert "warning" not in capsys.readouterr().err
     run.evaluate(whole, follow(reach=3))
     assert "action is Box(-3.0, 3.0, (1,), float32), and was Box(-1.0" in capsys.readouterr().err
+    policy = run.load_policy(whole)
+    seen = policy.wrap(follow("ba")()).reset(seed=0)[0]
+    assert policy.act(dict(reversed(seen.items()))) == policy.act(seen)
+    with pytest.warns(UserWarning, match="action is Box"):
+        policy.wrap(follow(reach=3)())
 
 
 class Goals(Made):
@@ -81,6 +86,19 @@ def test_her_takes_batches_only_a_goal_that_moves_on_and_a_reused_info():
     _, goal, action, reward, *_ = replay_rows(run.train(env=make, her=1, **SMALL)).T
     assert len(reward) == 200
     assert reward == pytest.approx(-10 * (goal >= 1) - goal + action, abs=1e-5)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_her_takes_a_prize_to_end_the_episode_until_a_real_success_goes_on(goes_on):
+    judge = lambda achieved, desired, info: float((achieved == desired).all())  # noqa: E731
+
+    class Prize(Goals):
+        def goals(self, _):
+            return {"achieved_goal": self.at, "desired_goal": self.at + (not goes_on)}
+
+    make = lambda: Prize(judge, pay=lambda *_: goes_on, info=lambda: {"is_success": goes_on})  # noqa: E731
+    *_, reward, _, _, discount = replay_rows(run.train(env=make, her=1, **SMALL)).T
+    assert (discount[reward == 1] > 0).any() == goes_on
 
 
 @pytest.mark.parametrize(

@@ -189,3 +189,8 @@ class Spaces(gym.Env):
 
 for env_class in (Reach, Pick, Nested, Clock, Faulty, Gamble, Unseeded, Spaces):
     gym.register(f"{env_class.__name__}-v0", env_class)
+
+
+def stuck(channel):
+    channel.send({"pid": os.getpid()})
+    time.sleep(600)

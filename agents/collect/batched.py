@@ -55,7 +55,7 @@ class BatchedGroup:
         self.actions = actions
 
     def receive(self) -> Outcomes:
-        step: Outcomes = self.attempt(self.steps, self.step)
+        step: Outcomes = self.attempt(self.steps, self.repeated)
         if not np.abs(step.rewards).max() < 3e38:  # replay holds float32
             env = np.argmin(np.abs(step.rewards) < 3e38)
             what = f"returned a non-finite reward ({step.rewards[env]})"
@@ -64,6 +64,23 @@ class BatchedGroup:
             self.checked(step.next_observations)
         self.observations = self.checked(step.observations)
         return step
+
+    def repeated(self) -> Outcomes:
+        """An env whose episode ends early spends the other repeats in its next one, uncounted."""
+        whole = self.step()
+        for _ in range(1, self.recipe.action_repeat):
+            going = whole.valid & ~whole.terminated & ~whole.truncated
+            if not going.any():
+                break
+            step = self.step()
+            whole = Outcomes(
+                whole.rewards + step.rewards * going,
+                np.where(going[:, None], step.next_observations, whole.next_observations),
+                *(np.where(going, *pair) for pair in zip(step[2:5], whole[2:5], strict=True)),
+                {k: np.where(going, v, whole.info.get(k, np.nan)) for k, v in step.info.items()},
+                step.observations,
+            )
+        return whole
 
     def step(self) -> Outcomes:
         raw, rewards, terminated, truncated, info = self.simulator.step(self.actions)

@@ -101,13 +101,17 @@ def check_capacity(
         (f"A run of {workers} workers", settings.hogwild * WORKER_BYTES, shared, "--hogwild"),
     ]
     for what, size, room, flags in needs:
-        if size > room:
-            raise UserError(
-                f"{what} needs {size / 1e9:,.1f} GB, and this machine has {room / 1e9:,.1f} GB of "
-                f"memory for it. Lower {flags}."
-            )
+        refuse_beyond(room, size, what, flags)
     if (files := 2 * (apart + settings.hogwild) + 16) > own_limit("NOFILE"):
         raise UserError(
             f"Its processes need {files} open files, and the limit is {own_limit('NOFILE')}. Lower "
             "-w or --hogwild, or raise `ulimit -n`."
+        )
+
+
+def refuse_beyond(room: float, size: float, what: str, flags: str) -> None:
+    if size > room:
+        raise UserError(
+            f"{what} needs {size / 1e9:,.1f} GB, and this machine has {room / 1e9:,.1f} GB of "
+            f"memory for it. Lower {flags}."
         )

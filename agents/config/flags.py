@@ -41,6 +41,8 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
     if isinstance(value, dict | list | tuple):
         refuse_what_json_changes(value, name)
     text = as_json(value, name) if isinstance(value, dict | list | tuple) else str(value)
+    if name in ("env_kwargs", "wrappers") and isinstance(value, dict | list | tuple):
+        text = as_json(values.tuples_marked(list(value) if type(value) is tuple else value), name)
     try:
         takes_list = flag.parse in (values.widths, values.wrappers)
         if value is None or (isinstance(value, list | tuple) and not takes_list):
@@ -128,6 +130,8 @@ def parse_command_line(
             found = (
                 f"{len(words)}: {' '.join(words)}. Quote a value with spaces" if words else "none"
             )
+            if words and FLAGS[names[0]].parse is values.json_object:
+                found += ", or write pairs such as g=9.81,wind=true"
             raise UserError(f"{spelling} takes one value, and got {found}.")
         given |= {name: parse_value(name, words[0], spelling) for name in names}
     return given

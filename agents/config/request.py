@@ -11,6 +11,7 @@ from ..errors import RunError, UserError, tell
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .settings import Settings
+from .values import with_tuples
 
 ENDLESS = 10**15  # frames
 
@@ -122,7 +123,8 @@ def refuse_changes(stored: Settings, wanted: Settings) -> None:
     for name, flag in FLAGS.items():
         old, new = getattr(stored, name), getattr(wanted, name)
         leaves_mode = name in ("actors", "demos") and bool(old) != bool(new)
-        if old != new and (leaves_mode or not flag.may_change):
+        differs = with_tuples(old, list) != with_tuples(new, list)
+        if differs and (leaves_mode or not flag.may_change):
             raise UserError(
                 f"--{name} cannot change on resuming: it was {shown(old)}, not {shown(new)}. "
                 "Leave it as it was, or start a new run from its weights with --init_from RUN, or "

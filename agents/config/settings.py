@@ -42,7 +42,8 @@ class Settings:
         "Pendulum-v0", name, "Gymnasium id, module:Id, envpool:Id or vector:Id", heading="task",
         neutral=True, named=True, **PLAYBACK)
     env_kwargs: dict[str, Any] = flag(
-        {}, json_object, "JSON passed to gymnasium.make", neutral=True, **PLAYBACK)
+        {}, json_object, "for gymnasium.make: g=9.81,wind=true, or JSON", neutral=True,
+        **PLAYBACK)
     frames: int = flag(100_000, count(0), "decisions to train for, over all envs", **BOOKKEEPING)
     episodes: int | None = flag(
         None, count(1), "stop after this many training episodes; -frames then has no default",

@@ -130,14 +130,54 @@ def file_ending(*endings: str) -> Parser:
     return parse
 
 
+TUPLE = "()"  # JSON has no tuples, so an env's (1, 2) is stored as {"()": [1, 2]}
+
+
+def tuples_marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: tuples_marked(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return {TUPLE: list(map(tuples_marked, value))}
+    return list(map(tuples_marked, value)) if isinstance(value, list) else value
+
+
+def with_tuples(stored: Any, kind: type = tuple) -> Any:
+    """A copy, with a `kind` for each mark."""
+    return json.loads(
+        json.dumps(stored),
+        object_hook=lambda o: (
+            kind(o[TUPLE]) if list(o) == [TUPLE] and type(o[TUPLE]) is list else o
+        ),
+    )
+
+
+PAIR = re.compile(r"\s*(\w+)=(\[[^]]*\]|[\w./+-]+)\s*(?:,(?=.)|$)")
+
+
 def json_object(text: str) -> dict[str, Any]:
+    """Or `key=value,key=value`, which needs no quotes in any shell."""
     try:
-        check_size(value := json.loads(text))
+        pairs = PAIR.findall(text) if not PAIR.sub("", text) else []
+        check_size(value := {k: _typed(word) for k, word in pairs} or json.loads(text))
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
-        raise ValueError("""a JSON object, with double quotes inside: '{"g": 9.81}'""")
+        raise ValueError(
+            "pairs such as g=9.81,wind=true,kind=ram (with true, false and null spelt so), or a "
+            "JSON object, with double quotes inside"
+        )
     return value
+
+
+def _typed(word: str) -> Any:
+    if not math.isnan(_float(word)) and not word.lstrip("-").isdigit():
+        return float(word)
+    is_text = re.match(r"[^\W\d]|[./]", word) and word.lower() not in (
+        *SWITCH_WORDS,
+        "none",
+        "null",
+    )
+    return word if is_text else json.loads(word)
 
 
 def wrappers(text: str) -> list[Any]:

@@ -33,7 +33,7 @@ from .video import filming
 V2_OBSERVATIONS = {
     f"{name}-v5": f"-env {name}-v4"
     for name in ("Humanoid", "HumanoidStandup", "Reacher", "InvertedDoublePendulum")
-} | {"Ant-v5": """-env Ant-v4 --env_kwargs '{"use_contact_forces": true}'"""}
+} | {"Ant-v5": "-env Ant-v4 --env_kwargs use_contact_forces=true"}
 
 
 def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:

@@ -11,7 +11,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from torch import nn
 
 from ..envs.masks import flat_mask
-from ..envs.task import Task
+from ..envs.recipe import Recipe
+from ..envs.task import Task, task_of
 from ..envs.wrappers import shaped
 from ..errors import UserError
 from ..modes import acting
@@ -23,7 +24,15 @@ class TrainedPolicy:
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         """The env as the policy knew it in training: with its wrappers, mask, stack and so on."""
-        return shaped(env, {k: v for k, v in self.task.shaping.items() if k != "hindsight"})
+        task = self.task
+        env = shaped(env, {k: v for k, v in task.shaping.items() if k != "hindsight"})
+        order = Recipe("", key_order=task.key_order())
+        own = task_of(
+            "The env", env.observation_space, env.action_space, order, 0, {}, task.shaping
+        )
+        for difference in own.differences(task):
+            warnings.warn(f"The env is not as the policy knows it: {difference}.", stacklevel=2)
+        return env
 
     def act(
         self, observation: Any, generator: torch.Generator | None = None, mask: Any = None
@@ -39,6 +48,9 @@ class TrainedPolicy:
             batch = self.unbatched(observation)
             rows = np.array([self.task.observation(raw) for raw in batch or [observation]])
         except (ValueError, LookupError, TypeError) as error:
+            if isinstance(error, KeyError) and not self.task.shaping:
+                known = self.task.observation_space
+                raise KeyError(f"The observation lacks {error}. The policy knows {known}") from None
             if not self.task.shaping:
                 raise
             message = f"The policy was trained with {self.task.shaping}. Step policy.wrap(env)."

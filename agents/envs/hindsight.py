@@ -78,10 +78,15 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         self.log.append(Step(achieved, _with_own_arrays(info), paid, *other))
         if not terminated:
             self.best_without_end = max(self.best_without_end, paid)
+            if self.ends is None and info.get("is_success") and paid > 0:
+                self.best_without_end = math.inf
         if terminated or truncated or len(self.log) == LONGEST:
             # For an env without compute_terminated: the pay at which it did end, and did not.
-            ends = [paid if inferred else math.inf, self.best_without_end]
-            info = info | {"hindsight": self.relabelled(), "hindsight_ends": ends}
+            table, lowest = self.relabelled(), paid if inferred else math.inf
+            if self.ends is None and "is_success" in info and table[..., 2].max() > 0:
+                # A prize is presumed to end the episode, until a real success goes on.
+                lowest = min(lowest, self.judge(achieved, achieved, info)[0])
+            info = info | {"hindsight": table, "hindsight_ends": [lowest, self.best_without_end]}
         return observation, reward, terminated, truncated, info
 
     def stream(self) -> str:

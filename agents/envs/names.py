@@ -56,7 +56,7 @@ def quiet_c_output() -> Iterator[None]:
 
 
 def ram_command(game: str) -> str:
-    return f"""-env ALE/{game}-v5 --env_kwargs '{{"obs_type": "ram"}}'"""
+    return f"-env ALE/{game}-v5 --env_kwargs obs_type=ram"
 
 
 def resolve(name: str) -> str:

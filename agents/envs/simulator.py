@@ -7,6 +7,7 @@ and may use torch tensors, which it overwrites.
 
 import difflib
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import load_env_creator
 
+from ..config.values import with_tuples
 from ..errors import UserError, import_extra
 from .actions import Actions, bounded
 from .checks import Notices
@@ -56,8 +58,8 @@ def default_count(recipe: Recipe) -> int | None:
 
 def sized(recipe: Recipe) -> dict[str, Any]:
     """The arguments for the env, with `num_envs` if it takes that."""
-    default = default_count(recipe)
-    return recipe.kwargs | ({} if default is None else {"num_envs": recipe.num_envs or default})
+    default, kwargs = default_count(recipe), dict(with_tuples(recipe.kwargs))
+    return kwargs | ({} if default is None else {"num_envs": recipe.num_envs or default})
 
 
 class Pool:
@@ -124,10 +126,13 @@ class Simulator:
             shaping["masks"] = source
         elif source == "unfit":
             notices(UNFIT)
+        if "masks" in shaping and recipe.action_repeat > 1:
+            raise UserError(
+                f"--action_repeat would repeat actions that {name} has masked since. Leave it out."
+            )
         shaping = with_images(shaping, observations, recipe.images)
-        self.task = task_of(
-            name, observations, actions, recipe, self.max_steps(), recipe.kwargs, shaping
-        )
+        limit = self.max_steps(recipe.action_repeat)
+        self.task = task_of(name, observations, actions, recipe, limit, recipe.kwargs, shaping)
         self.task.batched = True
 
     def attribute(self, name: str) -> Any:
@@ -139,7 +144,7 @@ class Simulator:
                 f"{name} has num_envs, but no single_observation_space and single_action_space. "
                 f"Use Gymnasium's interface for vector envs. Or else: {ONE_BY_ONE}"
             )
-        for key in sorted(recipe.shaping().keys() - {"action_bound"}):
+        for key in sorted(recipe.shaping().keys() - {"action_bound", "action_repeat"}):
             flag = "her" if key == "hindsight" else key
             raise UserError(
                 f"--{flag} works on one env at a time, and {name} is a batched simulator. Leave it "
@@ -150,11 +155,11 @@ class Simulator:
         if self.count > MOST_ENVS:
             raise UserError(f"{name} has {self.count} envs. Make it with at most {MOST_ENVS}.")
 
-    def max_steps(self) -> int | None:
+    def max_steps(self, repeat: int) -> int | None:
         spec = self.attribute("spec")
         limit = getattr(getattr(spec, "config", spec), "max_episode_steps", None)
         limit = limit or self.attribute("max_episode_steps") or self.attribute("max_episode_length")
-        return int(limit) if limit and limit < 2**31 - 1 else None
+        return math.ceil(int(limit) / repeat) if limit and limit < 2**31 - 1 else None
 
     def mask_method(self) -> Callable[[], Any] | None:
         call = self.attribute("call")  # of those that Gymnasium makes from single envs

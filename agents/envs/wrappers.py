@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ..config.values import with_tuples
 from ..errors import UserError
 from ..ipc.modules import import_own_module
 from .actions import bounded
@@ -26,7 +27,7 @@ def shaped(env: Env, shaping: dict[str, Any]) -> Env:
     if shaping.get("atari"):
         env = preprocessed(env)
     for wrapper, options in map(wrapper_of, shaping.get("wrappers", [])):
-        env = wrapper(env, **copy.deepcopy(options))
+        env = wrapper(env, **with_tuples(options))
     if "action_bound" in shaping:
         env = gym.Wrapper(env)
         env.action_space = bounded(env.action_space, shaping["action_bound"])

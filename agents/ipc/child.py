@@ -19,6 +19,7 @@ from weakref import WeakSet
 
 import cloudpickle
 import numpy as np
+import psutil
 
 from ..errors import EnvError, UserError
 from .modules import function_at, reference_to
@@ -186,8 +187,11 @@ def childs_watchdog(channel: Channel) -> Watchdog:
 
 def _follow(parent: int) -> None:
     """Ends this process when its parent is gone, and its envs have had the time to close."""
-    while os.name != "posix" or os.getppid() == parent:
+    while os.getppid() == parent and os.name == "posix":
         time.sleep(0.5)
+    if os.name != "posix":  # where an orphan keeps its parent's id
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
     time.sleep(CLOSING)
     _end()
 

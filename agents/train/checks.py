@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..config.capacity import refuse_beyond, usable_memory
 from ..config.settings import Settings
 from ..envs.checks import Notices
 from ..envs.make import describe_error
@@ -47,9 +48,14 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
         )
     try:
         with torch.device("meta"):
-            encoder_class(task.pictures, settings.encoder, settings.shift)
+            encoder = encoder_class(task.pictures, settings.encoder, settings.shift)
     except ValueError as error:
         raise UserError(f"In {task.name}, {error}. Use --encoder auto.") from None
+    kept = sum(getattr(layer, "activations", 0) for layer in encoder.modules())
+    weights = sum(weight.numel() for weight in encoder.parameters())
+    if settings.device == "cpu":
+        size = 4 * settings.batch * kept + 16 * weights
+        refuse_beyond(usable_memory(), size, "One update of the encoder", "-bs, -w or --pixels")
 
 
 def check_encoder(task: Task, encoder: nn.Module | None) -> None:

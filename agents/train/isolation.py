@@ -1,10 +1,12 @@
 """Keeps a run apart from the process around it, and sees that it ends even if its env does not."""
 
+import itertools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 from zlib import crc32
 
@@ -18,13 +20,40 @@ from ..ipc.stop import Stop, descendants, end_all_but
 from ..ipc.watchdog import Watchdog
 from ..records.progress import say
 
+# Torch has one global generator, from which dropout draws. Runs in threads take turns with it.
+_turn, _turns = threading.RLock(), itertools.count()
+
 
 @contextmanager
 def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
     """The caller's own stream goes on afterwards as if nothing had happened."""
-    with torch.random.fork_rng(devices=[]):
+    with _turn, torch.random.fork_rng(devices=[]):
+        next(_turns)
         torch.default_generator.manual_seed(derive_seed(seed, "global", index))
         yield
+
+
+@contextmanager
+def others_turn() -> Iterator[None]:
+    """Inside `seeded_globally`: a block in which other threads' runs may have the generator."""
+    state, turn = torch.get_rng_state(), next(_turns)
+    _turn.release()
+    try:
+        yield
+    finally:
+        _turn.acquire()
+        if next(_turns) > turn + 1:
+            torch.set_rng_state(state)
+
+
+@contextmanager
+def in_turn(draws: bool) -> Iterator[None]:
+    """For a stretch of work. If it `draws` from the generator, the others' turn comes after it."""
+    with nullcontext() if draws else others_turn():
+        yield
+    if draws:
+        with others_turn():
+            time.sleep(0)
 
 
 def restore(generator: torch.Generator, state: np.ndarray) -> None:

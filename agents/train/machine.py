@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
+import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -48,7 +49,8 @@ def pick_threads(settings: Settings) -> int:
     work = settings.batch * max(hidden_layers(settings) + critic_layers(settings)) ** 2
     # On the tuned path a second thread pays at any size, since it updates while the env steps.
     useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
-    threads = min(useful, usable_cores(), 16)
+    real_cores = max(2, psutil.cpu_count(logical=False) or 16)  # hyperthreads add no arithmetic
+    threads = min(useful, usable_cores(), real_cores, 16)
     return max(1, threads - threads % 2)  # the twin critics split evenly
 
 

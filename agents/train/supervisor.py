@@ -37,6 +37,7 @@ from ..records.status import RunStatus
 from ..sac import SAC
 from ..state import as_arrays
 from .evaluation import Evaluator
+from .isolation import in_turn, others_turn
 from .sync import Schedule, Stretch, SyncLoop
 
 
@@ -77,6 +78,7 @@ class Supervisor:
         self.called_off, self.said = False, set[str]()
         # The one batched simulator cannot be taken from training, which then gives the scores.
         self.unplayed = evaluator.group.batched and settings.shares_env
+        self.draws = bool(settings.parts or settings.patched or self.task.images)
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
@@ -165,8 +167,9 @@ class Supervisor:
                 log = next_multiple(status.logged, settings.log_every)
                 start, until = time.perf_counter(), min(log, checkpoint, end if due else evaluation)
                 one_episode = due or bool(settings.episodes)
-                loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
-                status.train_s += time.perf_counter() - start
+                with in_turn(self.draws):
+                    loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
+                    status.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
 
@@ -226,7 +229,8 @@ class Supervisor:
 
     def evaluate(self) -> None:
         frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
-        with torch.random.fork_rng(devices=[]):  # how often it evaluates must change no weight
+        # How often it evaluates must change no weight.
+        with torch.random.fork_rng(devices=[]), in_turn(self.draws):
             returns = self.training_returns() if self.unplayed else self.evaluator(self.stopped)
         if returns is None:
             return  # still due when the run resumes
@@ -255,7 +259,12 @@ class Supervisor:
             self.save_policy("best.pt", eval_return=mean)
         if self.callback is not None:
             try:
-                with torch.random.fork_rng(devices=[]), Guard(), self.for_the_caller():
+                with (
+                    torch.random.fork_rng(devices=[]),
+                    others_turn(),
+                    Guard(),
+                    self.for_the_caller(),
+                ):
                     self.called_off = bool(self.callback(self.logs.latest | row))
             except BaseException:
                 self.checkpoint()

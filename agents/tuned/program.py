@@ -131,4 +131,4 @@ def _on_one_torch_thread(calls: list[Call]) -> None:
 
 def _share_out(stretches: list[Stretch], threads: int) -> None:
     for stretch in stretches:
-        stretch.together = threads > 1
+        stretch.working = threads

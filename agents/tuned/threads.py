@@ -1,7 +1,7 @@
-"""Runs on several threads or on one, whichever has lately been faster.
+"""Runs on all its threads, or on a half, a quarter and so on, whichever has lately been fastest.
 
-One is faster when runs share the cores, since a thread that loses its core in the middle of its
-share stalls the others. Switching changes no bit of any result. Needs no sibling file.
+Fewer are faster when runs share the cores, or some cores are slow, since a thread that falls behind
+in its share stalls the others. Switching changes no bit of any result. Needs no sibling file.
 """
 
 import os
@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 
 WINDOW = 0.04  # seconds of calls that make one measurement
-SHORTEST_WAIT = 1.0  # seconds of calls before the slower way is tried again
+SHORTEST_WAIT = 1.0  # seconds of calls before a slower way is tried again
 PATIENCE = 60  # or this many times what such a trial loses
 FIRST_PROCESS = os.getpid()
 
@@ -31,10 +31,11 @@ class Governor:
         use: Callable[[int], None] = use_threads,
     ) -> None:
         self.threads, self.clock, self.use = threads, clock, use
-        self.current, self.other = threads, 1
-        self.seconds = {threads: 0.0, 1: 0.0}  # per call, lately
+        self.current, self.on_trial = threads, True
+        counts = [threads >> halvings for halvings in range(threads.bit_length())]
+        self.seconds = dict.fromkeys(counts, 0.0)  # per call, lately
+        self.retry_at = dict.fromkeys(counts, 0.0)
         self.calls, self.spent, self.busy = 0, 0.0, 0.0
-        self.on_trial, self.retry_at = True, 0.0
 
     def run(self, call: Callable[[], None]) -> None:
         self.use(self.current)
@@ -47,14 +48,13 @@ class Governor:
             self.calls, self.spent = 0, 0.0
 
     def judge(self, now: float) -> None:
-        mean, seconds = self.spent / self.calls, self.seconds
-        seconds[self.current] = mean if self.on_trial else 0.7 * seconds[self.current] + 0.3 * mean
-        fast, slow = sorted(seconds.values())
-        is_slower = seconds[self.current] > fast
-        if self.on_trial and fast:  # both have just been measured
-            loss = max(WINDOW, slow) * (1 - fast / slow)
-            self.on_trial, self.retry_at = False, now + max(SHORTEST_WAIT, PATIENCE * loss)
+        mean, seconds, tried = self.spent / self.calls, self.seconds, self.current
+        seconds[tried] = mean if self.on_trial else 0.7 * seconds[tried] + 0.3 * mean
+        self.current = best = min(seconds, key=seconds.__getitem__)  # or one not measured yet
+        if best != tried:
+            loss = max(WINDOW, mean) * (1 - seconds[best] / seconds[tried]) * bool(seconds[best])
+            self.retry_at[tried] = now + max(SHORTEST_WAIT, PATIENCE * loss)
         else:
-            self.on_trial = is_slower or now >= self.retry_at
-        if is_slower or self.on_trial:
-            self.current, self.other = self.other, self.current
+            due = (count for count in seconds if count != best and self.retry_at[count] <= now)
+            self.current = next(due, best)
+        self.on_trial = self.current != tried

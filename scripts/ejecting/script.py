@@ -19,6 +19,7 @@ from ..project import (
     flags,
     import_parts,
     load_run,
+    values,
 )
 from . import constants, loop
 from .idle import without_idle
@@ -106,7 +107,7 @@ def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
     return replace(
         settings,
         env=env,
-        env_kwargs=options | settings.env_kwargs,
+        env_kwargs=options | values.with_tuples(settings.env_kwargs),
         info=settings.info or settings.default_info,
         eval_max_steps=settings.eval_max_steps or max(task.max_steps or 0, FALLBACK_MAX_STEPS),
         threads=1 if settings.threads == "auto" else settings.threads,

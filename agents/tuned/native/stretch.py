@@ -54,14 +54,14 @@ class Stretch:
         ]
         if max(counts) == 1:  # it is for a helper, while this thread does something else
             shares.reverse()
-        self.is_shared, self.together = max(counts) > 1, threads > 1
+        self.is_shared, self.working = max(counts) > 1, threads
         self.tables = [_table([[calls(i, 0, 1)[0] for i in range(len(codes))]]), _table(shares)]
         self.alone, self.shared = (table.ctypes.data for table in self.tables)
         self.phases = len(shares) // threads
 
     def run(self, meanwhile: Callable[[], None] | None = None) -> None:
-        wants_help = self.together and (self.is_shared or meanwhile)
-        if not (wants_help and self.team.run(self.shared, self.phases, meanwhile)):
+        wants_help = self.working > 1 and (self.is_shared or meanwhile)
+        if not (wants_help and self.team.run(self.shared, self.phases, self.working, meanwhile)):
             self.team.run_share(self.alone, 0)
             if meanwhile:
                 meanwhile()

@@ -48,8 +48,8 @@ done:
 }"""
 
 # The state has a line of 16 numbers for each of: the shares done; the job (the phase at which it
-# ends, the one at which it began, and its table); and for each share, the phases claimed. The
-# counters run on from job to job, so a thread that wakes late finds nothing stale to claim.
+# ends, the one at which it began, its table, and the threads that are to work); and for each share,
+# the phases claimed. The counters run on from job to job, so a late thread finds nothing stale.
 WORK = """
 define void @kernel(ptr %state, i64 %me, ptr %job, i64 %phases, ptr %offer) nounwind {
 entry:
@@ -103,6 +103,11 @@ run:
   br label %look
 wait:
   %next = add i64 %looks, 1
+  %working_at = getelementptr i64, ptr %state, i64 19
+  %working = load atomic i64, ptr %working_at monotonic, align 8
+  %spare = icmp sge i64 %me, %working
+  br i1 %spare, label %exit, label %pause
+pause:
   %long = icmp ugt i64 %looks, SPINS
   br i1 %long, label %yield, label %spin
 spin:
@@ -146,6 +151,7 @@ class Team:
         )
         self.offer = ctypes.cast(offer, POINTER).value
         self.memory = aligned_bytes(128 * (2 + threads))
+        self.numbers = self.memory.view("int64")
         self.state, self.closing = self.memory.ctypes.data, False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.forget_helpers)
@@ -154,14 +160,16 @@ class Team:
         """A forked process has none of them."""
         self.helpers, self.busy, self.memory[:] = [], threading.Lock(), 0
 
-    def run(self, table: int, phases: int, meanwhile: Callable[[], None] | None = None) -> bool:
+    def run(
+        self, table: int, phases: int, working: int, meanwhile: Callable[[], None] | None = None
+    ) -> bool:
         """This thread calls `meanwhile` before it joins in. False if the team is taken."""
         if not self.busy.acquire(blocking=False):
             return False
         try:
             if not self.helpers:
                 self.start_helpers()
-            self.wake()
+            self.wake(working)
             if meanwhile is None:
                 self.work(self.state, 0, table, phases, self.offer)
                 return True
@@ -182,8 +190,10 @@ class Team:
             thread.start()
         atexit.register(self.close)
 
-    def wake(self) -> None:
-        for _, gate in self.helpers:
+    def wake(self, working: int) -> None:
+        """Enough helpers for so many threads to be `working`. The others go to sleep."""
+        self.numbers[19] = working
+        for _, gate in self.helpers[: working - 1]:
             if gate.locked():
                 gate.release()
 
@@ -195,7 +205,7 @@ class Team:
         """Before the interpreter frees the code that they run."""
         self.closing = True
         for thread, _ in self.helpers:
-            self.wake()
+            self.wake(self.threads)
             thread.join(1)
 
 

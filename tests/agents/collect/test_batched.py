@@ -19,6 +19,7 @@ from agents.api import Collector, Rollout, UserError, derive_seed
 from agents.collect.batched import open_here
 from agents.collect.process import ProcessGroup
 from agents.envs.recipe import Recipe
+from agents.envs.wrappers import ActionRepeat
 from buffers import NStep, UniformReplay, VectorNStep
 
 GAMMA = 0.5
@@ -248,3 +249,15 @@ def test_batch_and_updates_suit_the_number_of_envs(sackit, flags, batch, rate):
 
 def test_plain_w_says_when_it_makes_a_huge_batch(sackit):
     assert "multiplies the batch to 4352" in sackit("-w 17 -frames 0 --eval_runs 0")
+
+
+@pytest.mark.parametrize("kind", ["next step", "same step", "no autoreset", "tensors"])
+def test_repeated_actions_give_the_rows_of_a_single_env(kind):
+    make = partial(Scripted, [[(7, False), (2, True), (6, True)]] * 2)
+    recipe = Recipe("()", factory=partial(KINDS[kind], make, 2), action_repeat=3)
+    with closing(open_here(recipe)) as group:
+        found = stored_rows(group, VectorNStep(1, GAMMA, 2), partial(policy, envs=range(2)), 12)
+    for env in range(2):
+        act = lambda seen, env=env: policy(seen[None], [env])[0]  # noqa: E731
+        alone = obvious_rows(ActionRepeat(make(), 3), act, 12, 1, kind == "next step")
+        assert found[env].tolist() == alone.tolist()
