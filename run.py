@@ -39,9 +39,11 @@ if TYPE_CHECKING or not __package__:
     import buffers
     import networks
     from agents import api
+    from buffers import on_device
 else:
     from . import buffers, networks
     from .agents import api
+    from .buffers import on_device
 
 if __name__ == "__main__":
     gc.freeze()
@@ -215,7 +217,9 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     sizes = settings.replay_memory, task.observation_size, task.action_size
     sampling = rng(settings, "sampling", index)
     replay: buffers.UniformReplay
-    if settings.per:
+    if settings.keeps_on_device and not task.images:
+        replay = device_replay(settings, *sizes, sampling, settings.device)
+    elif settings.per:
         replay = buffers.PrioritizedReplay(*sizes, sampling, settings.per_alpha, settings.per_beta)
     elif settings.lap:
         replay = buffers.LossAdjustedReplay(*sizes, sampling, settings.lap_alpha)
@@ -227,6 +231,15 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
         shrinking = settings.ere_eta, settings.ere_min, settings.ere_cycle, settings.ere_rows
         return buffers.RecentReplay(replay, *shrinking)
     return replay
+
+
+def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformReplay:
+    prioritized = partial(on_device.PrioritizedDeviceReplay, *arguments)
+    if settings.per:
+        return prioritized(alpha=settings.per_alpha, beta=settings.per_beta)
+    if settings.lap:
+        return prioritized(alpha=settings.lap_alpha, beta=None, floor=1)
+    return on_device.DeviceReplay(*arguments)
 
 
 def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
@@ -293,12 +306,16 @@ def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRSchedul
 
 
 def on_arrays(
-    settings: api.Settings, function: Callable[..., Any], owner: object, threads: int = 1
+    settings: api.Settings,
+    function: Callable[..., Any],
+    owner: object,
+    threads: int = 1,
+    reads: bool = True,
 ) -> Callable[..., Any]:
     """This is all that --tuned changes, besides the optimiser and the sum tree."""
     if settings.taped:
         return api.Tape(function, owner, threads)
-    return api.Eager(function, settings.device)
+    return api.Eager(function, settings.device, reads)
 
 
 @api.replaceable
@@ -308,8 +325,9 @@ def build_trainer(
     def update(with_actor: bool, *rows: torch.Tensor) -> object:
         return learner.update(api.Batch(*rows), with_actor)
 
+    reads = not settings.keeps_on_device or bool(task.images and settings.prioritized)
     whole, critics_only = (
-        on_arrays(settings, partial(update, with_actor), learner, api.pick_threads(settings))
+        on_arrays(settings, partial(update, with_actor), learner, api.pick_threads(settings), reads)
         for with_actor in (True, False)
     )
     cycle = [whole] + [critics_only] * (settings.actor_every - 1)
@@ -327,7 +345,7 @@ def build_trainer(
         learner, cycle, replay, settings.batch, settings.updates, decay, schedulers, observers
     )
     tied = settings.prioritized or settings.has_statistics or settings.parts or settings.patched
-    trainer.stores_any_time = not tied
+    trainer.stores_any_time, trainer.reads_errors = not tied, reads
     trainer.demonstrations = steps.digest if steps else None
     return trainer
 
@@ -343,6 +361,10 @@ def build_rollout(
     collector = api.Collector(groups, settings.seed, index * settings.worker)
     windows = build_windows(settings, collector.task, collector.count)
     noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
+    plain = settings.keeps_on_device and not (settings.batch_info or settings.episodes)
+    if plain and api.stays_on(collector, settings.device):
+        collector, act = api.DeviceCollector(collector), sample
+        windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
     random = rng(settings, "random actions", index)
     return api.Rollout(collector, windows, act, noise, random, held, settings.info_columns)

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 from .collect.collector import Collector
 from .collect.group import Group
+from .collect.on_device import DeviceCollector, stays_on
 from .config.parts import patched, replaceable, replaced_whole
 from .config.presets import NEED_OWN, with_preset
 from .config.settings import ENTROPY_SHARE, Settings

@@ -6,6 +6,8 @@ it runs on through time limits, as the critics' values do.
 Copy with observers.py and protocols.py.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -39,9 +41,18 @@ class EnvReturns(Observer):
 
     def __init__(self, scale: ReturnScale) -> None:
         self.scale, self.largest = scale, 0.0
-        self.running: list[float] = []
+        self.running: Any = []
 
     def see(self, rows: Experience) -> None:
+        if isinstance(rows.rewards, Tensor):  # on a GPU, with one row for each env
+            if isinstance(self.running, list):
+                self.running = rows.rewards.new_tensor(
+                    [*self.running, *[0] * len(rows)][: len(rows)]
+                )
+            totals = self.running + rows.rewards
+            self.running = totals * rows.discounts
+            self.scale.largest.clamp_(min=totals.abs().max())
+            return
         running, largest, envs = self.running, self.largest, rows.envs.tolist()
         running += [0.0] * (envs[-1] + 1 - len(running))
         numbers = rows.rewards.tolist(), rows.discounts.tolist()
@@ -55,7 +66,7 @@ class EnvReturns(Observer):
             self.scale.largest.clamp_(min=largest)
 
     def state(self) -> np.ndarray:
-        return np.array(self.running)
+        return np.array(self.running.tolist() if isinstance(self.running, Tensor) else self.running)
 
     def load_state(self, state: np.ndarray) -> None:
         self.running = state.tolist()

@@ -29,7 +29,11 @@ class RewardScale(nn.Module):
         self.learn(1, float(row[2]) ** 2)
 
     def see(self, rows: Experience) -> None:
-        self.learn(len(rows), float(rows.rewards @ rows.rewards) / len(rows))
+        if self.count.device.type == "cpu":
+            self.learn(len(rows), float(rows.rewards @ rows.rewards) / len(rows))
+        else:  # the same, without waiting for the device
+            share = len(rows) / self.count.add_(len(rows)).clamp(max=REWARD_ROWS)
+            self.mean_square += ((rows.rewards**2).mean() - self.mean_square) * share.clamp(max=1)
 
     def learn(self, rows: int, mean_square: float) -> None:
         share = min(1.0, rows / min(self.count.add_(rows).item(), REWARD_ROWS))

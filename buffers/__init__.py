@@ -1,4 +1,4 @@
-"""Replay buffers and n-step returns. Needs only numpy."""
+"""Replay buffers and n-step returns. Needs only numpy, but for on_device.py."""
 
 from .demonstrations import WithDemonstrations
 from .ere import RecentReplay

@@ -39,6 +39,13 @@ class Normalizer(nn.Module):
     def learn(self, observations: np.ndarray) -> None:
         """Merges their mean and variance with those so far, by Chan's formula."""
         count, mean, variance = len(observations), self.mean, self.variance
+        if mean.device.type != "cpu":  # the same, without waiting for the device
+            rows = torch.as_tensor(observations, device=mean.device)
+            part = (count / self.count.add_(count).clamp(max=MEMORY_ROWS)).clamp(max=1)
+            variance += part * (rows.mean(dim=0) - mean).square()
+            variance.lerp_(rows.var(dim=0, correction=0), part)
+            mean.lerp_(rows.mean(dim=0), part)
+            return
         share = min(1.0, count / min(self.count.add_(count).item(), MEMORY_ROWS))
         centre = observations[0] if count == 1 else observations.mean(axis=0, dtype=float)
         shift = mean.new_tensor(centre).sub_(mean)

@@ -73,12 +73,17 @@ class BatchedGroup:
             if not going.any():
                 break
             step = self.step()
-            whole = Outcomes(
-                whole.rewards + step.rewards * going,
-                np.where(going[:, None], step.next_observations, whole.next_observations),
-                *(np.where(going, *pair) for pair in zip(step[2:5], whole[2:5], strict=True)),
-                {k: np.where(going, v, whole.info.get(k, np.nan)) for k, v in step.info.items()},
-                step.observations,
+            whole = step._replace(
+                rewards=whole.rewards + step.rewards * going,
+                next_observations=np.where(
+                    going[:, None], step.next_observations, whole.next_observations
+                ),
+                terminated=whole.terminated | step.terminated & going,
+                truncated=whole.truncated | step.truncated & going,
+                valid=whole.valid & (step.valid | ~going),
+                info={
+                    k: np.where(going, v, whole.info.get(k, np.nan)) for k, v in step.info.items()
+                },
             )
         return whole
 
@@ -87,7 +92,8 @@ class BatchedGroup:
         valid, mode = ~self.resetting, self.simulator.mode
         rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
         observations = following = self.seen(raw, info)
-        ended, facts = terminated | truncated, self.facts(info, valid)
+        ended = terminated | truncated
+        facts = self.with_final_facts(info, ended & (mode == "SameStep"), valid)
         if mode == "NextStep":
             self.resetting = ended
         elif ended.any() and mode == "Disabled":
@@ -99,8 +105,6 @@ class BatchedGroup:
             if last is None and (lost := truncated & ~terminated).any():
                 self.notices(NO_LAST)
                 valid = ~lost
-            for key, values in self.facts(info.get("final_info"), ended).items():
-                facts[key] = np.where(ended, values, facts.get(key, np.nan))
         return Outcomes(rewards, following, terminated, truncated, valid, facts, observations)
 
     def seen(self, raw: Any, info: dict[str, Any]) -> np.ndarray:
@@ -122,6 +126,12 @@ class BatchedGroup:
         else:
             last = each(lambda all_: on_host(all_)[ended], last)
         return self.simulator.rows(last, mask, int(ended.sum()))
+
+    def with_final_facts(self, info: Any, reset: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
+        facts = self.facts(info, valid)
+        for key, values in self.facts(reset.any() and info.get("final_info"), reset).items():
+            facts[key] = np.where(reset, values, facts.get(key, np.nan))
+        return facts
 
     def facts(self, info: Any, where: np.ndarray) -> dict[str, Any]:
         """The keys that were asked for, if they hold one number for each env."""

@@ -86,6 +86,9 @@ class Collector:
             self.due = self.lazy
         return Steps(before, self.actions, *step[:-1])
 
+    def settle(self) -> None:
+        """Brings `finished` up to date, in a collector that lets it fall behind."""
+
     def abandon(self) -> None:
         """Makes a run that resumes from here start new episodes."""
         if self.due:

@@ -326,6 +326,11 @@ class Settings:
         return self.tuned and self.device == "cpu"
 
     @property
+    def keeps_on_device(self) -> bool:
+        """Whether rows may stay on a GPU. Demonstrations and users' parts expect numpy's arrays."""
+        return self.device != "cpu" and not (self.demos or self.parts or self.patched)
+
+    @property
     def labels(self) -> list[str]:
         """Of the add-ons in use, as reports show them."""
         short = {"parts": "+".join(Path(m).stem if "/" in m else m for m in self.modules)}

@@ -145,7 +145,7 @@ class ScaleHint(Observer):
         self.count = 0
 
     def see(self, rows: Experience) -> None:
-        if not self.looks:
+        if not self.looks or isinstance(rows.rewards, Tensor):
             return
         columns = self.task.layout.floats(rows.observations), rows.rewards
         self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]

@@ -152,6 +152,8 @@ class Rollout:
         self.windows.load_state(state["windows"])
         if self.collector.load_state(state["collector"]):
             return None
+        if not getattr(self.windows, "flushes", True):
+            return Experience.of([])
         last = state["collector"]["observations"]
         actions = np.zeros((len(last), self.collector.task.action_size), np.float32)
         no, rewards = np.zeros(len(last), bool), np.zeros(len(last))

@@ -76,6 +76,8 @@ class SyncLoop:
         with undisturbed(*(() if self.users_parts else (self.rollout.act, *self.trainer.cycle))):
             while stretch.pending(self.frames, len(self.episodes)):
                 self.step(stretch.schedule.fraction(self.frames))
+        self.collector.settle()
+        self.take_episodes()
 
     def step(self, progress: float) -> None:
         collector, trainer = self.collector, self.trainer
@@ -94,8 +96,11 @@ class SyncLoop:
         self.unanswered = None
         self.frames += collector.count
         if collector.finished:
-            self.episodes += [(self.frames, total) for total in collector.finished]
-            collector.finished.clear()
+            self.take_episodes()
+
+    def take_episodes(self) -> None:
+        self.episodes += [(self.frames, total) for total in self.collector.finished]
+        self.collector.finished.clear()
 
     def meanwhile(self) -> None:
         """What this thread can do while others finish the step's last update."""

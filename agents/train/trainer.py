@@ -84,9 +84,10 @@ class Trainer:
         self.decay, self.schedulers, self.observers = decay, schedulers, list(observers)
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
-        self.latest: dict[str, float] = {}
+        self.latest: dict[str, Any] = {}  # what is on a GPU stays there until it is logged
         self.demonstrations: str | None = None  # their digest
         self.stores_any_time = False  # no priority or statistic ties storing to the updates
+        self.reads_errors = True  # replay needs them on the host
         self.extends = cache(lambda _: prefers(self.replay, "extend", "add"))  # by its class
 
     def store(self, rows: Experience | list[Row]) -> None:
@@ -111,18 +112,24 @@ class Trainer:
         *batch, indices = self.replay.sample(self.batch_size, progress)
         call = self.cycle[self.updates % len(self.cycle)]
         update = call(*batch, meanwhile=meanwhile) if isinstance(call, Tape) else call(*batch)
-        for place, tag in PLACES:
-            if update[place] is not None:
-                self.latest[tag] = float(update[place])  # type: ignore[arg-type]
-        if not math.isfinite(sum(self.latest.values())):
-            raise Diverged("a loss became non-finite")
-        self.replay.update_priorities(indices, np.asarray(update.td_errors))
+        self.latest |= {tag: update[place] for place, tag in PLACES if update[place] is not None}
+        errors: Any = update.td_errors
+        if self.reads_errors:
+            self.read()
+            errors = np.asarray(errors)
+        self.replay.update_priorities(indices, errors)
         self.updates += 1
         for scheduler in self.schedulers:
             scheduler.step()
 
+    def read(self) -> dict[str, float]:
+        self.latest = {tag: float(value) for tag, value in self.latest.items()}
+        if not math.isfinite(sum(self.latest.values())):
+            raise Diverged("a loss became non-finite")
+        return self.latest
+
     def scalars(self) -> dict[str, float]:
-        return self.latest | logged_in(self.learner.parts().values())
+        return self.read() | logged_in(self.learner.parts().values())
 
     def state(self) -> dict[str, Any]:
         assert self.learner.generator is not None
@@ -132,7 +139,7 @@ class Trainer:
             "global generator": torch.get_rng_state().numpy(),
             "steps": self.steps,
             "updates": self.updates,
-            "latest": self.latest,
+            "latest": self.read(),
             "demonstrations": self.demonstrations,
             "schedules": schedules_of(self.learner.parts()),
             "observers": [observer.state() for observer in self.observers],

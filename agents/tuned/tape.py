@@ -31,12 +31,15 @@ LARGE_ARENA = 2**25  # bytes, which are freed while the function is recorded aga
 class Eager:
     """Calls a function of tensors with arrays, and returns arrays."""
 
-    def __init__(self, function: Callable[..., Any], device: torch.device | str = "cpu") -> None:
-        self.function, self.device = function, device
+    def __init__(
+        self, function: Callable[..., Any], device: torch.device | str = "cpu", reads: bool = True
+    ) -> None:
+        """Unless it `reads` them, the results stay on the device."""
+        self.function, self.device, self.reads = function, device, reads
 
     def __call__(self, *arrays: np.ndarray) -> Any:
         outputs = self.function(*(torch.as_tensor(array, device=self.device) for array in arrays))
-        return replace(outputs, Tensor, lambda tensor: tensor.numpy(force=True))
+        return replace(outputs, Tensor, lambda x: x.numpy(force=True)) if self.reads else outputs
 
 
 class Tape:
