@@ -8,6 +8,7 @@ its `build_` function in a file, and name that with --parts. To build it in, cho
 
 import copy
 import gc
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -84,6 +85,8 @@ def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     actor: nn.Module
     if task.choices:
         actor = networks.CategoricalActor(trunk, settings.width, task.choices, weights)
+    elif task.is_mixed:
+        actor = networks.MixedActor(trunk, settings.width, task.continuous, task.factors, weights)
     elif task.factors:
         actor = networks.FactoredActor(trunk, settings.width, task.factors, weights)
     else:
@@ -129,7 +132,9 @@ def build_valuation(settings: api.Settings, task: api.Task) -> Any:
     """How the learner values this kind of action."""
     if task.choices:
         return api.EveryAction()
-    valuation = api.ComparedDraws() if task.factors else api.SampledActions()
+    valuation = api.SampledActions()
+    if task.factors:
+        valuation = api.MixedDraws() if task.is_mixed else api.ComparedDraws()
     return api.JointBatches(valuation) if settings.batch_norm else valuation
 
 
@@ -154,40 +159,79 @@ def build_losses(settings: api.Settings, task: api.Task) -> list[Any]:
     return []
 
 
+def temperature_of(
+    settings: api.Settings, task: api.Task, optimizer: api.MakeOptimizer
+) -> api.Temperature:
+    if settings.alpha is not None:
+        return api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
+    target: Any = settings.entropy_target(task.action_size, task.combinations)
+    if task.is_mixed:
+        discrete = api.ENTROPY_SHARE * math.log(task.combinations or 1)
+        target = [settings.entropy_target(task.continuous, None), discrete]
+        target = torch.tensor(target, device=settings.device)
+    return api.Temperature(
+        settings.initial_alpha, target, settings.lr_a, optimizer, settings.device
+    )
+
+
+def whole_encoder(settings: api.Settings, task: api.Task) -> Any:
+    """From replay's rows to features, with the memory if there is one."""
+    network = build_encoder(settings, task)
+    if network is None and (task.images or not settings.recurrent):
+        return None
+    sizes = task.vector_size - task.privileged, task.images, settings.normalize
+    network = nn.Identity() if network is None else network
+    encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
+    if not settings.recurrent:
+        return encoder
+    lane = buffers.learned_steps(settings.sequence, settings.batch), settings.n_step
+    weights = generator(settings, "weights", 2)
+    return networks.Memory(
+        encoder, settings.recurrent, task.action_size, task.choices, *lane, weights
+    )
+
+
 @api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
     """`index` tells apart the processes of one run, here and below."""
     optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
-    if settings.alpha is not None:
-        temperature = api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
-    else:
-        target = settings.entropy_target(task.action_size, task.combinations)
-        initial = settings.initial_alpha
-        temperature = api.Temperature(initial, target, settings.lr_a, optimizer, settings.device)
+    temperature = temperature_of(settings, task, optimizer)
     bonus = build_bonus(settings, task)
     preparations = build_preparations(settings, task)
-    if task.mask and settings.alpha is None and settings.target_entropy is None:
+    if task.mask and settings.alpha is None and (settings.target_entropy is None or task.is_mixed):
         legal = api.LegalEntropy(temperature, task.mask, task.options, api.ENTROPY_SHARE)
         preparations = [*preparations, legal]
-    encoder = build_encoder(settings, task)
+    encoder, public = whole_encoder(settings, task), task
     if encoder is not None:
-        sizes = task.vector_size, task.images
-        encoder = networks.Encoder(encoder, *sizes, settings.normalize, task.mask)
-        preparations = [encoder.observe, *preparations]
-        task = task.encoded(encoder.features)
-    actor, critic = build_actor(settings, task), build_critic(settings, task)
+        preparations = [(encoder.encoder if settings.recurrent else encoder).observe, *preparations]
+        task = public = task.encoded(encoder.features)
+    if task.privileged:
+        size = task.observation_size - (task.privileged if encoder is None else 0)
+        public, task = task.sized(size), task.sized(size + task.privileged)
+    actor, critic = build_actor(settings, public), build_critic(settings, task)
     if settings.parts and settings.normalize and encoder is None:
-        normalizer = networks.Normalizer(task.observation_size)
         wrapped = isinstance(actor, networks.Normalized)
+        normalizer = networks.Normalizer(public.observation_size)
         actor = actor if wrapped else networks.Normalized(normalizer, actor)
     if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
         critic = networks.Normalized(actor.normalizer, critic)
         preparations = [actor.normalizer.observe, *preparations]
-    if settings.batch_info:
-        preparations = [api.InfoColumns(settings.info_columns), *preparations]
     losses = build_losses(settings, task)
+    if task.privileged:
+        stored = slice(task.vector_size - task.privileged, task.vector_size)
+        if encoder is None:
+            critic = networks.Privileged(critic, stored)
+        else:
+            critic = networks.Estimating(critic, stored, size, generator(settings, "weights", 3))
+            losses = [*losses, critic]
+        preparations = [critic.observe, *preparations]
+    if settings.batch_info or settings.recurrent:
+        columns = settings.info_columns, settings.memory_columns(task.action_size)
+        preparations = [api.InfoColumns(*columns), *preparations]
     if task.mask:
         actor = networks.Masked(actor, task.mask)
+    if settings.privileged:
+        actor = networks.Public(actor, public.observation_size)
     if settings.device != "cpu":
         for part in (actor, critic, encoder, bonus, *preparations, *losses):
             if isinstance(part, nn.Module):
@@ -244,9 +288,9 @@ def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformRep
 
 def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
     """Images are kept beside the buffer, which holds numbers for them."""
-    if settings.batch_info:
+    if settings.batch_info or settings.recurrent:
         task = copy.copy(task)
-        task.action_size += len(settings.info_columns)
+        task.action_size += len(settings.info_columns) + settings.memory_columns(task.action_size)
     if not task.images:
         return build_replay(settings, task, index)
     numbered = task.encoded(task.vector_size + 2 * len(task.cuts[1:]))
@@ -339,6 +383,12 @@ def build_trainer(
     steps = api.Demonstrations(settings.demos, task) if settings.demos else None
     if steps is not None:
         replay = with_demonstrations(settings, task, replay, steps, index, observers)
+    if settings.recurrent:
+        links = buffers.Links(settings.replay_memory)
+        learned = buffers.learned_steps(settings.sequence, settings.batch)
+        api.check_gathers(replay)
+        replay = buffers.WindowReplay(replay, links, learned, settings.n_step)
+        observers = [*observers, links]  # type: ignore[list-item]
     if index == 0:
         observers = [*observers, api.ScaleHint(settings, task)]
     trainer = api.Trainer(
@@ -350,20 +400,33 @@ def build_trainer(
     return trainer
 
 
+def actions_of(
+    settings: api.Settings, actor: Any, choose: Callable[[Any], torch.Tensor]
+) -> Callable[..., Any]:
+    """From observations to what `choose` takes from the policy."""
+
+    def act(*inputs: torch.Tensor) -> Any:
+        with api.acting(actor):
+            if not settings.recurrent:
+                return choose(actor(*inputs))
+            policy, units = actor(*inputs)
+            return choose(policy), units
+
+    on_host = on_arrays(settings, act, actor)
+    return api.Remembering(on_host, actor.memory.state_size) if settings.recurrent else on_host
+
+
 @api.replaceable
 def build_rollout(
     settings: api.Settings, groups: list[api.Group], actor: nn.Module, index: int = 0
 ) -> api.Rollout:
-    def sample(observations: torch.Tensor) -> torch.Tensor:
-        with api.acting(actor):
-            return actor(observations).sample(noise)[0]
-
     collector = api.Collector(groups, settings.seed, index * settings.worker)
     windows = build_windows(settings, collector.task, collector.count)
-    noise, act = generator(settings, "acting", index), on_arrays(settings, sample, actor)
+    noise = generator(settings, "acting", index)
+    act = actions_of(settings, actor, lambda policy: policy.sample(noise)[0])
     plain = settings.keeps_on_device and not (settings.batch_info or settings.episodes)
     if plain and api.stays_on(collector, settings.device):
-        collector, act = api.DeviceCollector(collector), sample
+        collector, act = api.DeviceCollector(collector), act.function  # type: ignore[attr-defined]
         windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
     held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
     random = rng(settings, "random actions", index)
@@ -372,11 +435,7 @@ def build_rollout(
 
 @api.replaceable
 def build_evaluator(settings: api.Settings, group: api.Group, actor: nn.Module) -> api.Evaluator:
-    def mode(observations: torch.Tensor) -> torch.Tensor:
-        with api.acting(actor):
-            return actor(observations).mode()
-
-    act = on_arrays(settings, mode, actor)
+    act = actions_of(settings, actor, lambda policy: policy.mode())
     return api.Evaluator(group, act, settings.seed, settings.eval_runs, settings.eval_max_steps)
 
 
@@ -427,6 +486,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     api.check_machine(
         settings, task.vector_size, task.action_size, task.image_bytes, task.choices or 1
     )
+    api.check_privileged(settings, task)
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))
     stack.enter_context(api.seeded_globally(settings.seed))
@@ -507,6 +567,7 @@ def load_policy(path: str | Path) -> api.TrainedPolicy:
     if task is None:  # bare weights leave the bounds to the env
         name = saved.flags.get("env") or api.original_env(saved.path)
         task = api.describe(api.recipe_of(replace(settings, env=name)))
+    task = task.public()
     with api.seeded_globally(settings.seed):
         actor = _whole_actor(settings, task)
     api.load_weights(actor, saved, task)

@@ -29,6 +29,7 @@ from .ipc.stop import Stop
 from .joint_batch import JointBatches, JointBatchSAC
 from .legal_entropy import LegalEntropy
 from .lr_decay import LinearDecay
+from .mixed_sac import MixedDraws
 from .modes import acting
 from .munchausen import Munchausen
 from .observers import Experience, Observer, RecordedReplay, Statistics, learning_from_rows
@@ -37,6 +38,7 @@ from .quantile import QuantileReturn
 from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
 from .records.progress import hushed
+from .remembering import Remembering
 from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn
 from .reward_scale import RewardScale
@@ -47,7 +49,15 @@ from .scale.cluster import connected
 from .scale.hogwild import HogwildLoop
 from .scale.processes import Builders
 from .temperature import Temperature
-from .train.checks import ScaleHint, check_encoder, check_images, check_patches, check_shapes
+from .train.checks import (
+    ScaleHint,
+    check_encoder,
+    check_gathers,
+    check_images,
+    check_patches,
+    check_privileged,
+    check_shapes,
+)
 from .train.evaluation import Evaluator
 from .train.isolation import Isolation, seeded_globally
 from .train.launch import run_to_end

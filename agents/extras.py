@@ -53,11 +53,12 @@ class InfoBatch(NamedTuple):
 class InfoColumns:
     """The first preparation. Replay keeps these keys after the actions, so any buffer can."""
 
-    def __init__(self, keys: Sequence[str]) -> None:
-        self.keys = keys
+    def __init__(self, keys: Sequence[str], memory: int = 0) -> None:
+        """After them come the columns of a `memory`, which are one more key."""
+        self.sizes = dict.fromkeys(keys, 1) | ({"memory": memory} if memory else {})
 
     def __call__(self, batch: Batch) -> Any:
-        sizes = [batch.actions.shape[1] - len(self.keys)] + [1] * len(self.keys)
+        sizes = [batch.actions.shape[1] - sum(self.sizes.values()), *self.sizes.values()]
         actions, *columns = batch.actions.split(sizes, dim=1)
-        info = dict(zip(self.keys, columns, strict=True))
+        info = dict(zip(self.sizes, columns, strict=True))
         return InfoBatch(*batch._replace(actions=actions), info)

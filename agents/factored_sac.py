@@ -24,9 +24,13 @@ class ComparedDraws(SampledActions):
             taus = sac.returns.taus(sac.generator, for_actor=True)
             values = sac.critic(torch.cat([observations] * DRAWS), torch.cat(actions), taus=taus)
             values = sac.returns.expected(values).amin(dim=0).unflatten(0, (DRAWS, -1))
-            advantages = (values - values.mean(dim=0)) * (DRAWS / (DRAWS - 1))
-        scores = torch.stack(log_probs)
-        return (values + advantages * (scores - scores.detach())).mean(dim=0), -policy.entropy()
+        return compared(values, torch.stack(log_probs)), -policy.entropy()
+
+
+def compared(values: Tensor, log_probs: Tensor) -> Tensor:
+    """The mean of `[DRAWS, batch, 1]` values, with a gradient for the draws' log-probabilities."""
+    advantages = (values - values.mean(dim=0)).detach() * (DRAWS / (DRAWS - 1))
+    return (values + advantages * (log_probs - log_probs.detach())).mean(dim=0)
 
 
 class FactoredSAC(SAC):

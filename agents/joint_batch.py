@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from .protocols import Batch, Policy
 from .sac import SAC, SampledActions
+from .temperature import priced
 
 
 class JointBatches:
@@ -21,7 +22,7 @@ class JointBatches:
     def next_values(self, sac: SAC, batch: Batch, temperature: Tensor) -> Tensor:
         actions, log_probs = sac.actor(batch.next_observations).sample(sac.generator)
         _, values = jointly(sac.target_critic, batch, actions, sac.returns.taus(sac.generator))
-        return sac.returns.pessimistic(values) - temperature * log_probs
+        return sac.returns.pessimistic(values) - priced(temperature, log_probs)
 
     def stored_values(self, sac: SAC, batch: Batch, taus: Tensor | None) -> Tensor:
         with torch.no_grad():

@@ -18,10 +18,13 @@ class LegalEntropy:
     ) -> None:
         """`mask` is its columns in an observation. `share` is of the largest possible entropy."""
         self.mask, self.options, self.share = mask, list(options), share
-        self.target = temperature.target_entropy = torch.zeros_like(temperature.log_value)
+        if not isinstance(temperature.target_entropy, torch.Tensor):
+            temperature.target_entropy = torch.zeros_like(temperature.log_value)
+        self.target = temperature.target_entropy
 
     def __call__(self, batch: Batch) -> Batch:
         legal = batch.observations.view(torch.float32)[:, self.mask[0] : self.mask[1]] > 0
         counts = torch.stack([part.sum(dim=-1) for part in legal.float().split(self.options, -1)])
-        self.target.copy_(self.share * counts.clamp(min=1).log().sum(dim=0).mean())
+        target = self.share * counts.clamp(min=1).log().sum(dim=0).mean()
+        self.target.view(-1)[-1].copy_(target)  # of mixed actions' two, the second is the discrete
         return batch

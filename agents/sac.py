@@ -26,7 +26,7 @@ from torch import Tensor, nn
 from .protocols import Batch, Bonus, MakeOptimizer, Policy, Preparation, Returns, Rows
 from .returns import ExpectedReturn
 from .state import State, load_state, state_of
-from .temperature import Temperature
+from .temperature import Temperature, priced
 
 
 class Update(NamedTuple):
@@ -47,7 +47,7 @@ class SampledActions:
         """`[batch, quantiles]`, by the target critics and with the entropy."""
         actions, log_probs = sac.actor(observations).sample(sac.generator)
         values = sac.target_critic(observations, actions, taus=sac.returns.taus(sac.generator))
-        return sac.returns.pessimistic(values) - temperature * log_probs
+        return sac.returns.pessimistic(values) - priced(temperature, log_probs)
 
     def stored_values(self, sac: "SAC", batch: Batch, taus: Tensor | None) -> Tensor:
         return sac.critic(batch.observations, batch.actions, taus=taus)
@@ -106,7 +106,9 @@ class SAC:
             batch = Batch(*(torch.as_tensor(array, device=device) for array in batch[:6]))
         for prepare in self.preparations:
             batch = prepare(batch)
-        if self.encoder is not None:
+        if hasattr(self.encoder, "unrolled"):  # a memory, whose batch is windows of steps
+            batch = self.encoder.unrolled(batch)  # type: ignore[union-attr, operator]
+        elif self.encoder is not None:
             with torch.no_grad():
                 following = self.encoder(batch.next_observations)
             features = self.encoder(batch.observations)
@@ -160,14 +162,14 @@ class SAC:
         self, observations: Tensor, policy: Policy, temperature: Tensor, *extra: Tensor
     ) -> tuple[Tensor, Tensor]:
         values, log_probs = self.policy_values(observations, policy)
-        loss = (temperature * log_probs - values).mean()
+        loss = (priced(temperature, log_probs) - values).mean()
         for term in extra:
             loss = loss + term.mean()
         self.actor_optimizer.zero_grad()
         # The gradient passes through the critic without being computed for its weights.
         loss.backward(inputs=[p for p in self.actor.parameters() if p.requires_grad])
         self.actor_optimizer.step()
-        return loss.detach(), -log_probs.detach().mean()
+        return loss.detach(), -log_probs.detach().mean(dim=0).squeeze(-1)
 
     @torch.no_grad()
     def update_target_critic(self) -> None:
@@ -189,6 +191,8 @@ class SAC:
     @property
     def whole_actor(self) -> nn.Module:
         """From the env's observations to a policy: what acts, and what a policy file holds."""
+        if hasattr(self.encoder, "unrolled"):
+            return self.encoder.under(self.actor)  # type: ignore[union-attr, operator]
         return self.actor if self.encoder is None else nn.Sequential(self.encoder, self.actor)
 
     @property

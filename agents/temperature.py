@@ -8,6 +8,12 @@ from torch import Tensor
 from .protocols import MakeOptimizer
 
 
+def priced(temperature: Tensor, log_probs: Tensor) -> Tensor:
+    """`[batch, 1]`. Mixed actions have a column of `log_probs` for each kind."""
+    prices = temperature * log_probs
+    return prices.sum(dim=-1, keepdim=True) if log_probs.shape[-1] > 1 else prices
+
+
 class Temperature:
     def __init__(
         self,
@@ -19,6 +25,8 @@ class Temperature:
     ) -> None:
         """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold."""
         self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
+        if isinstance(target_entropy, Tensor):  # a value for each kind of action
+            self.log_value = self.log_value.expand_as(target_entropy).clone()
         self.target_entropy = target_entropy
         self.optimizer = optimizer([self.log_value], lr=lr)
 

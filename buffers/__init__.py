@@ -9,10 +9,12 @@ from .per import PrioritizedReplay
 from .storage import ImageReplay
 from .sum_tree import SumTree
 from .uniform import Sample, UniformReplay
+from .windows import Links, WindowReplay, learned_steps
 
 __all__ = [
     "HindsightWindow",
     "ImageReplay",
+    "Links",
     "LossAdjustedReplay",
     "NStep",
     "PrioritizedReplay",
@@ -21,5 +23,7 @@ __all__ = [
     "SumTree",
     "UniformReplay",
     "VectorNStep",
+    "WindowReplay",
     "WithDemonstrations",
+    "learned_steps",
 ]

@@ -114,7 +114,12 @@ class ImageReplay(Wrapper):
         return np.frombuffer(bytearray().join(pieces), np.uint8).reshape(len(stored), -1)
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
-        sample = self.replay.sample(batch_size, progress)
+        return self.with_images(self.replay.sample(batch_size, progress))
+
+    def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
+        return self.with_images(self.replay.gather(indices, weights))
+
+    def with_images(self, sample: Sample) -> Sample:
         return sample._replace(
             observations=self.rebuild(sample.observations),
             next_observations=self.rebuild(sample.next_observations),

@@ -121,5 +121,8 @@ class Wrapper:
             for row in zip(*columns, strict=True):
                 self.replay.add(*row)
 
+    def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
+        return self.replay.gather(indices, weights)
+
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         self.replay.update_priorities(indices, td_errors)

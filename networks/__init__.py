@@ -10,9 +10,12 @@ from .factored import FactoredActor
 from .histogram import HistogramCritic
 from .iqn import IQNCritic
 from .masked import Masked
+from .memory import Memory
+from .mixed import MixedActor
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
+from .privileged import Estimating, Privileged, Public
 from .unit_norm import to_unit_norm
 
 __all__ = [
@@ -20,14 +23,19 @@ __all__ = [
     "MLP",
     "CategoricalActor",
     "Encoder",
+    "Estimating",
     "FactoredActor",
     "GaussianActor",
     "HistogramCritic",
     "IQNCritic",
     "ImageEncoder",
     "Masked",
+    "Memory",
+    "MixedActor",
     "Normalized",
     "Normalizer",
+    "Privileged",
+    "Public",
     "ScalarCritic",
     "to_unit_norm",
     "with_batch_norm",

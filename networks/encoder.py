@@ -25,11 +25,15 @@ class Encoder(nn.Module):
         images: Sequence[Image],
         normalize: bool = False,
         mask: tuple[int, int] | None = None,
+        privileged: int = 0,
     ) -> None:
-        """The columns of an action `mask` are passed on as they are, after the features."""
+        """The columns of an action `mask` are passed on as they are, after the features.
+
+        So are the `privileged` ones that follow the vector, which `features` does not count.
+        """
         super().__init__()
         self.network, self.vector_size, self.images = network, vector_size, images
-        self.follows_batches, self.mask = True, mask
+        self.follows_batches, self.mask, self.privileged = True, mask, privileged
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
         blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
         with torch.no_grad():
@@ -38,7 +42,11 @@ class Encoder(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         images = [_part(rows, *image) for image in self.images]
-        return self.encode(self.vector(rows), *images)
+        if not self.privileged:
+            return self.encode(self.vector(rows), *images)
+        floats = _part(rows, 0, (self.vector_size + self.privileged,), "float32")
+        vector, privileged = floats.split([self.vector_size, self.privileged], dim=-1)
+        return torch.cat([self.encode(vector, *images), privileged], dim=-1)
 
     def encode(self, vector: Tensor, *images: Tensor) -> Tensor:
         features = self.network(self.normalizer(vector), *images)

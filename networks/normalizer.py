@@ -31,10 +31,10 @@ class Normalizer(nn.Module):
         return ((observations - self.mean) / (self.variance + 1e-6).sqrt()).clamp(-LARGEST, LARGEST)
 
     def record(self, row: tuple[Any, ...]) -> None:
-        self.learn(np.asarray(row[0])[None])
+        self.learn(np.asarray(row[0])[None, : len(self.mean)])
 
     def see(self, rows: Any) -> None:
-        self.learn(rows.observations)
+        self.learn(rows.observations[:, : len(self.mean)])
 
     def learn(self, observations: np.ndarray) -> None:
         """Merges their mean and variance with those so far, by Chan's formula."""
@@ -77,4 +77,8 @@ class Normalized(nn.Module):
         self.normalizer, self.network = normalizer, network
 
     def forward(self, observations: Tensor, *rest: Tensor, **options: Any) -> Any:
+        size = len(self.normalizer.mean)
+        if observations.shape[-1] > size:  # the privileged columns have a normaliser of their own
+            seen = torch.cat([self.normalizer(observations[:, :size]), observations[:, size:]], -1)
+            return self.network(seen, *rest, **options)
         return self.network(self.normalizer(observations), *rest, **options)

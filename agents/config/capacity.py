@@ -80,7 +80,8 @@ def check_capacity(
 ) -> None:
     """`image_bytes` are those that each step adds to replay, and `choices` a critic's outputs."""
     rows, workers = settings.replay_memory, max(1, settings.hogwild)
-    replay = rows * (4 * (2 * observation_size + action_size + 2) + 9 * settings.prioritized)
+    columns = 2 * observation_size + action_size + 2 + settings.memory_columns(action_size)
+    replay = rows * (4 * columns + 9 * settings.prioritized)
     # Frames take their memory as they come, so a short run need not lower the default.
     filled = rows if "replay_memory" in settings.changed() else min(rows, settings.frames)
     replay += filled * (image_bytes + FRAME_BYTES) * bool(image_bytes)
@@ -91,6 +92,7 @@ def check_capacity(
     update = sum(28 * a * b + 20 * settings.batch * b for a, b in pairs) * settings.critics // 2
     update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
     update += 8 * settings.batch * (observation_size + image_bytes)
+    update += 3 * settings.batch * settings.sequence * (settings.recurrent or 0)
     update += 16 * sum(a * b for a, b in pairwise(hidden_layers(settings)))
     apart = settings.worker * (settings.vector == "process")
     own, shared = usable_memory(), shared_memory()

@@ -106,6 +106,8 @@ def refuse_conflicts(settings: Settings) -> None:
         raise UserError(f"--{min(needy)} needs evaluations. Give -eval_runs 1 or more.")
     if (settings.truncate or 0) >= settings.quantiles:
         raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")
+    if settings.recurrent and "memory" in settings.info_columns:
+        raise UserError("--recurrent keeps its state as the info 'memory'. Rename the env's key.")
     if settings.hogwild and settings.threads not in ("auto", 1):
         raise UserError("--threads conflicts with --hogwild, whose workers have one thread each.")
 

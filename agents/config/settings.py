@@ -153,6 +153,15 @@ class Settings:
     demo_share: float = flag(
         0.5, number(0, 0.99, above=True), "their share of each batch", needs="demos")
 
+    recurrent: int | None = flag(
+        None, count(1, 4096), "a memory of this many units, for tasks that hide their state",
+        heading="robots", label="GRU", conflicts=["her", "demos"], **NETWORK)
+    sequence: int = flag(
+        64, count(1, 1024), "steps over which that memory is trained", needs="recurrent")
+    privileged: str | None = flag(
+        None, keys, "keys of a Dict observation for the critics alone, as KEY[,KEY...]",
+        label="privileged", **NETWORK)
+
     parts: str | None = flag(
         None, modules, "modules or files whose build_ functions replace those of run.py",
         heading="your own parts", label="{}", **SHAPING)
@@ -231,7 +240,7 @@ class Settings:
         None, file_ending(".gif", ".mp4"), "with --saved_model: record it to this .gif or .mp4",
         needs="saved_model", conflicts=["render_evals"])
     export: str | None = flag(
-        None, file_ending(".onnx"), "with --saved_model: write it to this .onnx",
+        None, file_ending(".onnx", ".c"), "with --saved_model: write it to this .onnx or .c",
         needs="saved_model")
     record: str | None = flag(
         None, file_ending(".npz"), "with --saved_model: write its episodes to this .npz",
@@ -284,6 +293,10 @@ class Settings:
     def info_columns(self) -> list[str]:
         return self.batch_info.split(",") if self.batch_info else []
 
+    def memory_columns(self, action_size: int) -> int:
+        """That a row keeps after its action: a state, and whether an episode begins."""
+        return self.recurrent + action_size + 1 if self.recurrent else 0
+
     @property
     def shares_env(self) -> bool:
         """Whether evaluation needs no env of its own."""
@@ -308,7 +321,7 @@ class Settings:
     def has_statistics(self) -> bool:
         """Whether a part learns from each row as it is stored."""
         scaled = self.normalize or self.reward_scale is not None or self.parts is not None
-        return self.return_scale or (scaled and self.behaviour > 1)
+        return self.return_scale or bool(self.privileged) or (scaled and self.behaviour > 1)
 
     @property
     def prioritized(self) -> bool:
@@ -327,8 +340,9 @@ class Settings:
 
     @property
     def keeps_on_device(self) -> bool:
-        """Whether rows may stay on a GPU. Demonstrations and users' parts expect numpy's arrays."""
-        return self.device != "cpu" and not (self.demos or self.parts or self.patched)
+        """Whether rows may stay on a GPU. What is listed here works on numpy's arrays."""
+        on_host = self.demos or self.recurrent or self.parts or self.patched
+        return self.device != "cpu" and not on_host
 
     @property
     def labels(self) -> list[str]:

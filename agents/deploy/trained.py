@@ -16,11 +16,19 @@ from ..envs.task import Task, task_of
 from ..envs.wrappers import shaped
 from ..errors import UserError
 from ..modes import acting
+from ..remembering import Remembering
 
 
 class TrainedPolicy:
     def __init__(self, actor: nn.Module, task: Task) -> None:
-        self.actor, self.task = actor.eval(), task
+        self.actor, self.task = actor.eval(), task.public()
+        size = getattr(getattr(actor, "memory", None), "state_size", None)
+        self.memory = Remembering(self.choose, size) if size else None
+
+    def reset(self, where: Any = None) -> None:
+        """Clears the memory, if there is one. In a batch, `where` is true for the envs to clear."""
+        if self.memory is not None:
+            self.memory.reset(None if where is None else np.asarray(where, bool))
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         """The env as the policy knew it in training: with its wrappers, mask, stack and so on."""
@@ -48,22 +56,35 @@ class TrainedPolicy:
             batch = self.unbatched(observation)
             rows = np.array([self.task.observation(raw) for raw in batch or [observation]])
         except (ValueError, LookupError, TypeError) as error:
-            if isinstance(error, KeyError) and not self.task.shaping:
+            wrapping = {k: v for k, v in self.task.shaping.items() if k != "privileged"}
+            if isinstance(error, KeyError) and not wrapping:
                 known = self.task.observation_space
                 raise KeyError(f"The observation lacks {error}. The policy knows {known}") from None
-            if not self.task.shaping:
+            if not wrapping:
                 raise
-            message = f"The policy was trained with {self.task.shaping}. Step policy.wrap(env)."
+            message = f"The policy was trained with {wrapping}. Step policy.wrap(env)."
             raise UserError(message) from error
-        device = next(self.actor.parameters()).device
-        with acting(self.actor):
-            policy = self.actor(torch.as_tensor(rows, device=device))
-            chosen = policy.mode() if generator is None else policy.sample(generator)[0]
-        actions, space = list(map(self.task.action, chosen.cpu().numpy())), self.task.action_space
+        if self.memory and len(self.memory.states) not in (0, len(rows)):
+            raise UserError(
+                f"The policy remembers {len(self.memory.states)} envs, and got {len(rows)}. Call "
+                "policy.reset() first."
+            )
+        self.generator = generator
+        actions = list(map(self.task.action, (self.memory or self.choose)(rows)))
+        space = self.task.action_space
         if batch is None:
             return actions[0]
         empty: Any = create_empty_array(space, len(actions))
         return concatenate(space, actions, empty)
+
+    def choose(self, *inputs: np.ndarray) -> Any:
+        device = next(self.actor.parameters()).device
+        with acting(self.actor):
+            policy = self.actor(*(torch.as_tensor(array, device=device) for array in inputs))
+            policy, units = policy if self.memory else (policy, None)
+            chosen = policy.mode() if self.generator is None else policy.sample(self.generator)[0]
+        chosen = chosen.numpy(force=True)
+        return chosen if units is None else (chosen, units.numpy(force=True))
 
     def with_mask(self, observation: Any, mask: Any) -> dict[str, Any]:
         parts = observation if isinstance(observation, dict) else {"observation": observation}

@@ -1,4 +1,7 @@
-"""An env's actions as the learner has them: numbers in [-1, 1], an index, or one-hot choices."""
+"""An env's actions as the learner has them: numbers in [-1, 1], then one-hot choices.
+
+A single Discrete space is an index instead.
+"""
 
 import math
 from typing import Any
@@ -16,24 +19,24 @@ COUNTABLE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 class Actions:
     def __init__(self, name: str, space: spaces.Space[Any]) -> None:
         self.action_space = space
-        self.choices: int | None = None  # of a Discrete space
-        self.factors: list[int] = []  # or the sizes of several choices that are made at once
-        self.whole = np.zeros(0, int)  # or which of the numbers in boxes are rounded
         parts: list[Any] = [leaf for _, leaf in leaves(space)]
-        if isinstance(space, spaces.Discrete):
-            self.choices, self.action_size = int(space.n), 1
-        elif parts and all(isinstance(part, COUNTABLE) for part in parts):
-            options = np.concatenate([_sizes_and_starts(part) for part in parts], axis=1)
-            self.factors, self.starts = options.tolist()
-            self.action_size = sum(self.factors)
-        else:
-            _check_boxes(name, space, parts)
-            self.low = np.concatenate([box.low.ravel() for box in parts], dtype=np.float64)
-            self.high = np.concatenate([box.high.ravel() for box in parts], dtype=np.float64)
-            self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
-            whole = [np.full(box.low.size, box.dtype.kind != "f") for box in parts]
-            self.whole = np.flatnonzero(np.concatenate(whole))
-            self.action_size = len(self.low)
+        counted = [part for part in parts if isinstance(part, COUNTABLE)]
+        boxes = [part for part in parts if not isinstance(part, COUNTABLE)]
+        _check_boxes(name, space, boxes if parts else [space])
+        self.choices = int(space.n) if isinstance(space, spaces.Discrete) else None
+        options = np.concatenate([np.zeros((2, 0), int), *map(_sizes_and_starts, counted)], axis=1)
+        # The sizes of the choices in any other space, and their first values.
+        self.factors, self.starts = options[:, : 0 if self.choices else None].tolist()
+        self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)], dtype=np.float64)
+        self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)], dtype=np.float64)
+        self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+        whole = [np.full(box.low.size, box.dtype.kind != "f") for box in boxes]
+        self.whole = np.flatnonzero(np.concatenate([[], *whole]))  # which numbers are rounded
+        self.continuous, self.is_mixed = len(self.low), bool(boxes and counted)
+        self.action_size = 1 if self.choices else self.continuous + sum(self.factors)
+        # For each of the env's numbers: its place, when those of the boxes come first.
+        is_choice = [np.full(math.prod(part.shape), isinstance(part, COUNTABLE)) for part in parts]
+        self.order = np.concatenate(is_choice).argsort(kind="stable").argsort()
         self.options = [self.choices] if self.choices else self.factors  # which a mask covers
         self.combinations = math.prod(self.options) if self.options else None
         self.offsets = np.cumsum([0, *self.options])
@@ -45,16 +48,19 @@ class Actions:
         """
         space: Any = self.action_space
         if self.choices:
-            values = action.astype(int) + space.start
-        elif self.factors:
-            values = self.largest(action) + self.starts
-        else:
-            values = np.minimum(np.maximum(self.middle + self.reach * action, self.low), self.high)
-            if len(self.whole):
-                values[..., self.whole] = values[..., self.whole].round()
-            if len(space.shape or ()) == 1:
-                return values.astype(space.dtype)
-        return _member(space, values)[0]
+            return _member(space, action.astype(int) + space.start)[0]
+        if not self.continuous:
+            return _member(space, self.largest(action) + self.starts)[0]
+        values = self.middle + self.reach * action[..., : self.continuous]
+        values = np.minimum(np.maximum(values, self.low), self.high)
+        if len(self.whole):
+            values[..., self.whole] = values[..., self.whole].round()
+        if self.factors:
+            chosen = self.largest(action[..., self.continuous :]) + self.starts
+            values = np.concatenate([values, chosen], axis=-1)[..., self.order]
+        return (
+            values.astype(space.dtype) if len(space.shape or ()) == 1 else _member(space, values)[0]
+        )
 
     def learner_action(self, action: Any) -> np.ndarray:
         """The opposite of `action`. One outside a box's bounds comes out beyond [-1, 1]."""
@@ -62,20 +68,21 @@ class Actions:
         if isinstance(space, spaces.Discrete):
             return np.asarray(action, np.float32).reshape(1) - np.float32(space.start)
         flat = np.concatenate([np.ravel(take(action, path)) for path, _ in leaves(space)])
-        if self.factors:
-            return self.one_hot(flat - self.starts)
-        return ((flat - self.middle) / np.where(self.reach, self.reach, 1)).astype(np.float32)
+        values, chosen = np.split(flat[self.order.argsort()], [self.continuous])
+        values = (values - self.middle) / np.where(self.reach, self.reach, 1)
+        return np.concatenate([values, self.one_hot(chosen - self.starts)], dtype=np.float32)
 
     def random_actions(
         self, count: int, rng: np.random.Generator, masks: np.ndarray | None = None
     ) -> np.ndarray:
-        if self.factors or masks is not None:
-            scores = rng.random((count, self.offsets[-1])) + (0 if masks is None else masks > 0)
-            chosen = self.largest(scores)
-            return self.one_hot(chosen) if self.factors else chosen.astype(np.float32)
-        if self.choices:
+        if self.choices and masks is None:
             return rng.integers(self.choices, size=(count, 1)).astype(np.float32)
-        return rng.uniform(-1, 1, (count, self.action_size)).astype(np.float32)
+        values = rng.uniform(-1, 1, (count, self.continuous)).astype(np.float32)
+        if not self.options:
+            return values
+        scores = rng.random((count, self.offsets[-1])) + (0 if masks is None else masks > 0)
+        chosen = self.largest(scores)
+        return np.hstack([values, self.one_hot(chosen) if self.factors else chosen], dtype="f")
 
     def largest(self, scores: np.ndarray) -> np.ndarray:
         """`[..., options]` -> `[..., choices]`."""
@@ -83,7 +90,7 @@ class Actions:
         return np.stack([piece.argmax(axis=-1) for piece in pieces], axis=-1)
 
     def one_hot(self, chosen: np.ndarray) -> np.ndarray:
-        options = np.concatenate([np.arange(size) for size in self.factors])
+        options = [option for size in self.factors for option in range(size)]
         return (chosen.repeat(self.factors, axis=-1) == options).astype(np.float32)
 
 
@@ -109,12 +116,18 @@ def _member(space: Any, values: np.ndarray) -> tuple[Any, np.ndarray]:
 
 def bounded(space: Any, bound: float) -> Any:
     """With each box cut down to [-bound, bound]."""
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, bounded(part, bound)) for key, part in space.items()])
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple(bounded(part, bound) for part in space)
-    if not isinstance(space, spaces.Box):
+    if not any(isinstance(leaf, spaces.Box) for _, leaf in leaves(space)):
         raise UserError(f"--action_bound is for continuous actions, and these are {space}.")
+    return _bounded(space, bound)
+
+
+def _bounded(space: Any, bound: float) -> Any:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _bounded(part, bound)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_bounded(part, bound) for part in space)
+    if not isinstance(space, spaces.Box):
+        return space
     low, high = np.maximum(space.low, -bound), np.minimum(space.high, bound)
     if (low > high).any():
         raise UserError(f"--action_bound {bound:g} leaves nothing of {space}. Give a larger one.")
@@ -122,11 +135,11 @@ def bounded(space: Any, bound: float) -> Any:
 
 
 def _check_boxes(name: str, space: spaces.Space[Any], parts: list[Any]) -> None:
-    for part in parts or [space]:
+    for part in parts:
         if not isinstance(part, spaces.Box) or not part.low.size:
             raise UserError(
-                f"{name} acts in {space}, which is not supported. Wrap the env to take Box spaces "
-                "alone, or Discrete, MultiDiscrete and MultiBinary ones alone, in any nesting."
+                f"{name} acts in {space}, which is not supported. Wrap the env to take Box, "
+                "Discrete, MultiDiscrete or MultiBinary spaces, or a Dict or Tuple of them."
             )
         if not (np.abs(np.array([part.low, part.high], np.float64)) < LARGEST_BOUND).all():
             raise UserError(

@@ -2,6 +2,7 @@
 
 Without images the row is float32: every part flattened, in the space's order. With images it is
 bytes: those of that float32 vector, and then each image, so that a pixel stays one byte.
+Privileged parts, which only the critics see, come last in the vector.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 Keys = tuple[str | int, ...]  # the keys that lead to a part of a nested space
-Role = Literal["vector", "image", "goal", "mask"]
+Role = Literal["vector", "image", "goal", "mask", "privileged"]
 ROLES: dict[Keys, Role] = {
     ("achieved_goal",): "goal",
     ("desired_goal",): "goal",
@@ -30,7 +31,7 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, self.path)) or "observation"
+        return dotted(self.path) or "observation"
 
     @property
     def columns(self) -> slice:
@@ -59,12 +60,15 @@ class Layout:
         self.space = space
         images = [p for p, leaf in leaves(space) if is_image(leaf, shaping or {})]
         images = [p for p in images if p != ("action_mask",) or "masks" not in (shaping or {})]
+        secret = [p for p, _ in leaves(space) if is_privileged(p, shaping or {})]
+        images = [p for p in images if p not in secret]
         self.vectors: list[Part] = []
         self.images: list[Part] = []
         end, scales = 0, [np.zeros(0, np.float32)]
-        for path, leaf in leaves(space):
+        for path, leaf in sorted(leaves(space), key=lambda pair: pair[0] in secret):
             if path not in images:
-                size, role = spaces.flatdim(leaf), ROLES.get(path[:1], "vector")
+                size = spaces.flatdim(leaf)
+                role: Role = "privileged" if path in secret else ROLES.get(path[:1], "vector")
                 self.vectors.append(Part(path, leaf, role, (size,), "float32", end))
                 scales.append(np.full(size, 1 / 255 if holds_bytes(leaf) else 1, np.float32))
                 end += size
@@ -125,6 +129,16 @@ def leaves(space: spaces.Space[Any], path: Keys = ()) -> Iterator[tuple[Keys, sp
             yield from leaves(part, (*path, key))
     else:
         yield path, space
+
+
+def dotted(path: Keys) -> str:
+    return ".".join(map(str, path))
+
+
+def is_privileged(path: Keys, shaping: dict[str, Any]) -> bool:
+    """A key inside another is named as in `outer.inner`."""
+    named = shaping.get("privileged", "").split(",")
+    return any(dotted(path[: length + 1]) in named for length in range(len(path)))
 
 
 def take(raw: Any, path: Keys) -> Any:

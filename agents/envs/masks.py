@@ -27,7 +27,7 @@ def method_of(env: Env, name: str) -> Any:
 
 def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
     """Whether there is one that is `observed`, or `unfit`; or else if the env must be `asked`."""
-    if not all(isinstance(leaf, COUNTABLE) for _, leaf in leaves(actions)):
+    if not any(isinstance(leaf, COUNTABLE) for _, leaf in leaves(actions)):
         return None
     if isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces:
         fits = spaces.flatdim(observations["action_mask"]) == sum(Actions("", actions).options)

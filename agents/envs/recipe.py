@@ -33,6 +33,7 @@ class Recipe(NamedTuple):
     action_repeat: int = 1
     pixels: int | None = None
     action_bound: float | None = None
+    privileged: str | None = None  # keys, which the task sets apart
     images: str = "large"  # which boxes are images: those, "all" with small grids, or "none"
     goals: int | None = None  # for each step, to relabel it with
     steps: int = 1  # that a relabelled row spans
@@ -87,6 +88,7 @@ def recipe_of(settings: Settings) -> Recipe:
         first_seed=derive_seed(settings.seed, first, 0, 0),
         num_envs=settings.worker if settings.worker > 1 else None,
         key_order=settings.key_order,
+        privileged=settings.privileged,
         timeout=settings.env_timeout,
         factory=settings.factory,
         **{name: getattr(settings, name) for name in SHAPING},

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from ..errors import UserError
 from .actions import COUNTABLE, Actions
 from .hindsight import GOALS
-from .layout import Keys, Layout, leaves, new_bytes
+from .layout import Keys, Layout, dotted, is_privileged, leaves, new_bytes
 from .recipe import Recipe
 
 
@@ -48,7 +48,9 @@ class Task(Actions):
         stack = self.shaping.get("frame_stack", 1)
         self.image_bytes = sum(new_bytes(image, stack) for image in self.layout.images)
         self.goals = list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
-        self.is_plain = not self.images and bool((self.layout.scale == 1).all())  # only flattened
+        self.privileged = sum(p.shape[0] for p in self.layout.vectors if p.role == "privileged")
+        unscaled = bool((self.layout.scale == 1).all())
+        self.is_plain = unscaled and not self.images and not self.privileged  # only flattened
         self.is_encoded = self.batched = False
         self.mask = self.layout.span("action_mask") if "masks" in self.shaping else None
 
@@ -65,13 +67,28 @@ class Task(Actions):
         seen.mask = self.mask and (size - self.mask[1] + self.mask[0], size)  # they end with it
         return seen
 
+    def sized(self, size: int) -> "Task":
+        """For a network that gets more or fewer numbers at the end of each observation."""
+        seen = copy.copy(self)
+        seen.observation_size = size
+        return seen
+
+    def public(self) -> "Task":
+        """Without its privileged parts, as a trained policy has it."""
+        if not self.privileged:
+            return self
+        space = _without_privileged(self.observation_space, self.shaping)
+        return Task(self.name, space, self.action_space, self.max_steps, self.kwargs, self.shaping)
+
     def sizes(self) -> str:
-        """Equal for two tasks exactly when a network for one fits the other."""
-        actions = "x".join(map(str, self.options)) + " masked" * bool(self.mask) + " discrete"
-        actions = actions if self.options else f"{self.action_size} continuous"
+        """Equal for two tasks exactly when an actor for one fits the other."""
+        discrete = "x".join(map(str, self.options)) + " masked" * bool(self.mask) + " discrete"
+        actions = [f"{self.continuous} continuous"] * bool(self.continuous)
+        actions += [discrete] * bool(self.options)
         seen = ["x".join(map(str, image.shape)) + " image" for image in self.layout.images]
-        seen += [f"{self.layout.vector_size} observations"] * bool(self.layout.vectors)
-        return f"{', '.join(seen)}, {actions} actions"
+        public = self.layout.vector_size - self.privileged
+        seen += [f"{public} observations"] * bool(public)
+        return f"{', '.join(seen)}, {' and '.join(actions)} actions"
 
     def key_order(self) -> dict[str, list[str]]:
         """Of the spaces that are Dicts, for `in_order`."""
@@ -83,7 +100,8 @@ class Task(Actions):
         """From the task of a stored policy that has the same sizes."""
         found = []
         for kind in ("observation", "action"):
-            ours, theirs = (dict(leaves(getattr(t, f"{kind}_space"))) for t in (self, stored))
+            both = self.public(), stored.public()
+            ours, theirs = (dict(leaves(getattr(task, f"{kind}_space"))) for task in both)
             if list(ours) != list(theirs):
                 now, then = (", ".join(map(dotted, paths)) for paths in (ours, theirs))
                 found.append(f"the {kind}s' keys are [{now}], and were [{then}]")
@@ -112,13 +130,9 @@ class Task(Actions):
         return cls(data["name"], observations, actions, *rest)
 
 
-def dotted(path: Keys) -> str:
-    return ".".join(map(str, path))
-
-
 def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
-    """With the keys of each Dict as they come in `order`, if that has the same parts."""
-    if not path and sorted(order) != sorted(dotted(own) for own, _ in leaves(space)):
+    """With the keys of each Dict as they come in `order`, if that has all its parts."""
+    if not path and not {dotted(own) for own, _ in leaves(space)} <= {*order}:
         return space
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(in_order(part, order, (*path, i)) for i, part in enumerate(space))
@@ -133,10 +147,28 @@ def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
     )
 
 
-def task_of(name: str, observations: Any, actions: Any, recipe: Recipe, *rest: Any) -> Task:
-    """In the order of keys that the recipe asks for."""
+def task_of(
+    name: str,
+    observations: Any,
+    actions: Any,
+    recipe: Recipe,
+    max_steps: int | None,
+    kwargs: dict[str, Any],
+    shaping: dict[str, Any],
+) -> Task:
+    """With the order of keys and the privileged parts that the recipe asks for."""
     both = {"observations": observations, "actions": actions}
-    return Task(name, *(in_order(both[k], recipe.key_order.get(k, [])) for k in both), *rest)
+    observations, actions = (in_order(both[k], recipe.key_order.get(k, [])) for k in both)
+    shaping = shaping | ({"privileged": recipe.privileged} if recipe.privileged else {})
+    return Task(name, observations, actions, max_steps, kwargs, shaping)
+
+
+def _without_privileged(space: Any, shaping: dict[str, Any], path: Keys = ()) -> Any:
+    if not isinstance(space, spaces.Dict):
+        return space
+    kept = [key for key in space if not is_privileged((*path, key), shaping)]
+    parts = [(key, _without_privileged(space[key], shaping, (*path, key))) for key in kept]
+    return spaces.Dict([(key, part) for key, part in parts if any(leaves(part))])
 
 
 def _check_observations(name: str, space: spaces.Space[Any]) -> None:

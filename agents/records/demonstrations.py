@@ -147,7 +147,7 @@ class Demonstrations:
                 self.observation(step, first, following) for following in (False, True)
             )
             reward, terminated = self.used["rewards"][step], self.used["terminations"][step]
-            action = action if task.options else action.clip(-1, 1)
+            action = action if task.choices else action.clip(-1, 1)
             yield before, action, float(reward), after, bool(terminated), bool(self.ends[step])
             first = step + 1 if self.ends[step] else first
 

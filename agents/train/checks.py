@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..config.capacity import refuse_beyond, usable_memory
 from ..config.settings import Settings
 from ..envs.checks import Notices
+from ..envs.layout import dotted, is_image, leaves
 from ..envs.make import describe_error
 from ..envs.task import Task
 from ..errors import UserError
@@ -58,11 +59,45 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
         refuse_beyond(usable_memory(), size, "One update of the encoder", "-bs, -w or --pixels")
 
 
+def check_privileged(settings: Settings, task: Task) -> None:
+    """For training. A policy can be played on an env that lacks them."""
+    if not settings.privileged:
+        return
+    paths = [path for path, _ in leaves(task.observation_space)]
+    starts = (path[:end] for path in paths for end in range(1, len(path) + 1))
+    known = [dotted(start) for start in starts if all(isinstance(key, str) for key in start)]
+    for key in (key for key in settings.privileged.split(",") if key not in known):
+        remedy = "Wrap it to observe a Dict, with the critics' numbers under a key of their own."
+        remedy = f"Its keys are: {', '.join(dict.fromkeys(known))}." if known else remedy
+        raise UserError(f"--privileged names {key!r}, which {task.name} does not observe. {remedy}")
+    secret = [part for part in task.layout.parts if part.role == "privileged"]
+    if len(secret) == len(paths):
+        raise UserError(f"--privileged leaves the actor nothing of {task.name}. Name fewer keys.")
+    for part in secret:
+        if part.path[0] == "action_mask" and task.mask:
+            raise UserError("The actor must see the action mask. Take it out of --privileged.")
+        if is_image(part.space, task.shaping) and settings.encoder != "none":
+            raise UserError(
+                f"--privileged takes vectors, and {part.name} is an image, for which the critics "
+                "have no encoder of their own. Flatten it in a wrapper."
+            )
+
+
 def check_encoder(task: Task, encoder: nn.Module | None) -> None:
     if task.layout.images and encoder is None:
         raise UserError(
             f"{task.name} observes images of shape {task.layout.images[0].shape}, and "
             "build_encoder returns None. Return a network, or flatten them with --encoder none."
+        )
+
+
+def check_gathers(replay: Any) -> None:
+    while hasattr(replay, "gather") and hasattr(replay, "replay"):
+        replay = replay.replay
+    if not hasattr(replay, "gather"):
+        raise UserError(
+            f"--recurrent reads steps by their places, and {type(replay).__name__} has no "
+            "gather(indices, weights). Derive it from buffers.UniformReplay."
         )
 
 
@@ -89,9 +124,10 @@ def _call_each_part(learner: SAC, task: Task) -> None:
     if not hasattr(policy, "sample"):
         kind = "categorical.Categorical" if task.choices else "policy.SquashedGaussian"
         raise UserError(f"The actor returns a {type(policy).__name__}. Return a networks.{kind}.")
+    kinds = learner.temperature.log_value.numel()
     actions = _shaped("The policy's mode()", policy.mode, ROWS, task.action_size)
     _shaped("The policy's sample()[0]", lambda: policy.sample(noise)[0], ROWS, task.action_size)
-    _shaped("The policy's sample()[1]", lambda: policy.sample(noise)[1], ROWS, 1)
+    _shaped("The policy's sample()[1]", lambda: policy.sample(noise)[1], ROWS, kinds)
     if task.choices:
         _shaped("The policy's log_probs", lambda: policy.log_probs, ROWS, task.choices)
     if (bonus := learner.bonus) is not None:

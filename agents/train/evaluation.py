@@ -8,6 +8,7 @@ from ..collect.group import Group, Start
 from ..collect.tally import Return, Tally
 from ..errors import Diverged
 from ..records.progress import say
+from ..remembering import Remembering
 
 FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
 
@@ -41,6 +42,8 @@ class Evaluator:
         wanted = range(min(group.count, self.episodes - first))
         starts = [Start.of(group.task, first + env) for env in range(group.count)]
         observations = np.array([row for row, _ in group.begin(self.seed, "evaluation", starts)])
+        if isinstance(self.act, Remembering):
+            self.act.reset()
         for _ in range(self.max_steps):
             if before_step():
                 return None

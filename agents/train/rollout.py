@@ -10,6 +10,7 @@ from ..collect.collector import Collector, Steps
 from ..errors import warn
 from ..held_noise import HeldNoise
 from ..observers import Experience
+from ..remembering import Remembering
 from .isolation import restore
 
 PATIENCE = 1000
@@ -82,6 +83,7 @@ class Rollout:
         self.windows = EachEnv(windows) if isinstance(windows, Sequence) else windows
         self.generator, self.rng, self.held = generator, rng, held
         self.info_columns, self.unseen = info_columns, dict.fromkeys(info_columns, 0)
+        self.memory = act if isinstance(act, Remembering) else None
         self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
@@ -96,14 +98,15 @@ class Rollout:
             return self.act(collector.observations)
         masks = collector.task.masks(collector.observations)
         actions = collector.task.random_actions(collector.count, rng, masks)
-        if random_share == 1:
+        if random_share == 1 and self.memory is None:
             return actions
         random = rng.random((collector.count, 1)) < random_share
         return np.where(random, actions, self.act(collector.observations))
 
     def rows_of(self, steps: Steps) -> Experience:
-        if self.info_columns:
+        if self.info_columns or self.memory:
             columns = [self.column(steps, key) for key in self.info_columns]
+            columns += [self.memory.columns(steps)] if self.memory else []
             steps = steps._replace(actions=np.column_stack([steps.actions, *columns]).astype("f"))
         return Experience(*self.windows.push(steps))
 
@@ -141,6 +144,7 @@ class Rollout:
             "generator": self.generator.get_state().numpy(),
             "rng": self.rng.bit_generator.state,
             "held": self.held and [self.held.seed, self.held.left],
+            "memory": self.memory and self.memory.state(),
         }
 
     def load_state(self, state: dict[str, Any]) -> Experience | None:
@@ -151,6 +155,8 @@ class Rollout:
             self.held.seed, self.held.left = state["held"]
         self.windows.load_state(state["windows"])
         if self.collector.load_state(state["collector"]):
+            if self.memory is not None:
+                self.memory.load_state(state["memory"])
             return None
         if not getattr(self.windows, "flushes", True):
             return Experience.of([])

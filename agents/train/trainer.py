@@ -123,7 +123,10 @@ class Trainer:
             scheduler.step()
 
     def read(self) -> dict[str, float]:
-        self.latest = {tag: float(value) for tag, value in self.latest.items()}
+        for tag, value in list(self.latest.items()):
+            if getattr(value, "ndim", 0):  # one for each kind of mixed actions
+                value, self.latest[f"{tag}_discrete"] = value.tolist()
+            self.latest[tag] = float(value)
         if not math.isfinite(sum(self.latest.values())):
             raise Diverged("a loss became non-finite")
         return self.latest
