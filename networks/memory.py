@@ -6,6 +6,7 @@ runs over windows of steps, from the state that was stored with the first (R2D2,
 2019), and gives an ordinary batch: see buffers/windows.py. Copy with dense.py.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ class Memory(nn.Module):
         self.inputs = Dense(self.seen + (choices or action_size), 3 * units, None, generator)
         self.recurrent = Dense(units, 3 * units, None, generator)
         with torch.no_grad():
-            self.inputs.bias[0, :units] = -torch.linspace(1, LONGEST, units).log()
+            self.inputs.bias[0, :units] = -torch.linspace(0, math.log(LONGEST), units)
 
     def gates(self, features: Tensor, actions: Tensor) -> Tensor:
         if self.choices:

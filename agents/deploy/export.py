@@ -1,15 +1,18 @@
-"""Writes a policy as ONNX: the env's own observations in, its own actions out.
+"""A policy as a file takes it: the env's own observations in, its own actions out. And ONNX.
 
 The input `observation` is float32 and has a batch axis. A Box keeps its shape; any other space is
-as `gymnasium.spaces.flatten` gives it. The same goes for the output `action`, except that
-discrete actions are int64, one for each choice. Each image is a further input, under its own name.
+as `gymnasium.spaces.flatten` gives it. The same goes for the output `action`, except that a choice
+is one number, and int64 if there are only choices. Each image is a further input, under its own
+name. A memory takes `state`, and gives `next_state`.
 """
 
 import copy
 import io
 import json
+import math
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ..envs.layout import leaves
+from ..envs.layout import dotted, leaves
 from ..envs.task import Task
 from ..errors import import_extra
 from ..records.atomic import replacing
@@ -26,65 +29,98 @@ from ..records.atomic import replacing
 class Standalone(nn.Module):
     """The actor's mean action, between what `Task.observation` and `Task.action` do."""
 
-    def __init__(self, actor: nn.Module, task: Task) -> None:
+    def __init__(self, actor: Any, task: Task) -> None:
         super().__init__()
         self.actor, self.task = actor, task
+        self.state_size: int = actor.memory.state_size if hasattr(actor, "memory") else 0
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        task, space, layout = self.task, self.task.action_space, self.task.layout
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The vector if there is one, the images, and the state if there is one."""
+        layout = self.task.layout
         if layout.vectors:
             vector = inputs[0].reshape(-1, layout.vector_size) * torch.from_numpy(layout.scale)
         else:
             vector = inputs[0].flatten(1)[:, :0].float()
-        if layout.images:
-            encoder, actor = self.actor.children()
-            policy = actor(encoder.encode(vector, *inputs[-len(layout.images) :]))  # type: ignore[operator]
-        else:
-            policy = self.actor(vector)
-        actions = policy.mode()
+        images = inputs[bool(layout.vectors) :][: len(layout.images)]
+        if self.state_size:
+            memory = self.actor.memory
+            features = memory.step(memory.encoder.encode(vector, *images), inputs[-1])
+            actions = self.actor.actor(features).mode()
+            return self.for_the_env(actions), torch.cat([features[:, : memory.units], actions], -1)
+        if isinstance(self.actor, nn.Sequential) and hasattr(self.actor[0], "encode"):
+            encoder: Any = self.actor[0]
+            return (self.for_the_env(self.actor[1](encoder.encode(vector, *images)).mode()),)
+        return (self.for_the_env(self.actor(vector).mode()),)
+
+    def for_the_env(self, actions: Tensor) -> Tensor:
+        task, space, parts = self.task, self.task.action_space, []
         if isinstance(space, spaces.Discrete):
             return actions[:, 0].long() + int(space.start)
+        if task.continuous:
+            middle, reach, low, high = (
+                torch.from_numpy(array).float()
+                for array in (task.middle, task.reach, task.low, task.high)
+            )
+            values = (middle + reach * actions[:, : task.continuous]).maximum(low).minimum(high)
+            whole = torch.tensor([index in task.whole for index in range(task.continuous)])
+            parts += [torch.where(whole, values.round(), values) if len(task.whole) else values]
         if task.factors:
-            chosen = [piece.argmax(dim=-1) for piece in actions.split(task.factors, dim=-1)]
-            actions = torch.stack(chosen, dim=-1) + torch.tensor(task.starts)
-            return actions.reshape(-1, *space.shape) if space.shape else actions
-        middle, reach, low, high = (
-            torch.from_numpy(array).float()
-            for array in (task.middle, task.reach, task.low, task.high)
-        )
-        actions = (middle + reach * actions).maximum(low).minimum(high)
-        if len(task.whole):
-            whole = torch.tensor([index in task.whole for index in range(task.action_size)])
-            actions = torch.where(whole, actions.round(), actions)
-        return actions.reshape(-1, *space.shape) if isinstance(space, spaces.Box) else actions
+            hot = actions[:, task.continuous :].split(task.factors, dim=-1)
+            chosen = torch.stack([piece.argmax(dim=-1) for piece in hot], dim=-1)
+            parts += [chosen + torch.tensor(task.starts)]
+        if task.is_mixed:
+            return torch.cat([part.float() for part in parts], -1)[:, torch.from_numpy(task.order)]
+        return parts[0] if space.shape is None else parts[0].reshape(-1, *space.shape)
+
+    def examples(self, rows: int) -> tuple[Tensor, ...]:
+        space, layout = self.task.observation_space, self.task.layout
+        shape = space.shape if isinstance(space, spaces.Box) else (layout.vector_size,)
+        inputs = [torch.zeros(rows, *shape)] * bool(layout.vectors)
+        inputs += [
+            torch.zeros(rows, *p.shape, dtype=getattr(torch, p.dtype)) for p in layout.images
+        ]
+        return (*inputs, *[torch.zeros(rows, self.state_size)] * bool(self.state_size))
 
 
-def columns(space: spaces.Space[Any], parts: list[tuple[str, spaces.Space[Any]]]) -> str:
+@contextmanager
+def standalone(actor: nn.Module, task: Task) -> Iterator[Standalone]:
+    """On the CPU. A copy shares its normaliser, which must then go back to the actor's device."""
+    device = next(actor.parameters()).device
+    try:
+        yield Standalone(copy.deepcopy(actor), task).cpu().eval()
+    finally:
+        actor.to(device)
+
+
+def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> str:
     """Where each part lies in a flattened space."""
     if isinstance(space, spaces.Box):
         return f"float32 {['batch', *space.shape]}".replace("'", "")
     places, start = [], 0
     for name, part in parts:
-        end = start + spaces.flatdim(part)
-        one_hot = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
-        places.append(f"{start}:{end} {name}{' (one-hot)' * one_hot}")
+        end = start + (spaces.flatdim(part) if one_hot else math.prod(part.shape))
+        is_hot = one_hot and isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        places.append(f"{start}:{end} {name}{' (one-hot)' * is_hot}")
         start = end
     return f"float32 [batch, {start}], with the columns {', '.join(places)}"
 
 
-def interface(task: Task) -> dict[str, str]:
-    """What each input and the output hold, in words. The file keeps this as its metadata."""
-    layout, space = task.layout, task.action_space
+def interface(model: Standalone) -> dict[str, str]:
+    """What each input and the action hold, in words. The file keeps this too."""
+    task, layout, space = model.task, model.task.layout, model.task.action_space
     vectors = [(part.name, part.space) for part in layout.vectors]
     words = {"observation": columns(task.observation_space, vectors)} if vectors else {}
     for part in layout.images:
         name = "image" if part.name in words else part.name
         words[name] = f"{part.dtype} {['batch', *part.shape]}".replace("'", "")
-    actions = [(".".join(map(str, path)), leaf) for path, leaf in leaves(space)]
-    if task.options:
+    if model.state_size:
+        name = "memory_state" if "state" in words else "state"
+        words[name] = f"float32 [batch, {model.state_size}], all zeros when an episode begins"
+    actions = [(dotted(path), leaf) for path, leaf in leaves(space)]
+    if not task.continuous:
         shape = [len(task.factors)] if space.shape is None else space.shape
         return words | {"action": f"int64 {['batch', *shape]}".replace("'", "")}
-    return words | {"action": columns(space, actions)}
+    return words | {"action": columns(space, actions, one_hot=False)}
 
 
 def duties(task: Task) -> dict[str, str]:
@@ -104,23 +140,17 @@ def duties(task: Task) -> dict[str, str]:
     }
 
 
-def export_onnx(actor: nn.Module, task: Task, path: Path) -> None:
+def write_onnx(model: Standalone, path: Path) -> None:
     onnx = import_extra("onnx", "--export", "onnx")
-    space, layout, words = task.observation_space, task.layout, interface(task)
-    shape = space.shape if isinstance(space, spaces.Box) else (layout.vector_size,)
-    examples = [torch.zeros(2, *shape)] * bool(layout.vectors)
-    examples += [torch.zeros(2, *p.shape, dtype=getattr(torch, p.dtype)) for p in layout.images]
-    content = io.BytesIO()
-    with warnings.catch_warnings(), ExitStack() as stack:
-        # A copy shares its normaliser, which must go back to the actor's device.
-        stack.callback(actor.to, next(actor.parameters()).device)
+    words, examples, content = interface(model), model.examples(2), io.BytesIO()
+    inputs, outputs = list(words)[:-1], ["action"] + ["next_state"] * bool(model.state_size)
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that arrays become constants, which is the purpose
         torch.onnx.export(
-            Standalone(copy.deepcopy(actor), task).cpu().eval(), tuple(examples), content,  # type: ignore[arg-type]
-            input_names=list(words)[: len(examples)], output_names=["action"], opset_version=17,
-            dynamo=False, dynamic_axes={name: {0: "batch"} for name in words},
+            model, examples, content, input_names=inputs, output_names=outputs, opset_version=17,  # type: ignore[arg-type]
+            dynamo=False, dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
         )  # fmt: skip
-    model = onnx.load_from_string(content.getvalue())
-    onnx.helper.set_model_props(model, words | duties(task))
+    graph = onnx.load_from_string(content.getvalue())
+    onnx.helper.set_model_props(graph, words | duties(model.task))
     with replacing(path) as file:
-        file.write(model.SerializeToString())
+        file.write(graph.SerializeToString())

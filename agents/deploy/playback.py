@@ -27,7 +27,8 @@ from ..train.evaluation import Evaluator
 from ..train.isolation import Isolation, seeded_globally
 from ..train.machine import check_device, using_threads
 from ..train.opening import open_evaluation_env
-from .export import duties, export_onnx, interface
+from .c_source import write_c
+from .export import duties, interface, standalone, write_onnx
 from .video import filming
 
 V2_OBSERVATIONS = {
@@ -58,7 +59,9 @@ def playback_settings(saved: SavedPolicy, given: dict[str, Any]) -> Settings:
     if saved.unscaled and settings.remote:
         raise UserError(f"An env server would scale the actions of {saved.path}. Play it here.")
     for name in filter(None, (settings.video, settings.export, settings.record)):
-        refuse_to_overwrite(Path(name).expanduser())
+        refuse_to_overwrite(path := Path(name).expanduser())
+        if path.suffix.lower() == ".c":
+            refuse_to_overwrite(path.with_suffix(".h"))
     check_capacity(replace(settings, replay_memory=1, batch_size=1, critics=1))
     check_device(settings)
     return settings
@@ -103,7 +106,7 @@ def play_back(
                 raise
             actor = build_actor(settings, saved.task)
             load_weights(actor, saved, saved.task)
-            export(actor, saved.task, settings.export)
+            export(actor, saved.task, settings)
             say(f"The policy was not evaluated. {no_env}")
             return []
         actor = build_actor(settings, group.task)
@@ -111,10 +114,15 @@ def play_back(
         return play(settings, build_evaluator(settings, group, actor), actor)
 
 
-def export(actor: nn.Module, task: Task, name: str) -> None:
-    export_onnx(actor, task, Path(name).expanduser())
-    say(f"Wrote {name}")
-    for key, meaning in (interface(task) | duties(task)).items():
+def export(actor: nn.Module, task: Task, settings: Settings) -> None:
+    path = Path(str(settings.export)).expanduser()
+    with standalone(actor, task.public()) as model:
+        if path.suffix.lower() == ".c":
+            write_c(model, path, str(settings.saved_model))
+        else:
+            write_onnx(model, path)
+    say(f"Wrote {settings.export}")
+    for key, meaning in (interface(model) | duties(task)).items():
         say(f"  {key}: {meaning}")
 
 
@@ -161,7 +169,7 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[flo
             assert isinstance(group, LocalGroup)
             film = stack.enter_context(filming(group.envs[0], Path(settings.video).expanduser()))
         if settings.export:
-            export(actor, group.task, settings.export)
+            export(actor, group.task, settings)
         try:
             returns = evaluator(film or bool)
         except (EnvError, Diverged, ContactLost) as error:

@@ -1,0 +1,201 @@
+"""Writes a policy as C99, by following one call of it and turning each operation into a loop.
+
+The numbers that depend on the observation live in one array on the stack, `v`. A tensor of them is
+known by the places of its elements there, so slicing and joining need no code.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..errors import UserError
+from ..records.atomic import write_text
+from .export import Standalone, duties, interface
+
+MOVES = {
+    "alias", "cat", "clone", "detach", "expand", "index", "select", "slice", "split",
+    "split_with_sizes", "squeeze", "stack", "t", "unsqueeze", "view", "_unsafe_view",
+}  # fmt: skip
+FORMULAS = {
+    "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "div": "{0} / {1}",
+    "relu": "{0} > 0 ? {0} : 0", "tanh": "tanhf({0})", "sigmoid": "1 / (1 + expf(-{0}))",
+    "maximum": "fmaxf({0}, {1})", "minimum": "fminf({0}, {1})", "round": "rintf({0})",
+    "clamp": "fminf(fmaxf({0}, {1}), {2})", "eq": "{0} == {1}", "le": "{0} <= {1}",
+    "where": "{0} > 0 ? {1} : {2}", "masked_fill": "{1} > 0 ? {2} : {0}",
+}  # fmt: skip
+PRODUCT = """for (int j = 0; j < {outputs}; j++) {{
+    float sum = 0;
+    for (int i = 0; i < {inputs}; i++) sum += {x} * {weight};
+    v[{start} + j] = sum + {bias};
+}}"""
+LARGEST = """for (int j = 0; j < {rows}; j++) {{
+    int best = 0;
+    for (int i = 1; i < {size}; i++) if ({x} > {at_best}) best = i;
+    {result}
+}}"""
+LOG_SOFTMAX = """float sum = 0;
+    for (int i = 0; i < {size}; i++) sum += expf({x} - {at_best});
+    for (int i = 0; i < {size}; i++) v[{start} + j * {size} + i] = {x} - {at_best} - logf(sum);"""
+
+
+class Statement(NamedTuple):
+    code: str
+    reads: set[int]
+    writes: range
+
+
+class Translator(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.places: dict[int, tuple[Tensor, Tensor]] = {}  # by id: the tensor, and its places
+        self.statements: list[Statement] = []
+        self.tables: dict[str, str] = {}  # by name
+        self.size, self.reads = 0, set[int]()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = op(*args, **kwargs or {}), op.overloadpacket.__name__
+        first = args[0] if args and isinstance(args[0], list | tuple) else args[:1]
+        varying = [id(x) in self.places for x in (*first, *args[1:])]
+        if not any(varying):
+            return result
+        if name in MOVES and not any(varying[len(first) :]):
+            places = [self.places_of(x) for x in first]
+            moved = op(places if first is args[0] else places[0], *args[1:], **kwargs or {})
+            pairs = zip(result, moved, strict=True) if type(result) is list else [(result, moved)]
+            self.places |= {id(own): (own, at.contiguous()) for own, at in pairs}
+        elif name == "_to_copy" and result.dtype in (torch.float32, torch.int64):
+            x = self.operand(args[0], result.shape, "i")
+            self.each(result, x if result.is_floating_point() else f"truncf({x})")
+        elif name in FORMULAS and not kwargs and self.fit(FORMULAS[name], args):
+            operands = [self.operand(x, result.shape, "i") for x in args]
+            self.each(result, FORMULAS[name].format(*operands))
+        elif name == "addmm" and varying == [False, True, False] and len(result) == 1:
+            self.product(result, *args)
+        elif name in ("argmax", "_log_softmax") and args[1:2] in ((-1,), (args[0].dim() - 1,)):
+            self.by_rows(result, args[0], name == "argmax")
+        else:
+            raise UserError(
+                f"--export to C knows the layers of sackit's own actors, and this one uses {name}. "
+                "Export it to .onnx instead."
+            )
+        return result
+
+    def fit(self, formula: str, args: Any) -> bool:
+        return len(args) == len(set(re.findall(r"\d}", formula))) and all(
+            x is not None for x in args
+        )
+
+    def places_of(self, tensor: Tensor) -> Tensor:
+        if id(tensor) not in self.places:
+            constant = tensor.clone()
+            self.each(constant, self.operand(tensor, tensor.shape, "i"))
+            tensor = constant
+        return self.places[id(tensor)][1]
+
+    def operand(self, value: Any, shape: Any, index: str) -> str:
+        """Its element `index`, when it is broadcast to `shape` and flattened."""
+        if id(value) not in self.places:
+            numbers = torch.as_tensor(value).detach().float().expand(shape).flatten().tolist()
+            texts = [f"{np.float32(x)!s}f".replace("inff", "INFINITY") for x in numbers]
+            return (
+                f"({texts[0]})" if len({*texts}) == 1 else f"{self.table('float', texts)}[{index}]"
+            )
+        places = self.places[id(value)][1].expand(shape).flatten().tolist()
+        self.reads.update(places)
+        if places and places == list(range(places[0], places[0] + len(places))):
+            return f"v[{places[0]} + {index}]"
+        return f"v[{self.table('long', list(map(str, places)))}[{index}]]"
+
+    def table(self, kind: str, texts: list[str]) -> str:
+        name = f"table{len(self.tables)}"
+        lines = "".join(f"    {', '.join(texts[i : i + 6])},\n" for i in range(0, len(texts), 6))
+        self.tables[name] = f"static const {kind} {name}[{len(texts)}] = {{\n{lines}}};"
+        return name
+
+    def emit(self, result: Tensor, code: str) -> None:
+        """`code` puts the result at the end of `v`."""
+        writes = range(self.size, self.size + result.numel())
+        self.places[id(result)] = result, torch.tensor(writes, dtype=torch.long).view(result.shape)
+        self.statements.append(Statement(code, self.reads, writes))
+        self.size, self.reads = writes.stop, set()
+
+    def each(self, result: Tensor, formula: str) -> None:
+        loop = f"for (int i = 0; i < {result.numel()}; i++)"
+        self.emit(result, f"{loop} v[{self.size} + i] = {formula};")
+
+    def product(self, result: Tensor, bias: Tensor, x: Tensor, weight: Tensor) -> None:
+        inputs, outputs = weight.shape
+        operands = {
+            "x": self.operand(x, x.shape, "i"),
+            "weight": self.operand(weight.T, (outputs, inputs), f"j * {inputs}L + i"),
+            "bias": self.operand(bias, result.shape, "j"),
+        }
+        self.emit(
+            result, PRODUCT.format(inputs=inputs, outputs=outputs, start=self.size, **operands)
+        )
+
+    def by_rows(self, result: Tensor, x: Tensor, only_place: bool) -> None:
+        size = x.shape[-1]
+        element = self.operand(x, x.shape, f"j * {size} + @")
+        names = {"size": size, "start": self.size}
+        names |= {"x": element.replace("@", "i"), "at_best": element.replace("@", "best")}  # type: ignore[dict-item]
+        last = f"v[{self.size} + j] = best;" if only_place else LOG_SOFTMAX.format(**names)
+        self.emit(result, LARGEST.format(rows=x.numel() // size, result=last, **names))
+
+    def function(self, head: str, outputs: dict[str, Tensor]) -> str:
+        """With its tables, and without what no output needs."""
+        code = [
+            f"for (int i = 0; i < {x.numel()}; i++) {name}[i] = {self.operand(x, x.shape, 'i')};"
+            for name, x in outputs.items()
+        ]
+        for statement in reversed(self.statements):
+            if not self.reads.isdisjoint(statement.writes):
+                code, self.reads = [statement.code, *code], self.reads | statement.reads
+        body = "\n".join([f"float v[{self.size}];", *code]).replace("\n", "\n    ")
+        tables = [self.tables[name] for name in dict.fromkeys(re.findall(r"table\d+", body))]
+        return "\n\n".join([*tables, f"{head}\n{{\n    {body}\n}}\n"])
+
+
+def comment(lines: list[str]) -> str:
+    """Users' text cannot end it, begin another, or make a trigraph or a new line."""
+    texts = (json.dumps(line)[1:-1].replace('\\"', '"') for line in lines)
+    safe = (re.sub(r"[*?]", lambda mark: f"\\x{ord(mark[0]):x}", text) for text in texts)
+    return "/*\n" + "".join(f" * {text}.\n" for text in safe) + " */\n"
+
+
+def write_c(model: Standalone, path: Path, source: str) -> None:
+    """And the header beside it. `source` says where the policy came from."""
+    if model.task.images:
+        raise UserError("--export to C takes vectors, and this policy sees images. Use .onnx.")
+    prefix = re.sub(r"^(?=[\d_])", "policy_", re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    inputs = dict(zip(["observation", "state"], model.examples(1), strict=False))
+    translator = Translator()
+    for name, example in inputs.items():
+        translator.each(example, f"{name}[i]")
+    with torch.no_grad(), translator:
+        outputs = dict(zip(["action", "state"], model(*inputs.values()), strict=False))
+    state = ", float *state" * bool(model.state_size)
+    head = f"void {prefix}_act(const float *observation, float *action{state})"
+    words = interface(model) | duties(model.task)
+    about = [f"A policy for {model.task.name}, exported by sackit from {source}"]
+    for key, meaning in words.items():
+        about += [f"{key}: {re.sub(r'^[a-z0-9]+ .batch(, )?', '[', meaning).replace('[]', '[1]')}"]
+    about += [f"A call takes about {4 * translator.size} bytes of stack"]
+    sizes = [
+        f"{prefix}_{name}_size".upper() + f" {x.numel()}" for name, x in (inputs | outputs).items()
+    ]
+    header = [
+        f"#ifndef {prefix.upper()}_POLICY_H\n#define {prefix.upper()}_POLICY_H",
+        "\n".join(f"#define {size}" for size in sizes),
+        f'#ifdef __cplusplus\nextern "C"\n#endif\n{head};',
+        "#endif\n",
+    ]
+    code = f"#include <math.h>\n\n{head};\n\n{translator.function(head, outputs)}"
+    write_text(path, comment(about) + code)
+    write_text(path.with_suffix(".h"), comment(about) + "\n\n".join(header))
