@@ -123,7 +123,8 @@ class Trainer:
             scheduler.step()
 
     def read(self) -> dict[str, float]:
-        for tag, value in list(self.latest.items()):
+        for tag in list(self.latest):
+            value = self.latest[tag]
             if getattr(value, "ndim", 0):  # one for each kind of mixed actions
                 value, self.latest[f"{tag}_discrete"] = value.tolist()
             self.latest[tag] = float(value)
