@@ -389,11 +389,14 @@ def build_trainer(
         api.check_gathers(replay)
         replay = buffers.WindowReplay(replay, links, learned, settings.n_step)
         observers = [*observers, links]  # type: ignore[list-item]
-    if index == 0:
-        observers = [*observers, api.ScaleHint(settings, task)]
     trainer = api.Trainer(
         learner, cycle, replay, settings.batch, settings.updates, decay, schedulers, observers
     )
+    if index == 0:
+        trainer.observers += [
+            api.ScaleHint(settings, task),
+            api.TroubleHint(settings, task, trainer),
+        ]
     tied = settings.prioritized or settings.has_statistics or settings.parts or settings.patched
     trainer.stores_any_time, trainer.reads_errors = not tied, reads
     trainer.demonstrations = steps.digest if steps else None

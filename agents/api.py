@@ -50,7 +50,6 @@ from .scale.hogwild import HogwildLoop
 from .scale.processes import Builders
 from .temperature import Temperature
 from .train.checks import (
-    ScaleHint,
     check_encoder,
     check_gathers,
     check_images,
@@ -59,6 +58,7 @@ from .train.checks import (
     check_shapes,
 )
 from .train.evaluation import Evaluator
+from .train.hints import ScaleHint, TroubleHint
 from .train.isolation import Isolation, seeded_globally
 from .train.launch import run_to_end
 from .train.machine import check_machine, pick_threads, using_threads

@@ -1,4 +1,4 @@
-"""Checks that the parts suit the task and each other, and that the task's numbers suit SAC."""
+"""Checks that the parts suit the task and each other."""
 
 import copy
 from collections.abc import Callable
@@ -10,13 +10,11 @@ from torch import Tensor, nn
 
 from ..config.capacity import refuse_beyond, usable_memory
 from ..config.settings import Settings
-from ..envs.checks import Notices
 from ..envs.layout import dotted, is_image, leaves
 from ..envs.make import describe_error
 from ..envs.task import Task
 from ..errors import UserError
 from ..modes import acting
-from ..observers import Experience, Observer
 from ..sac import SAC
 
 ROWS = 13  # a size that no other axis is likely to have
@@ -167,38 +165,3 @@ def _shaped(part: str, call: Callable[[], Any], *wanted: int | str) -> Tensor:
             f"batch of {ROWS}. It must be a tensor of [{', '.join(map(str, wanted))}]."
         )
     return result
-
-
-LARGE = 1e3  # as a mean absolute value
-LOOK, LOOKS = 200, 25  # rows in each look, and looks
-
-
-class ScaleHint(Observer):
-    def __init__(self, settings: Settings, task: Task) -> None:
-        self.task, self.looks = task, LOOKS
-        self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
-        self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
-        self.count = 0
-
-    def see(self, rows: Experience) -> None:
-        if not self.looks or isinstance(rows.rewards, Tensor):
-            return
-        columns = self.task.layout.floats(rows.observations), rows.rewards
-        self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
-        self.count += len(rows)
-        if self.count < LOOK:
-            return
-        sizes = [np.max(total, initial=0) / self.count for total in self.sums]
-        self.sums, self.count, self.looks = [0, 0], 0, self.looks - 1
-        remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
-        found = [
-            (f"{what} of about {size:.0e}", flag)
-            for (what, flag), size, wanted in zip(remedies, sizes, self.wanted, strict=True)
-            if wanted and size > LARGE
-        ]
-        if found:
-            whats, flags = zip(*found, strict=True)
-            Notices(self.task.name, True)(
-                f"gives {' and '.join(whats)}, from which SAC learns badly. Add {' '.join(flags)}."
-            )
-            self.looks = 0

@@ -156,7 +156,10 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                     scheduler.step()
             if updates % 200 == 0 and update.entropy is not None:
                 for name in update._fields[1:]:
-                    writer.add_scalar(f"update/{name}", getattr(update, name), frame)
+                    if task.is_mixed:  # it has two temperatures
+                        writer.add_scalar(f"update/{name}", getattr(update, name).sum(), frame)
+                    else:
+                        writer.add_scalar(f"update/{name}", getattr(update, name), frame)
             updates += 1
         for env, action in zip(envs, actions, strict=True):
             seen, (reward, terminated, truncated) = env.observation, env.step(action)

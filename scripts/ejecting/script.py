@@ -144,7 +144,7 @@ def refuse_unread_flags(settings: Settings, own_code: str) -> None:
         functions = {name: f for name, f in functions.items() if name not in called}
     read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
     read |= {*SHAPING, "her_goals"}  # through the task
-    read -= {"batch_info", "info_columns"}  # which only the builders honour, and not the loop
+    read -= {"batch_info", "recurrent", "sequence"}  # which the builders honour, and not the loop
     for name in settings.changed():
         if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:
             raise UserError(f"An ejected script has no --{name}. Leave the flag out.")

@@ -44,6 +44,8 @@ OTHERS = [
     task_env("Target") + " --her --her_goals 2 -n_step 2",
     task_env("Blob", beside=True) + " --frame_stack 2 --normalize -frames 30",
     "--normalize --noise_hold 5",
+    "-env robot_envs:Gripper-v0 --env_kwargs mask=true -munchausen 1",
+    "-env robot_envs:Payload-v0 --privileged hidden --normalize",
     "--reward_scale 1 -dist --truncate 0",
     f"-env toy_envs:Pick-v0 {EVERYTHING}",
     "-env CartPole-v1 -a 0.2",
@@ -78,7 +80,7 @@ def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
         subprocess.run(
             [sys.executable, "-m", "ruff", *check, "--config", ROOT / "pyproject.toml"], check=True
         )
-    for module in ("toy_envs.py", "simulators.py", "task_envs.py"):
+    for module in ("toy_envs.py", "simulators.py", "task_envs.py", "robot_envs.py"):
         shutil.copy(ROOT / "tests" / module, ".")
     command = [sys.executable, "-I", "-c", RUN_ALL]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -1,0 +1,113 @@
+"""Observers that say, once, when a run is plainly going wrong, and what to try."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..config.settings import Settings
+from ..envs.checks import Notices
+from ..envs.task import Task
+from ..errors import warn
+from ..observers import Experience, Observer
+from .trainer import Trainer
+
+LARGE = 1e3  # as a mean absolute value
+LOOK, LOOKS = 200, 25  # rows in each look, and looks
+
+
+class ScaleHint(Observer):
+    def __init__(self, settings: Settings, task: Task) -> None:
+        self.task, self.looks = task, LOOKS
+        self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
+        self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
+        self.count = 0
+
+    def see(self, rows: Experience) -> None:
+        if not self.looks or isinstance(rows.rewards, Tensor):
+            return
+        columns = self.task.layout.floats(rows.observations), rows.rewards
+        self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
+        self.count += len(rows)
+        if self.count < LOOK:
+            return
+        sizes = [np.max(total, initial=0) / self.count for total in self.sums]
+        self.sums, self.count, self.looks = [0, 0], 0, self.looks - 1
+        remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
+        found = [
+            (f"{what} of about {size:.0e}", flag)
+            for (what, flag), size, wanted in zip(remedies, sizes, self.wanted, strict=True)
+            if wanted and size > LARGE
+        ]
+        if found:
+            whats, flags = zip(*found, strict=True)
+            Notices(self.task.name, True)(
+                f"gives {' and '.join(whats)}, from which SAC learns badly. Add {' '.join(flags)}."
+            )
+            self.looks = 0
+
+
+ROWS, PATIENCE = 1000, 10_000  # in each look; and before no reward is a problem, at most
+NO_REWARD = (
+    "No reward has told one action from another in {rows} steps. Try --noise_hold 100 to explore "
+    "further, --her for goals, --demos, or a reward for getting closer."
+)
+STUCK = (
+    "{share:.0%} of the latest actions are at their bounds, so the policy hardly explores. If the "
+    "return is not rising, try --normalize, --reward_scale 1, a lower -lr_a, or a higher -a."
+)
+AT_THE_EDGE = (
+    "The critics' values are at the edge of --bins ({value:.1f}), and the rewards give about "
+    "{earned:.1f}. Try a lower temperature (-a or --initial_alpha), more --critics, or --bins None."
+)
+
+
+class TroubleHint(Observer):
+    def __init__(self, settings: Settings, task: Task, trainer: Trainer) -> None:
+        self.trainer, self.continuous = trainer, task.continuous
+        learning = np.clip((settings.frames - settings.learning_starts) // 2, ROWS, PATIENCE)
+        self.patience = settings.learning_starts + learning
+        self.waiting, self.said = list[Any](), set[str]()
+        self.rows = self.looked = 0
+        self.only_reward: float | None = None  # NaN, once there has been another
+
+    def see(self, rows: Experience) -> None:
+        if isinstance(rows.rewards, Tensor):  # looking would wait for the GPU
+            return
+        self.waiting.append((rows.columns[1], rows.rewards, rows.discounts))
+        self.rows += len(rows)
+        if self.rows >= self.looked + ROWS:
+            self.look(*map(np.concatenate, zip(*self.waiting, strict=True)))
+            self.waiting, self.looked = [], self.rows
+
+    def look(self, actions: np.ndarray, rewards: np.ndarray, discounts: np.ndarray) -> None:
+        # The same reward for every step is none, unless episodes can end.
+        each = rewards / np.maximum(1 - discounts, 1e-9)
+        self.only_reward = float(each[0]) if self.only_reward is None else self.only_reward
+        if not np.allclose(each, self.only_reward, atol=0) or (rewards[discounts == 0] != 0).any():
+            self.only_reward = np.nan
+        elif self.rows >= self.patience:
+            self.say(NO_REWARD, rows=self.rows)
+        if self.continuous and (share := (abs(actions[:, : self.continuous]) > 0.99).mean()) > 0.95:
+            self.say(STUCK, share=share)
+        learner: Any = self.trainer.learner
+        scales = [part for part in learner.preparations if hasattr(part, "largest")]
+        if learner.bins and scales and "policy/Q" in self.trainer.latest:
+            value, limit = float(self.trainer.latest["policy/Q"]), scales[0].limit
+            earned = (
+                rewards.mean() / max(1 - discounts.mean(), 1e-9) * limit / scales[0].largest.item()
+            )
+            if abs(value) > 0.9 * limit and earned / value < 0.4:
+                self.say(AT_THE_EDGE, value=value, earned=earned)
+
+    def say(self, message: str, **numbers: float) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            warn(message.format(**numbers))
+
+    def state(self) -> list[Any]:
+        return [self.looked, self.only_reward, sorted(self.said)]
+
+    def load_state(self, state: list[Any]) -> None:
+        self.looked, self.only_reward, said = state
+        self.rows, self.said = self.looked, set(said)
