@@ -105,6 +105,8 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
     trunk = build_trunk(settings, inputs, settings.critics, weights)
     if settings.batch_norm:
         trunk = networks.with_batch_norm(trunk, inputs)
+    if settings.rms_norm:
+        trunk = networks.with_rms_norm(trunk)
     if settings.bins:
         sizes = settings.width, settings.bins, task.choices
         return networks.HistogramCritic(trunk, *sizes, weights, settings.critics)
@@ -114,6 +116,8 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
 
 @api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
+    if settings.hopeful:
+        return api.HopefulReturn(settings.bins or 0, settings.device)
     if settings.bins:
         return api.HistogramReturn(settings.bins, device=settings.device)
     if not settings.distributional:
@@ -209,6 +213,14 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         size = task.observation_size - (task.privileged if encoder is None else 0)
         public, task = task.sized(size), task.sized(size + task.privileged)
     actor, critic = build_actor(settings, public), build_critic(settings, task)
+    losses, returns = build_losses(settings, task), build_returns(settings)
+    if settings.hopeful:
+        preparations = [*preparations, returns.observe]  # type: ignore[attr-defined]
+    if settings.predict:
+        sizes = settings.critic_width, task.observation_size, settings.critics
+        model = networks.Dense(*sizes, generator(settings, "weights", 4))
+        critic = networks.Predicting(critic, model, settings.predict)
+        losses = [*losses, critic]
     if settings.parts and settings.normalize and encoder is None:
         wrapped = isinstance(actor, networks.Normalized)
         normalizer = networks.Normalizer(public.observation_size)
@@ -216,7 +228,6 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
         critic = networks.Normalized(actor.normalizer, critic)
         preparations = [actor.normalizer.observe, *preparations]
-    losses = build_losses(settings, task)
     if task.privileged:
         stored = slice(task.vector_size - task.privileged, task.vector_size)
         if encoder is None:
@@ -240,13 +251,13 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         actor,
         critic,
         temperature,
-        returns=build_returns(settings),
+        returns=returns,
         valuation=build_valuation(settings, task),
         bonus=bonus,
         losses=losses,
         preparations=preparations,
         encoder=encoder,
-        constraint=networks.to_unit_norm if settings.unit_norm else None,
+        constraint=networks.to_unit_norm if settings.unit_norm or settings.rms_norm else None,
         actor_lr=settings.lr_a,
         critic_lr=settings.lr_c,
         weight_decay=settings.weight_decay,
@@ -431,7 +442,8 @@ def build_rollout(
     if plain and api.stays_on(collector, settings.device):
         collector, act = api.DeviceCollector(collector), act.function  # type: ignore[attr-defined]
         windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
-    held = api.HeldNoise(settings.noise_hold) if settings.noise_hold > 1 else None
+    longest = max(settings.noise_hold, settings.warmup_hold)
+    held = api.HeldNoise(longest, settings.warmup_hold > 1) if longest > 1 else None
     random = rng(settings, "random actions", index)
     return api.Rollout(collector, windows, act, noise, random, held, settings.info_columns)
 
@@ -489,6 +501,7 @@ def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) ->
     api.check_machine(
         settings, task.vector_size, task.action_size, task.image_bytes, task.choices or 1
     )
+    api.check_prediction(settings, task)
     api.check_privileged(settings, task)
     api.check_images(settings, task, networks.ImageEncoder)
     stack.enter_context(api.using_threads(api.pick_threads(settings)))

@@ -23,6 +23,7 @@ from .extras import InfoColumns, Logged
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
+from .hopeful import HopefulReturn
 from .huber import HuberReturn
 from .ipc.modules import importable_name
 from .ipc.stop import Stop
@@ -54,6 +55,7 @@ from .train.checks import (
     check_gathers,
     check_images,
     check_patches,
+    check_prediction,
     check_privileged,
     check_shapes,
 )

@@ -9,8 +9,9 @@ import numpy as np
 
 
 class HeldNoise:
-    def __init__(self, longest: int) -> None:
-        self.longest = longest
+    def __init__(self, longest: int, only_random: bool = False) -> None:
+        """`only_random` leaves the policy's noise alone, and holds just the random actions."""
+        self.longest, self.only_random = longest, only_random
         self.seed = self.left = 0
 
     def next_seed(self, rng: np.random.Generator) -> int:

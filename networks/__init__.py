@@ -5,6 +5,7 @@ from .categorical import CategoricalActor
 from .conv import ImageEncoder
 from .critic import ScalarCritic
 from .d2rl import D2RL
+from .dense import Dense
 from .encoder import Encoder
 from .factored import FactoredActor
 from .histogram import HistogramCritic
@@ -15,13 +16,16 @@ from .mixed import MixedActor
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
+from .predicting import Predicting
 from .privileged import Estimating, Privileged, Public
+from .rms_norm import with_rms_norm
 from .unit_norm import to_unit_norm
 
 __all__ = [
     "D2RL",
     "MLP",
     "CategoricalActor",
+    "Dense",
     "Encoder",
     "Estimating",
     "FactoredActor",
@@ -34,9 +38,11 @@ __all__ = [
     "MixedActor",
     "Normalized",
     "Normalizer",
+    "Predicting",
     "Privileged",
     "Public",
     "ScalarCritic",
     "to_unit_norm",
     "with_batch_norm",
+    "with_rms_norm",
 ]

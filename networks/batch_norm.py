@@ -7,7 +7,7 @@ has statistics for each member of `[members, batch, width]`. Copy with dense.py.
 import torch
 from torch import Tensor, nn
 
-from .dense import Dense
+from .dense import after_each_dense
 
 MOMENTUM, EPSILON = 0.01, 1e-5
 
@@ -38,8 +38,4 @@ class BatchNorm(nn.Module):
 
 
 def with_batch_norm(trunk: nn.Module, inputs: int) -> nn.Module:
-    for parent in list(trunk.modules()):
-        for name, layer in parent.named_children():
-            if isinstance(layer, Dense):
-                setattr(parent, name, nn.Sequential(layer, BatchNorm(layer.bias.shape)))
-    return nn.Sequential(BatchNorm((1, inputs)), trunk)
+    return nn.Sequential(BatchNorm((1, inputs)), after_each_dense(trunk, BatchNorm))

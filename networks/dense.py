@@ -3,6 +3,8 @@
 Needs no sibling file.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -28,3 +30,12 @@ class Dense(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.weight, self.bias)
+
+
+def after_each_dense(trunk: nn.Module, make: Callable[[torch.Size], nn.Module]) -> nn.Module:
+    """`make` gets the shape of that layer's output, with 1 for the batch."""
+    for parent in list(trunk.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, Dense):
+                setattr(parent, name, nn.Sequential(layer, make(layer.bias.shape)))
+    return trunk

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import UserError, tell
 from .flags import SPELLINGS, flag_named, parse_mapping
+from .settings import FLAGS
 from .text import read_data
 from .values import count
 
@@ -60,6 +61,8 @@ def read_config(path: Path) -> dict[str, Any]:
         raise UserError(f'{path} must hold one object of flags, such as {{"per": 1}}.')
     if "format" in data or "format_version" in data:
         data = upgraded(data, check_stamp(stamp("config") | data, "config", path))
+        if data.get("preset") and "versions" in data:  # a run's recipe gains no later flag
+            data = {name: FLAGS[name].default for name in FLAGS if not FLAGS[name].neutral} | data
     elif data.keys() >= ORIGINALS and (added := [key for key in data if key not in SPELLINGS]):
         _mention(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
         data = {key: data[key] for key in data if key in SPELLINGS}

@@ -1,7 +1,7 @@
-"""Recipes of flags. They may depend on the sizes of a task, and never on its name.
+"""The presets' one recipe of flags. It follows the sizes of a task, and never its name.
 
 A run stores the flags that its preset gave, so a later change of recipe does not affect it.
-docs/results.md and docs/tasks.md have the measurements behind these.
+docs/algorithms.md has the reasons, and docs/results.md the measurements.
 """
 
 import math
@@ -11,22 +11,16 @@ from typing import Any, Protocol
 
 from .settings import FLAGS, Settings
 
-SMALL_TASK = 5  # observations and actions together
-FEW_ACTIONS = 3  # with more, 3-step returns and held noise lock a body into its first gait
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
-# These ask for other critics than `normalised` has, or come from a config that predates its flags.
-NOT_NORMALISED = {
-    "distributional", "quantiles", "kappa", "reward_scale", "behaviour",
-}  # fmt: skip
 # The flags of a recipe that need sackit's own builder.
-OF_CRITICS = {"bins", "distributional", "quantiles", "truncate"}
+OF_CRITICS, OF_TRUNKS = {"bins", "hopeful"}, {"rms_norm", "predict"}
 NEED_OWN = {
-    "build_trunk": {"batch_norm", "unit_norm"},
-    "build_critic": OF_CRITICS | {"batch_norm", "unit_norm", "critic_size"},
+    "build_trunk": OF_TRUNKS,
+    "build_critic": OF_CRITICS | OF_TRUNKS | {"critic_size"},
     "build_returns": OF_CRITICS,
-    "build_valuation": {"batch_norm"},
-    "build_preparations": {"return_scale", "reward_scale", "bins"},
-    "build_learner": OF_CRITICS | {"batch_norm", "unit_norm"},
+    "build_valuation": {"predict"},
+    "build_preparations": OF_CRITICS | {"return_scale"},
+    "build_learner": OF_CRITICS | OF_TRUNKS,
 }
 
 
@@ -34,99 +28,46 @@ class Traits(Protocol):
     """What else a recipe may know of a task."""
 
     image_bytes: int
+    continuous: int  # actions
+    choices: int | None
     combinations: int | None  # of discrete actions
     mask: tuple[int, int] | None
     max_steps: int | None
     batched: bool
 
 
-def fast(observation_size: int, action_size: int) -> dict[str, Any]:
-    """For the least wall time to a good score on a CPU."""
-    if action_size <= FEW_ACTIONS:
-        return multi_step(observation_size, action_size)
-    return normalised(action_size) | {"critic_size": 144, "updates": 0.75}
-
-
-def strong(observation_size: int, action_size: int) -> dict[str, Any]:
-    """For the fewest frames, at up to twice the time per frame of the default flags."""
-    recipe = normalised(action_size) | {"critic_size": 320}
-    if action_size <= FEW_ACTIONS:
-        recipe |= {"n_step": 3, "noise_hold": 100}
-    return recipe
-
-
-def normalised(action_size: int) -> dict[str, Any]:
-    """Categorical critics with BatchNorm and unit weights. They gain from width; the actor less."""
-    return {
-        "layer_size": 128,
-        "batch_size": 128,
-        "lr_a": 1e-3,
-        "lr_c": 1e-3,
+def recipe_for(
+    preset: str, observation_size: int, action_size: int, task: Traits | None = None
+) -> dict[str, Any]:
+    images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
+    width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
+    recipe: dict[str, Any] = {
+        "layer_size": min(width, 128),
+        "critic_size": [width] * 3,
+        "batch_size": 32 if images else 128,  # an encoder is most of an update
+        "lr_a": round(0.192 / width, 5),
+        "lr_c": round(0.192 / width, 5),
+        "tau": round(3.84 / width, 3),
         "lr_decay": 0.2,
-        "tau": 0.01,
-        "normalize": True,
-        "batch_norm": True,
-        "unit_norm": True,
-        "return_scale": True,
-        "bins": 48,
+        "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
+        "n_step": 3 if images else 1,
         "actor_every": 2,
-        "initial_alpha": 0.01,
-        "target_entropy": -action_size / 2,
-        "learning_starts": 5000,
-    }
-
-
-def multi_step(observation_size: int, action_size: int) -> dict[str, Any]:
-    """3-step returns and held noise, with quantile critics on all but the smallest tasks."""
-    small = observation_size + action_size <= SMALL_TASK
-    rate = 3e-3 if small else 1e-3
-    quantile_critics = {"distributional": True, "quantiles": 8, "truncate": 1}
-    return ({} if small else quantile_critics) | {
-        "layer_size": 64 if small else 128,
-        "batch_size": 128,
-        "lr_a": rate,
-        "lr_c": rate,
-        "tau": 0.02,
-        "n_step": 3,
         "normalize": True,
-        "reward_scale": 1.0,
-        "actor_every": 2,
-        "initial_alpha": 0.1,
-        "noise_hold": 100,
-        "learning_starts": 5000,
-    }
-
-
-def from_images(task: Traits) -> dict[str, Any]:
-    """The encoder is most of an update, so batches are small."""
-    recipe = {
-        "layer_size": 128,
-        "batch_size": 32,
-        "gamma": min(max(1 - 5 / (task.max_steps or math.inf), 0.95), 0.99),
+        "rms_norm": True,
         "return_scale": True,
         "bins": 64,
+        "hopeful": True,
+        "predict": 0.0 if images or (task and task.choices) else 1.0,
         "initial_alpha": 0.01,
+        "learning_starts": 5000,
+        "warmup_hold": 100,
     }
-    if task.combinations is None:
-        rates = {"lr_a": 1e-3, "lr_c": 1e-3, "tau": 0.02, "actor_every": 2}
-        return recipe | rates | {"batch_norm": True, "unit_norm": True, "n_step": 3}
-    if task.mask is None:  # or else the entropy follows the number of legal actions
-        recipe["target_entropy"] = round(0.35 * math.log(task.combinations), 2)
-    rates = {"lr_a": 5e-4, "tau": 0.01, "updates": 0.5}
-    return recipe | rates | {"critics": 1, "n_step": 5, "learning_starts": 2000}
-
-
-def recipe_for(
-    settings: Settings, observation_size: int, action_size: int, task: Traits | None
-) -> dict[str, Any]:
-    if task and task.image_bytes:
-        recipe = from_images(task)
-    elif NOT_NORMALISED.intersection(settings.changed()) or (task and task.combinations):
-        recipe = multi_step(observation_size, action_size)
-    else:
-        return (fast if settings.preset == "fast" else strong)(observation_size, action_size)
-    if settings.preset == "strong":
-        recipe["updates"] = 2 * recipe.get("updates", 1.0)
+    if task is None or task.continuous:
+        recipe["target_entropy"] = -(task.continuous if task else action_size) / 2
+    elif task.mask is None:  # or else the entropy follows the number of legal actions
+        recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
+    if preset == "strong":
+        recipe |= {"updates": 2.0, "critic_size": [width * 4 // 3 // 32 * 32] * 3}
     return recipe
 
 
@@ -142,7 +83,7 @@ def with_preset(
     if settings.resume:
         return settings
     if settings.preset is not None:
-        recipe = recipe_for(settings, observation_size, action_size, task)
+        recipe = recipe_for(settings.preset, observation_size, action_size, task)
         settings = with_recipe(settings, given, recipe)
     return for_many_envs(settings, given, bool(task and task.batched))
 
@@ -155,12 +96,11 @@ def with_recipe(settings: Settings, given: Collection[str], recipe: dict[str, An
         left_out |= {"learning_starts", "initial_alpha"}
     if settings.her:  # the env that relabels has been made by now, for the rows' length
         left_out.add("n_step")
-    if settings.quantiles == 1:
-        left_out.add("truncate")
     merged = replace(settings, **{k: v for k, v in recipe.items() if k not in left_out})
-    used = merged.changed()
-    idle = [name for name in used if FLAGS[name].needs not in (None, *used)]
-    return replace(merged, **{name: getattr(settings, name) for name in idle})
+    for name in recipe:  # each comes after the flag that it needs
+        if FLAGS[name].needs not in (None, *merged.changed()):
+            merged = replace(merged, **{name: getattr(settings, name)})
+    return merged
 
 
 def for_many_envs(settings: Settings, given: Collection[str], batched: bool) -> Settings:

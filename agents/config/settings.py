@@ -99,6 +99,9 @@ class Settings:
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
+    warmup_hold: int = flag(
+        1, count(1, 1e6), "the same for the random actions before learning alone",
+        conflicts=["noise_hold"])
     truncate: int | None = flag(
         None, count(0), "with -dist: pool the critics' quantiles and drop this many of each (TQC)",
         unset="their minimum", needs="distributional")
@@ -115,12 +118,21 @@ class Settings:
     unit_norm: bool = flag(
         False, switch, "hold the weights of each unit of the critics at length 1",
         needs="batch_norm", inherited=True)
+    rms_norm: bool = flag(
+        False, switch, "RMSNorm in the critics, with each unit's weights held at length 1",
+        conflicts=["batch_norm"], inherited=True)
+    predict: float = flag(
+        0.0, number(0), "weight of a loss by which critics predict the next observation",
+        conflicts=["batch_norm"], inherited=True)
     return_scale: bool = flag(
         False, switch, "scale rewards so that returns stay within -5 and 5",
         conflicts=["reward_scale"], inherited=True)
     bins: int | None = flag(
         None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
         needs="return_scale", conflicts=["distributional"], inherited=True)
+    hopeful: bool = flag(
+        False, switch, "with --bins: the critics' mean for their minimum, unless episodes can end",
+        needs="bins", inherited=True)
 
     wrappers: list[Any] = flag(
         [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',
@@ -316,6 +328,11 @@ class Settings:
     def width(self) -> int:
         """Of the last hidden layer."""
         return self.layer_size if isinstance(self.layer_size, int) else self.layer_size[-1]
+
+    @property
+    def critic_width(self) -> int:
+        size = self.critic_size or self.layer_size
+        return size if isinstance(size, int) else size[-1]
 
     @property
     def has_statistics(self) -> bool:

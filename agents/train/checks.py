@@ -57,6 +57,14 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
         refuse_beyond(usable_memory(), size, "One update of the encoder", "-bs, -w or --pixels")
 
 
+def check_prediction(settings: Settings, task: Task) -> None:
+    if settings.predict and task.choices:
+        raise UserError(
+            f"--predict needs critics that are given the action, and those for {task.action_space} "
+            "value every choice at once. Leave it out."
+        )
+
+
 def check_privileged(settings: Settings, task: Task) -> None:
     """For training. A policy can be played on an env that lacks them."""
     if not settings.privileged:

@@ -90,7 +90,7 @@ class Rollout:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
         collector, rng = self.collector, self.rng
         collector.ready()
-        if self.held is not None:
+        if self.held is not None and (random_share == 1 or not self.held.only_random):
             seed = self.held.next_seed(rng)
             self.generator.manual_seed(seed)
             rng = np.random.default_rng(seed) if random_share else rng
