@@ -35,14 +35,15 @@ def cheetah_velocities(**options):
 class TMaze(gym.Env):
     """A cue at the start tells which way to turn at the end of a corridor. The best return is 1.
 
-    The actions are right, left, up and down. Each step of the corridor that is not to the right
-    costs 1 / `length`, and there is no time to spare. Guessing the turn gives 0.5.
+    The actions are right, left, up and down. Guessing the turn gives 0.5. The corridor carries the
+    agent along, unless it is `steered`, as in Ni et al. (2023). Then each step of it that is not to
+    the right costs 1 / `length`, and there is no time to spare.
     """
 
     observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(4)
 
-    def __init__(self, length=50):
-        self.length = length
+    def __init__(self, length=50, steered=False):
+        self.length, self.steered = length, steered
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
@@ -54,14 +55,9 @@ class TMaze(gym.Env):
         if self.time > self.length:
             won = self.at == self.length and action == (2 if self.cue > 0 else 3)
             return np.float32([0, 0]), float(won), True, False, {"success": won}
-        self.at += action == 0
-        return (
-            np.float32([0, self.at == self.length]),
-            -int(action != 0) / self.length,
-            False,
-            False,
-            {},
-        )
+        moves = action == 0 or not self.steered
+        self.at += moves
+        return np.float32([0, self.at == self.length]), (moves - 1) / self.length, False, False, {}
 
 
 class Payload(gym.Env):

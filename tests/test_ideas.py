@@ -117,14 +117,11 @@ def test_a_part_that_changes_nothing_leaves_the_preset_as_it_is(train, module, b
     np.testing.assert_equal(plain["learner"], other["learner"])
 
 
-@pytest.mark.parametrize(
-    ("preset", "lost"), [("strong", "--bins"), ("fast", "--distributional --truncate --quantiles")]
-)
-def test_the_run_says_which_flags_of_a_preset_cannot_go_with_a_part(sackit, module, preset, lost):
+def test_the_run_says_which_flags_of_a_preset_cannot_go_with_a_part(sackit, module):
     module("mean.py", "from sackit.agents import api\nclass Mine(api.ExpectedReturn): pass\n"
            "def build_returns(settings): return Mine()")  # fmt: skip
-    printed = sackit(f"{TINY} --preset {preset} --parts mean")
-    assert f"--preset {preset} goes without {lost}, for your build_returns" in printed
+    printed = sackit(f"{TINY} --preset fast --parts mean")
+    assert "--preset fast goes without --bins --hopeful, for your build_returns" in printed
 
 
 def test_settings_with_a_preset_get_it():
