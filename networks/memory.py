@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .dense import Dense
 
-LONGEST = 100  # steps for which a unit holds its value at first (arXiv 1804.11188)
+LONGEST = 1000  # steps for which the slowest unit holds its value at first (arXiv 1804.11188)
 
 
 class Memory(nn.Module):
