@@ -116,10 +116,10 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
 
 @api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
-    if settings.hopeful:
-        return api.HopefulReturn(settings.bins or 0, settings.device)
     if settings.bins:
-        return api.HistogramReturn(settings.bins, device=settings.device)
+        return api.HistogramReturn(
+            settings.bins, device=settings.device, pessimism=settings.pessimism
+        )
     if not settings.distributional:
         return api.HuberReturn() if settings.lap else api.ExpectedReturn()
     if settings.truncate is None:
@@ -213,9 +213,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         size = task.observation_size - (task.privileged if encoder is None else 0)
         public, task = task.sized(size), task.sized(size + task.privileged)
     actor, critic = build_actor(settings, public), build_critic(settings, task)
-    losses, returns = build_losses(settings, task), build_returns(settings)
-    if settings.hopeful:
-        preparations = [*preparations, returns.observe]  # type: ignore[attr-defined]
+    losses = build_losses(settings, task)
     if settings.predict:
         sizes = settings.critic_width, task.observation_size, settings.critics
         model = networks.Dense(*sizes, generator(settings, "weights", 4))
@@ -251,7 +249,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         actor,
         critic,
         temperature,
-        returns=returns,
+        returns=build_returns(settings),
         valuation=build_valuation(settings, task),
         bonus=bonus,
         losses=losses,

@@ -23,7 +23,6 @@ from .extras import InfoColumns, Logged
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
 from .histogram import HistogramReturn
-from .hopeful import HopefulReturn
 from .huber import HuberReturn
 from .ipc.modules import importable_name
 from .ipc.stop import Stop

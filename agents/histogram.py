@@ -12,7 +12,15 @@ SPREAD = 0.75  # the Gaussian's standard deviation, in bins
 
 
 class HistogramReturn:
-    def __init__(self, bins: int, limit: float = 5.0, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self,
+        bins: int,
+        limit: float = 5.0,
+        device: torch.device | str = "cpu",
+        pessimism: float = 1.0,
+    ) -> None:
+        """Less `pessimism` draws each critic's value towards their mean, and so their minimum."""
+        self.pessimism = pessimism
         self.centres = torch.linspace(-limit, limit, bins, device=device)
         self.outputs, self.limit, self.deviation = bins, limit, SPREAD * 2 * limit / (bins - 1)
 
@@ -23,7 +31,10 @@ class HistogramReturn:
         return self.expected(logits).amin(dim=0)
 
     def expected(self, logits: Tensor) -> Tensor:
-        return (logits.softmax(dim=-1) * self.centres).sum(dim=-1, keepdim=True)
+        values = (logits.softmax(dim=-1) * self.centres).sum(dim=-1, keepdim=True)
+        if self.pessimism == 1:
+            return values
+        return self.pessimism * values + (1 - self.pessimism) * values.mean(dim=0)
 
     def losses(self, logits: Tensor, targets: Tensor, taus: None) -> Tensor:
         distances = (self.centres - targets.clamp(-self.limit, self.limit)) / self.deviation

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -55,3 +56,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_page_for_robots_leads_to_c_that_compiles(sackit, monkeypatch):
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/robots.md").read_text(), re.S)[:3]
+    )
+    Path("arm.py").write_text(blocks["python"])
+    Path("control.c").write_text(blocks["c"])
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    train, export = (line.removeprefix("python run.py") for line in blocks["sh"].splitlines())
+    sackit(f"{train} -frames 100")
+    assert "0:1 brake, 1:2 force" in sackit(export)
+    subprocess.run(["cc", "-Wall", "-Werror", "-c", "control.c", "policy.c"], check=True)

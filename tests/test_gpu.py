@@ -11,7 +11,17 @@ from batched_envs import KINDS, Scripted
 from hypothesis import given
 from hypothesis import strategies as st
 from pretend_gpu import PretendGPU
-from support import EVERYTHING, NORMALISED, REFINED, TINY, checkpoint, rows, task_env, weights
+from support import (
+    EVERYTHING,
+    NORMALISED,
+    PREDICTING,
+    REFINED,
+    TINY,
+    checkpoint,
+    rows,
+    task_env,
+    weights,
+)
 
 import buffers
 import run
@@ -105,7 +115,8 @@ def crossings_in(gpu, monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize(
-    "flags", ["", REFINED, f"{NORMALISED} --lap --normalize", f"{EVERYTHING} -env CartPole-v1"]
+    "flags",
+    ["", REFINED, f"{NORMALISED} --lap --normalize", PREDICTING, f"{EVERYTHING} -env CartPole-v1"],
 )
 def test_an_update_makes_no_copy_in_and_no_read_out(gpu, monkeypatch, train, flags):
     updates, stores = (crossings_in(gpu, monkeypatch, api.Trainer, n) for n in ("learn", "store"))

@@ -12,7 +12,17 @@ from batched_envs import KINDS
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from support import EVERYTHING, NORMALISED, REFINED, curves, rows, slow, task_env, weights
+from support import (
+    EVERYTHING,
+    NORMALISED,
+    PREDICTING,
+    REFINED,
+    curves,
+    rows,
+    slow,
+    task_env,
+    weights,
+)
 from torch import nn
 
 import buffers
@@ -43,6 +53,7 @@ pytestmark = pytest.mark.filterwarnings("error:Using plain autograd")
         f"{GRIPPER} --env_kwargs mask=true {EVERYTHING}",
         slow(f"{GRIPPER} {NORMALISED} {MEMORY}"),
         slow(f"{PAYLOAD} {MEMORY} {EVERYTHING}"),
+        f"{PAYLOAD} {MEMORY} {PREDICTING}",
         slow(f"{task_env('Blob')} {MEMORY} --lap"),
     ],
 )

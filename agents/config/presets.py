@@ -13,7 +13,7 @@ from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 # The flags of a recipe that need sackit's own builder.
-OF_CRITICS, OF_TRUNKS = {"bins", "hopeful"}, {"rms_norm", "predict"}
+OF_CRITICS, OF_TRUNKS = {"bins", "pessimism"}, {"rms_norm", "predict"}
 NEED_OWN = {
     "build_trunk": OF_TRUNKS,
     "build_critic": OF_CRITICS | OF_TRUNKS | {"critic_size"},
@@ -37,10 +37,12 @@ class Traits(Protocol):
 
 
 def recipe_for(
-    preset: str, observation_size: int, action_size: int, task: Traits | None = None
+    settings: Settings, observation_size: int, action_size: int, task: Traits | None = None
 ) -> dict[str, Any]:
     images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
     width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
+    # A row of several steps spreads rewards faster, and blames its first action for all the others.
+    steps = 1 if settings.recurrent else int(max(1, min(3, 9 / action_size, limit / 50)))
     recipe: dict[str, Any] = {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
@@ -50,13 +52,13 @@ def recipe_for(
         "tau": round(3.84 / width, 3),
         "lr_decay": 0.2,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
-        "n_step": 3 if images else 1,
+        "n_step": steps,
         "actor_every": 2,
         "normalize": True,
         "rms_norm": True,
         "return_scale": True,
         "bins": 64,
-        "hopeful": True,
+        "pessimism": 0.0,
         "predict": 0.0 if images or (task and task.choices) else 1.0,
         "initial_alpha": 0.01,
         "learning_starts": 5000,
@@ -66,7 +68,7 @@ def recipe_for(
         recipe["target_entropy"] = -(task.continuous if task else action_size) / 2
     elif task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
-    if preset == "strong":
+    if settings.preset == "strong":
         recipe |= {"updates": 2.0, "critic_size": [width * 4 // 3 // 32 * 32] * 3}
     return recipe
 
@@ -83,7 +85,7 @@ def with_preset(
     if settings.resume:
         return settings
     if settings.preset is not None:
-        recipe = recipe_for(settings.preset, observation_size, action_size, task)
+        recipe = recipe_for(settings, observation_size, action_size, task)
         settings = with_recipe(settings, given, recipe)
     return for_many_envs(settings, given, bool(task and task.batched))
 

@@ -130,9 +130,9 @@ class Settings:
     bins: int | None = flag(
         None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
         needs="return_scale", conflicts=["distributional"], inherited=True)
-    hopeful: bool = flag(
-        False, switch, "with --bins: the critics' mean for their minimum, unless episodes can end",
-        needs="bins", inherited=True)
+    pessimism: float = flag(
+        1.0, fraction, "with --bins: 1 takes the critics' minimum, and 0 their mean", needs="bins",
+        inherited=True)
 
     wrappers: list[Any] = flag(
         [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',

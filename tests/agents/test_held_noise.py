@@ -3,7 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import checkpoint
+from support import checkpoint, replay_rows
 
 from agents.held_noise import HeldNoise
 
@@ -26,3 +26,9 @@ def test_successive_actions_are_alike_in_warm_up_and_after(train, warm_up):
         return np.corrcoef(actions[1:], actions[:-1])[0, 1]
 
     assert abs(likeness(1)) < 0.15 < 0.4 < likeness(50)
+
+
+def test_warmup_hold_holds_the_random_actions_and_not_the_policys_noise(train):
+    flags = "-env Pendulum-v1 --warmup_hold 50 --learning_starts 100 -frames 200 --updates 0.01"
+    repeats = abs(np.diff(replay_rows(train(flags))[:, 3])) < 1e-3
+    assert repeats[:99].mean() > 0.3 > 10 * repeats[100:].mean()

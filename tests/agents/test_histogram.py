@@ -20,3 +20,11 @@ def test_the_loss_is_the_cross_entropy_against_a_gaussian(target, centre):
     expected = -sum(d * math.log(p) for d, p in zip(density, predicted, strict=True)) / sum(density)
     logits, targets = torch.tensor([[predicted]]).log(), torch.tensor([[target]])
     assert HistogramReturn(3).losses(logits, targets, None).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("pessimism", "value"), [(1, -5), (0.5, -2.5), (0, 0)])
+def test_pessimism_goes_from_the_critics_mean_to_their_minimum(pessimism, value):
+    logits = 99 * torch.eye(2)[:, None]  # one critic says -5, and the other 5
+    assert HistogramReturn(2, pessimism=pessimism).pessimistic(logits).item() == pytest.approx(
+        value
+    )

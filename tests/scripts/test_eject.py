@@ -13,6 +13,7 @@ import torch
 from support import (
     EVERYTHING,
     NORMALISED,
+    PREDICTING,
     REFINED,
     ROOT,
     TINY,
@@ -36,6 +37,7 @@ OTHERS = [
     REFINED,
     f"-env toy_envs:Pick-v0 {REFINED}",
     NORMALISED + " -w 2",
+    PREDICTING + " --normalize",
     "-lap 1 --lap_alpha 0.9 -ere 1",
     simulator("Cart") + " --wrappers simulators:Doubled --frame_stack 2 --action_repeat 3",
     simulator("Menu", mask="info") + " -frames 70",

@@ -6,6 +6,7 @@ from support import ROOT, between, task_env, weights
 
 from agents.config import presets
 from agents.config.flags import command_line, parse_mapping
+from agents.config.settings import Settings
 from scripts import eject, report
 from scripts.sweeping import grid
 
@@ -18,7 +19,7 @@ def config(folder):
 
 
 def test_a_preset_is_only_flags_and_given_ones_win(sackit):
-    recipe = presets.fast(3, 1)
+    recipe = presets.recipe_for(Settings(preset="fast"), 3, 1) | {"gamma": 0.975}
     assert parse_mapping(recipe) == recipe
     sackit(f"--preset fast {SHORT} -n_step 1 -info preset")
     sackit(f"{' '.join(command_line(recipe))} {SHORT} -n_step 1 -info flags")
@@ -34,15 +35,16 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("fast", {"bins": 48, "n_step": 1, "noise_hold": 1, "target_entropy": -3}),
-        ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 48, "n_step": 2}),
+        ("fast", {"bins": 64, "n_step": 1, "pessimism": 0, "predict": 1, "target_entropy": -3}),
+        ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 64, "n_step": 2}),
         ("fast", {"layer_size": 16, "critic_size": None}),
-        ("fast --return_scale 0", {"bins": None, "unit_norm": True}),
-        ("fast -dist 1", {"bins": None, "batch_norm": False, "truncate": 1}),
-        ("fast --quantiles 4", {"distributional": True, "quantiles": 4}),
-        ("strong", {"bins": 48, "n_step": 1, "updates": 1}),
-        ("strong -env Pendulum-v1 --env_kwargs {}", {"bins": 48, "n_step": 3}),
-        ("strong -env CartPole-v1 --env_kwargs {}", {"bins": None, "updates": 2}),
+        ("fast --return_scale 0", {"bins": None, "pessimism": 1, "rms_norm": True}),
+        ("fast -dist 1", {"bins": None, "pessimism": 1, "predict": 1}),
+        ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
+        ("strong", {"bins": 64, "n_step": 1, "updates": 2}),
+        ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
+        ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
+        ("fast -env CartPole-v1 --env_kwargs {}", {"predict": 0, "target_entropy": 0.24}),
     ],
 )
 def test_the_recipe_follows_the_actions_and_the_critics_that_are_asked_for(
@@ -53,27 +55,37 @@ def test_the_recipe_follows_the_actions_and_the_critics_that_are_asked_for(
     assert "Done" in sackit(f"--resume {folder} -frames 26")
 
 
+@pytest.mark.parametrize("sizes", [(3, 1), (8, 2), (348, 17)])
+def test_strong_differs_from_fast_only_in_compute(sizes):
+    fast, strong = (
+        presets.recipe_for(Settings(preset=name), *sizes) for name in ("fast", "strong")
+    )
+    assert {k for k in strong if strong[k] != fast.get(k)} <= {
+        "updates",
+        "critic_size",
+        "batch_size",
+    }
+
+
 def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
     stored = config(ROOT / "tests/fixtures/format-1/plain") | {"preset": "fast"}
     Path("old.json").write_text(json.dumps(stored))
     sackit(f"--config old.json {BODY} -eval_runs 0 -frames 0 -info again")
-    assert config("runs/again").items() >= {"batch_norm": False, "lr_decay": 1}.items()
+    assert config("runs/again").items() >= {"rms_norm": False, "lr_decay": 1}.items()
 
 
 @pytest.mark.parametrize(
     ("discrete", "flags", "expected"),
     [
-        (False, "", {"bins": 64, "unit_norm": True, "gamma": 0.99}),
-        (False, "--batch_norm 0 -dist 1", {"bins": None, "unit_norm": False, "return_scale": True}),
+        (False, "", {"bins": 64, "rms_norm": True, "predict": 0, "gamma": 0.99}),
+        (False, "--rms_norm 0 -dist 1", {"bins": None, "rms_norm": False, "return_scale": True}),
         (False, "--reward_scale 1", {"bins": None, "return_scale": False}),
         (False, "--bins None", {"bins": None}),
-        (True, "", {"critics": 1, "target_entropy": 0.24}),
+        (True, "", {"target_entropy": 0.24}),
         (True, "-a 0.1", {"initial_alpha": 1, "target_entropy": None}),
     ],
 )
-def test_images_have_a_recipe_that_yields_to_what_is_given(
-    train, sackit, discrete, flags, expected
-):
+def test_on_images_too_the_recipe_yields_to_what_is_given(train, sackit, discrete, flags, expected):
     folder = train(f"{task_env('Blob', discrete=discrete)} --preset fast {flags} -frames 0")
     assert config(folder).items() >= expected.items()
     assert "Done" in sackit(f"--resume {folder} -frames 1")
@@ -82,7 +94,7 @@ def test_images_have_a_recipe_that_yields_to_what_is_given(
 def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
     sackit(f"--preset fast {SHORT} -a 0.2 -info old")
     before = config("runs/old")
-    monkeypatch.setattr(presets, "fast", lambda *_: {"layer_size": 5, "initial_alpha": 7})
+    monkeypatch.setattr(presets, "recipe_for", lambda *_: {"layer_size": 5, "initial_alpha": 7})
     sackit("--resume old --preset fast -frames 70")
     sackit("--config runs/old -frames 70 -info again")
     assert config("runs/old") == before | {"frames": 70}
@@ -93,7 +105,7 @@ def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
     script(eject, "out.py --preset fast")
     assert "class HeldNoise" in Path("out.py").read_text()
     script(eject, f"strong.py {BODY} --preset strong")
-    assert "class JointBatches" in Path("strong.py").read_text()
+    assert "class Predicting" in Path("strong.py").read_text()
     runs = grid.place(grid.expand(["--variants", "plain", "preset=fast"]), Path("sweep"))
     assert [run.folder.name.split("_")[1] for run in runs] == ["sac", "fast"]
     assert "=" not in runs[1].folder.name
