@@ -178,13 +178,9 @@ def temperature_of(
     )
 
 
-def whole_encoder(settings: api.Settings, task: api.Task) -> Any:
+def whole_encoder(settings: api.Settings, task: api.Task, network: nn.Module) -> Any:
     """From replay's rows to features, with the memory if there is one."""
-    network = build_encoder(settings, task)
-    if network is None and (task.images or not settings.recurrent):
-        return None
     sizes = task.vector_size - task.privileged, task.images, settings.normalize
-    network = nn.Identity() if network is None else network
     encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
     if not settings.recurrent:
         return encoder
@@ -205,10 +201,14 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     if task.mask and settings.alpha is None and (settings.target_entropy is None or task.is_mixed):
         legal = api.LegalEntropy(temperature, task.mask, task.options, api.ENTROPY_SHARE)
         preparations = [*preparations, legal]
-    encoder, public = whole_encoder(settings, task), task
+    encoder = build_encoder(settings, task)
+    if settings.recurrent and not task.images and encoder is None:
+        encoder = nn.Identity()
     if encoder is not None:
+        encoder = whole_encoder(settings, task, encoder)
         preparations = [(encoder.encoder if settings.recurrent else encoder).observe, *preparations]
-        task = public = task.encoded(encoder.features)
+        task = task.encoded(encoder.features)
+    public = task  # as the actor has it
     if task.privileged:
         size = task.observation_size - (task.privileged if encoder is None else 0)
         public, task = task.sized(size), task.sized(size + task.privileged)
@@ -417,15 +417,19 @@ def actions_of(
 ) -> Callable[..., Any]:
     """From observations to what `choose` takes from the policy."""
 
+    remembers = (
+        settings.recurrent
+    )  # a tape would watch all that `settings` leads to, such as an env
+
     def act(*inputs: torch.Tensor) -> Any:
         with api.acting(actor):
-            if not settings.recurrent:
+            if not remembers:
                 return choose(actor(*inputs))
             policy, units = actor(*inputs)
             return choose(policy), units
 
     on_host = on_arrays(settings, act, actor)
-    return api.Remembering(on_host, actor.memory.state_size) if settings.recurrent else on_host
+    return api.Remembering(on_host, actor.memory.state_size) if remembers else on_host
 
 
 @api.replaceable

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import subprocess
 import sys
 import threading
@@ -16,11 +17,12 @@ import psutil
 import pytest
 import torch
 from packaging.requirements import Requirement
-from support import ROOT, TINY, checkpoint, eventually, rows, weights
+from support import ROOT, TINY, checkpoint, eventually, linux_only, rows, weights
 from torch import nn
 
 import run
 from agents import api, errors
+from agents.collect.server import EnvServer
 from agents.config import flags
 from agents.config.files import read_config
 from agents.errors import RunError, UserError
@@ -248,3 +250,20 @@ def test_a_stuck_child_ends_with_its_killed_parent():
         child = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
     assert eventually(lambda: not child.is_running() or child.status() == "zombie", 60)
+
+
+def test_no_torch_is_pinned_on_a_mac():
+    for line in (ROOT / "scripts/versions/tested.txt").read_text().splitlines():
+        assert not Requirement(line).marker.evaluate({"sys_platform": "darwin"})
+
+
+def test_two_env_servers_never_share_a_port():
+    with EnvServer("Pendulum-v1", {}, "127.0.0.1", 0) as first, pytest.raises(UserError):
+        EnvServer("Pendulum-v1", {}, *first.server_address)
+
+
+@linux_only
+def test_the_set_up_finds_python_where_git_bash_on_windows_has_it():
+    script = f"OSTYPE=msys; source {shlex.quote(str(ROOT))}/scripts/venv.sh; echo $python"
+    found = subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True)
+    assert found.stdout.endswith("/Scripts/python\n")

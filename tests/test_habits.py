@@ -8,7 +8,7 @@ from support import replay_rows, rows, weights
 
 import run
 from agents.envs import hindsight
-from agents.errors import RunError
+from agents.errors import RunError, UserError
 
 SMALL = {
     "layer_size": 8,
@@ -171,3 +171,9 @@ def test_demonstrations_in_other_units_are_mentioned(capsys):
     np.savez("it.npz", obs=np.full((3, 1), 255.0), **steps)
     run.train(env=Made(UNIT, lambda e: e.at), demos="it.npz", **SMALL)
     assert "Are its units the env's?" in capsys.readouterr().err
+
+
+def test_a_plane_of_floats_is_told_what_makes_it_an_image():
+    plane = spaces.Box(0, 1, (40, 40))
+    with pytest.raises(UserError, match="once it has a channel axis"):
+        run.train(env=lambda: Made(plane, lambda _: plane.low), encoder="small", **SMALL)

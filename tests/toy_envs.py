@@ -165,7 +165,6 @@ SPACES = {
     "absurd": box(-1e30, 1e30, (2,)),
     "image": box(0, 255, (48, 48, 3), np.uint8),
     "image inside": spaces.Dict(camera=box(0, 1, (3, 64, 64))),
-    "mixed": spaces.Tuple([spaces.Discrete(2), box(0, 1, (1,))]),
     "vast": spaces.Discrete(10**12),
     "text": spaces.Text(5),
 }

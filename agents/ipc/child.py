@@ -19,7 +19,6 @@ from weakref import WeakSet
 
 import cloudpickle
 import numpy as np
-import psutil
 
 from ..errors import EnvError, UserError
 from .modules import function_at, reference_to
@@ -190,6 +189,8 @@ def _follow(parent: int) -> None:
     while os.getppid() == parent and os.name == "posix":
         time.sleep(0.5)
     if os.name != "posix":  # where an orphan keeps its parent's id
+        import psutil  # an env server can do without it
+
         with suppress(psutil.NoSuchProcess):
             psutil.Process(parent).wait()
     time.sleep(CLOSING)

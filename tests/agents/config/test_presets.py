@@ -92,7 +92,7 @@ def test_on_images_too_the_recipe_yields_to_what_is_given(train, sackit, discret
 
 
 def test_a_run_keeps_the_recipe_that_it_began_with(sackit, monkeypatch):
-    sackit(f"--preset fast {SHORT} -a 0.2 -info old")
+    sackit(f"--preset fast {SHORT} -a 0.2 --lr_decay 1 -info old")
     before = config("runs/old")
     monkeypatch.setattr(presets, "recipe_for", lambda *_: {"layer_size": 5, "initial_alpha": 7})
     sackit("--resume old --preset fast -frames 70")
