@@ -58,7 +58,7 @@ def sackit(capsys):
     def command(flags, status=0):
         if "Bullet" in flags and not status:
             pytest.importorskip("pybullet")
-        return output_of(lambda: run.main(shlex.split(flags)), status, capsys)
+        return output_of(lambda: run.main(shlex.split(flags.replace(os.sep, "/"))), status, capsys)
 
     return command
 
