@@ -170,7 +170,7 @@ def temperature_of(
         return api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     target: Any = settings.entropy_target(task.action_size, task.combinations)
     if task.is_mixed:
-        discrete = api.ENTROPY_SHARE * math.log(task.combinations or 1)
+        discrete = api.MIXED_SHARE * math.log(task.combinations or 1)
         target = [settings.entropy_target(task.continuous, None), discrete]
         target = torch.tensor(target, device=settings.device)
     return api.Temperature(
@@ -199,7 +199,8 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     bonus = build_bonus(settings, task)
     preparations = build_preparations(settings, task)
     if task.mask and settings.alpha is None and (settings.target_entropy is None or task.is_mixed):
-        legal = api.LegalEntropy(temperature, task.mask, task.options, api.ENTROPY_SHARE)
+        share = api.MIXED_SHARE if task.is_mixed else api.ENTROPY_SHARE
+        legal = api.LegalEntropy(temperature, task.mask, task.options, share)
         preparations = [*preparations, legal]
     encoder = build_encoder(settings, task)
     if settings.recurrent and not task.images and encoder is None:

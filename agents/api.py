@@ -6,7 +6,7 @@ from .collect.group import Group
 from .collect.on_device import DeviceCollector, stays_on
 from .config.parts import patched, replaceable, replaced_whole
 from .config.presets import NEED_OWN, with_preset
-from .config.settings import ENTROPY_SHARE, Settings
+from .config.settings import ENTROPY_SHARE, MIXED_SHARE, Settings
 from .cvar import RiskAverse
 from .deploy.playback import load_weights, open_playback, play, play_back
 from .deploy.trained import TrainedPolicy

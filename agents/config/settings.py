@@ -29,6 +29,7 @@ from .values import (
 
 positive, fraction = number(0, above=True), number(0, 1)
 ENTROPY_SHARE = 0.6  # of a uniform choice's
+MIXED_SHARE = 0.2  # beside continuous actions, which explore too. With more, dithering pays
 NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
 BOOKKEEPING = {"may_change": True, "neutral": True}
 SHAPING = {"inherited": True, **PLAYBACK}
