@@ -20,7 +20,7 @@ from agents import api
 from agents.config.files import read_config
 from agents.errors import RunError, UserError
 from agents.records import atomic
-from agents.train import checks
+from agents.train import checks, isolation
 from scripts.reporting import evaluations
 
 SMALL = {"env": "toy_envs:Reach-v0", "layer_size": 16, "bs": 7, "learning_starts": 20, "frames": 60}
@@ -192,3 +192,8 @@ def test_the_memory_check_counts_convolutions(sackit, monkeypatch):
     monkeypatch.setattr(checks, "usable_memory", lambda: 1e8)
     huge = f"{TINY} -env task_envs:Blob-v0 --encoder drq -bs 2000"
     assert "One update of the encoder needs" in sackit(huge, status=2)
+
+
+def test_a_supervisor_outside_of_run_train_takes_no_turns():
+    with isolation.in_turn(draws=False):
+        assert ThreadPoolExecutor(1).submit(run.train, **SMALL).result(60).exists()

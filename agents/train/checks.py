@@ -77,6 +77,8 @@ def check_privileged(settings: Settings, task: Task) -> None:
         remedy = f"Its keys are: {', '.join(dict.fromkeys(known))}." if known else remedy
         raise UserError(f"--privileged names {key!r}, which {task.name} does not observe. {remedy}")
     secret = [part for part in task.layout.parts if part.role == "privileged"]
+    if not secret:
+        raise UserError("The env server does not know --privileged. Upgrade sackit there.")
     if len(secret) == len(paths):
         raise UserError(f"--privileged leaves the actor nothing of {task.name}. Name fewer keys.")
     for part in secret:

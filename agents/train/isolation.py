@@ -37,7 +37,11 @@ def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
 def others_turn() -> Iterator[None]:
     """Inside `seeded_globally`: a block in which other threads' runs may have the generator."""
     state, turn = torch.get_rng_state(), next(_turns)
-    _turn.release()
+    try:
+        _turn.release()
+    except RuntimeError:  # a program that builds its own supervisor takes no turns
+        yield
+        return
     try:
         yield
     finally:
