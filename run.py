@@ -417,10 +417,8 @@ def actions_of(
     settings: api.Settings, actor: Any, choose: Callable[[Any], torch.Tensor]
 ) -> Callable[..., Any]:
     """From observations to what `choose` takes from the policy."""
-
-    remembers = (
-        settings.recurrent
-    )  # a tape would watch all that `settings` leads to, such as an env
+    # A tape would watch all that `settings` leads to, such as an env.
+    remembers = settings.recurrent
 
     def act(*inputs: torch.Tensor) -> Any:
         with api.acting(actor):

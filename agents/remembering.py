@@ -19,10 +19,10 @@ class Remembering:
         elif len(self.states):
             self.states[where] = 0
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: np.ndarray, **options: Any) -> np.ndarray:
         fresh = not len(self.states)
         self.before = np.zeros((len(observations), self.size), "f") if fresh else self.states
-        actions, units = self.act(observations, self.before)
+        actions, units = self.act(observations, self.before, **options)
         self.states = np.concatenate([units, actions], axis=1)
         return actions
 

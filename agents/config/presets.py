@@ -61,7 +61,7 @@ def recipe_for(
         "pessimism": 0.0,
         "predict": 0.0 if images or (task and task.choices) else 1.0,
         "initial_alpha": 0.01,
-        "learning_starts": 5000,
+        "learning_starts": 2000 if limit == math.inf else min(max(20 * limit, 1000), 5000),
         "warmup_hold": 100,
     }
     if task is None or task.continuous:

@@ -69,20 +69,20 @@ class TrainedPolicy:
                 f"The policy remembers {len(self.memory.states)} envs, and got {len(rows)}. Call "
                 "policy.reset() first."
             )
-        self.generator = generator
-        actions = list(map(self.task.action, (self.memory or self.choose)(rows)))
+        chosen = (self.memory or self.choose)(rows, generator=generator)
+        actions = list(map(self.task.action, chosen))
         space = self.task.action_space
         if batch is None:
             return actions[0]
         empty: Any = create_empty_array(space, len(actions))
         return concatenate(space, actions, empty)
 
-    def choose(self, *inputs: np.ndarray) -> Any:
+    def choose(self, *inputs: np.ndarray, generator: torch.Generator | None) -> Any:
         device = next(self.actor.parameters()).device
         with acting(self.actor):
             policy = self.actor(*(torch.as_tensor(array, device=device) for array in inputs))
             policy, units = policy if self.memory else (policy, None)
-            chosen = policy.mode() if self.generator is None else policy.sample(self.generator)[0]
+            chosen = policy.mode() if generator is None else policy.sample(generator)[0]
         chosen = chosen.numpy(force=True)
         return chosen if units is None else (chosen, units.numpy(force=True))
 

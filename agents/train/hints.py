@@ -10,6 +10,7 @@ from ..envs.checks import Notices
 from ..envs.task import Task
 from ..errors import warn
 from ..observers import Experience, Observer
+from ..return_scale import ReturnScale
 from .trainer import Trainer
 
 LARGE = 1e3  # as a mean absolute value
@@ -58,7 +59,7 @@ STUCK = (
 )
 AT_THE_EDGE = (
     "The critics' values are at the edge of --bins ({value:.1f}), and the rewards give about "
-    "{earned:.1f}. Try a lower temperature (-a or --initial_alpha), more --critics, or --bins None."
+    "{earned:.1f}. Try a lower temperature (-a or --initial_alpha), --pessimism 1 or --bins None."
 )
 
 
@@ -91,7 +92,7 @@ class TroubleHint(Observer):
         if self.continuous and (share := (abs(actions[:, : self.continuous]) > 0.99).mean()) > 0.95:
             self.say(STUCK, share=share)
         learner: Any = self.trainer.learner
-        scales = [part for part in learner.preparations if hasattr(part, "largest")]
+        scales = [part for part in learner.preparations if isinstance(part, ReturnScale)]
         if learner.bins and scales and "policy/Q" in self.trainer.latest:
             value, limit = float(self.trainer.latest["policy/Q"]), scales[0].limit
             earned = (
