@@ -85,5 +85,22 @@ class Target(gym.Env):
         return self.look(), reward - 2 * crashed, reward == 0 or crashed, self.age == 12, info
 
 
-for kind in (Blob, Target):
+class Mark(gym.Env):
+    """Point at a faint mark. Any constant action earns at most -1/3."""
+
+    observation_space = spaces.Box(0, 255, (32, 40, 3), np.uint8)
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1)
+        self.image, left = np.full((32, 40, 3), 90, np.uint8), round(18 + 16 * self.place)
+        self.image[12:18, left : left + 4, 1] = 200
+        return self.image, {}
+
+    def step(self, action):
+        return self.image, -float((action[0] - self.place) ** 2), True, False, {}
+
+
+for kind in (Blob, Target, Mark):
     gym.register(f"{kind.__name__}-v0", kind)

@@ -138,3 +138,9 @@ def test_a_grid_that_the_first_release_flattened_stays_flat(sackit):
     ours, theirs = (torch.load(p)["weights"] for p in ("old/policy.pt", stored / "at-frame-90.pt"))
     torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
     assert "126 observations" in sackit(f"{task_env('Blob', shape=[7, 9, 2])} --encoder none")
+
+
+def test_the_preset_finds_a_small_mark_among_features_that_hardly_vary(sackit):
+    flags = "--preset fast --learning_starts 200 -frames 1500 -eval_every 100 -eval_runs 20"
+    sackit(f"{task_env('Mark')} {flags} --stop_at -0.05 -info mark")
+    assert rows("runs/mark")[-1]["eval_return"] >= -0.05
