@@ -74,4 +74,4 @@ from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree
 from .tuned.tape import Eager, Tape
 
-see_through = run_to_end  # its name in the first release
+see_through = run_to_end  # its name in format version 1

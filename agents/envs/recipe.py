@@ -23,7 +23,7 @@ LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100
 
 
 class Recipe(NamedTuple):
-    """The defaults are what the first release did, whose env servers know only the first two."""
+    """The defaults are those of format version 1, whose env servers know only the first two."""
 
     name: str  # empty, for whatever an env server serves
     kwargs: dict[str, Any] = {}  # noqa: RUF012

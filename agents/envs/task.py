@@ -187,7 +187,7 @@ MOST_NUMBERS = 2**26  # in one observation or action
 
 
 def space_to_json(space: spaces.Space[Any], compact: bool = False) -> dict[str, Any]:
-    """`compact` gives equal bounds once, which the first release cannot read."""
+    """`compact` gives equal bounds once, which format version 1 cannot read."""
     match space:
         case spaces.Box() if (
             compact and len(np.unique(space.low)) == len(np.unique(space.high)) == 1
