@@ -9,9 +9,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Protocol
 
+from ..errors import UserError
 from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
+MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
 # The flags of a recipe that need sackit's own builder.
 OF_CRITICS, OF_TRUNKS = {"bins", "pessimism"}, {"rms_norm", "predict"}
 NEED_OWN = {
@@ -41,31 +43,33 @@ def recipe_for(
 ) -> dict[str, Any]:
     images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
     width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
+    many = settings.worker >= MANY_ENVS
     # A row of several steps spreads rewards faster, and blames its first action for all the others.
-    steps = 1 if settings.recurrent else int(max(1, min(3, 9 / action_size, limit / 50)))
+    steps = int(max(1, min(3 if many else 9 / action_size, 3, limit / 50)))
+    rate = round((0.096 if many else 0.192) / width, 5)
     recipe: dict[str, Any] = {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
         "batch_size": 32 if images else 128,  # an encoder is most of an update
-        "lr_a": round(0.192 / width, 5),
-        "lr_c": round(0.192 / width, 5),
+        "lr_a": rate,
+        "lr_c": rate,
         "tau": round(3.84 / width, 3),
         "lr_decay": 0.2,
-        "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
-        "n_step": steps,
+        "gamma": min(max(1 - 5 / limit, 0.95), 0.98 if many else 0.99),
+        "n_step": 1 if settings.recurrent else steps,
         "actor_every": 2,
         "normalize": True,
         "rms_norm": True,
         "return_scale": True,
         "bins": 64,
         "pessimism": 0.0,
-        "predict": 0.0 if images or (task and task.choices) else 1.0,
-        "initial_alpha": 0.01,
+        "predict": 0.0 if many or images or (task and task.choices) else 1.0,
+        "initial_alpha": 0.001 if many else 0.01,
         "learning_starts": 2000 if limit == math.inf else min(max(20 * limit, 1000), 5000),
         "warmup_hold": 100,
     }
     if task is None or task.continuous:
-        recipe["target_entropy"] = -(task.continuous if task else action_size) / 2
+        recipe["target_entropy"] = 0.0 if many else -(task.continuous if task else action_size) / 2
     elif task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
     if settings.preset == "strong":
@@ -102,7 +106,16 @@ def with_recipe(settings: Settings, given: Collection[str], recipe: dict[str, An
     for name in recipe:  # each comes after the flag that it needs
         if FLAGS[name].needs not in (None, *merged.changed()):
             merged = replace(merged, **{name: getattr(settings, name)})
+    check_needs(merged, to_come=FLAGS.keys() - recipe.keys())
     return merged
+
+
+def check_needs(settings: Settings, to_come: Collection[str]) -> None:
+    """Flags that need one of `to_come` are checked at another time."""
+    used = settings.changed()
+    for name in used:
+        if (needed := FLAGS[name].needs) not in (None, *used, *to_come):
+            raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
 
 
 def for_many_envs(settings: Settings, given: Collection[str], batched: bool) -> Settings:

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import RunError, UserError, tell
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
+from .presets import check_needs, recipe_for
 from .settings import Settings
 from .values import with_tuples
 
@@ -96,9 +97,7 @@ def refuse_conflicts(settings: Settings) -> None:
     for name in settings.changed():
         for other in used.intersection(FLAGS[name].conflicts):
             raise UserError(f"--{name} and --{other} conflict. Leave one of them out.")
-    for name in settings.changed():
-        if (needed := FLAGS[name].needs) and needed not in used:
-            raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
+    check_needs(settings, to_come=recipe_for(settings, 1, 1) if settings.preset else ())
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")

@@ -41,6 +41,7 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
         ("fast --return_scale 0", {"bins": None, "pessimism": 1, "rms_norm": True}),
         ("fast -dist 1", {"bins": None, "pessimism": 1, "predict": 1}),
         ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
+        ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": True}),
         ("strong", {"bins": 64, "n_step": 1, "updates": 2}),
         ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
@@ -55,6 +56,12 @@ def test_the_recipe_follows_the_actions_and_the_critics_that_are_asked_for(
     assert "Done" in sackit(f"--resume {folder} -frames 26")
 
 
+@pytest.mark.parametrize("flags", ["--return_scale 0 --bins 32", "-dist --pessimism 0.5"])
+def test_a_flag_is_refused_if_the_preset_cannot_give_what_it_needs(sackit, flags):
+    assert "has no effect without" in sackit(f"--preset fast {flags}", status=2)
+    assert not Path("runs").exists()
+
+
 @pytest.mark.parametrize("sizes", [(3, 1), (8, 2), (348, 17)])
 def test_strong_differs_from_fast_only_in_compute(sizes):
     fast, strong = (
@@ -65,6 +72,19 @@ def test_strong_differs_from_fast_only_in_compute(sizes):
         "critic_size",
         "batch_size",
     }
+
+
+@pytest.mark.parametrize(
+    ("envs", "expected"),
+    [
+        (16, {"n_step": 1, "gamma": 0.99, "lr_c": 1e-3, "predict": 1, "target_entropy": -3}),
+        (128, {"n_step": 3, "gamma": 0.98, "lr_c": 5e-4, "predict": 0, "target_entropy": 0}),
+    ],
+)
+def test_the_recipe_follows_the_number_of_envs(envs, expected):
+    settings = presets.with_preset(Settings(preset="fast", worker=envs), [], 17, 6)
+    assert settings.flags().items() >= expected.items()
+    assert (settings.updates, settings.batch) == (4, 128 if envs == 16 else 256)
 
 
 def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
