@@ -18,7 +18,9 @@ FIRST_PROCESS = os.getpid()
 
 def use_threads(threads: int) -> None:
     """For torch. Its pool hangs in a forked process if the parent has used it, so that gets one."""
-    threads = threads if os.getpid() == FIRST_PROCESS else 1
+    if os.getpid() != FIRST_PROCESS:
+        threads = 1
+        torch.backends.mkldnn.set_flags(False)  # on ARM, it would keep the parent's threads
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
 
