@@ -191,41 +191,6 @@ def whole_encoder(settings: api.Settings, task: api.Task, network: nn.Module) ->
     )
 
 
-def networks_of(settings: api.Settings, task: api.Task, encoded: bool) -> tuple[Any, ...]:
-    """Actor and critics, wrapped for what each may see; then their preparations and losses."""
-    public, observing = task, list[api.Preparation]()
-    if task.privileged:
-        size = task.observation_size - (0 if encoded else task.privileged)
-        public, task = task.sized(size), task.sized(size + task.privileged)
-    actor, critic = build_actor(settings, public), build_critic(settings, task)
-    losses = build_losses(settings, task)
-    if settings.predict:
-        sizes = settings.critic_width, task.observation_size, settings.critics
-        model = networks.Dense(*sizes, generator(settings, "weights", 4))
-        critic = networks.Predicting(critic, model, settings.predict)
-        losses = [*losses, critic]
-    if settings.parts and settings.normalize and not encoded:
-        normalizer = networks.Normalizer(public.observation_size)
-        wrapped = isinstance(actor, networks.Normalized)
-        actor = actor if wrapped else networks.Normalized(normalizer, actor)
-    if settings.normalize and not encoded and isinstance(actor, networks.Normalized):
-        critic = networks.Normalized(actor.normalizer, critic)
-        observing = [actor.normalizer.observe]
-    if task.privileged:
-        stored = slice(task.vector_size - task.privileged, task.vector_size)
-        if encoded:
-            critic = networks.Estimating(critic, stored, size, generator(settings, "weights", 3))
-            losses = [*losses, critic]
-        else:
-            critic = networks.Privileged(critic, stored)
-        observing = [critic.observe, *observing]
-    if task.mask:
-        actor = networks.Masked(actor, task.mask)
-    if settings.privileged:
-        actor = networks.Public(actor, public.observation_size)
-    return actor, critic, observing, losses
-
-
 @api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
     """`index` tells apart the processes of one run, here and below."""
@@ -244,11 +209,39 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         encoder = whole_encoder(settings, task, encoder)
         preparations = [(encoder.encoder if settings.recurrent else encoder).observe, *preparations]
         task = task.encoded(encoder.features)
-    actor, critic, observing, losses = networks_of(settings, task, encoder is not None)
-    preparations = [*observing, *preparations]
+    public = task  # as the actor has it
+    if task.privileged:
+        size = task.observation_size - (task.privileged if encoder is None else 0)
+        public, task = task.sized(size), task.sized(size + task.privileged)
+    actor, critic = build_actor(settings, public), build_critic(settings, task)
+    losses = build_losses(settings, task)
+    if settings.predict:
+        sizes = settings.critic_width, task.observation_size, settings.critics
+        model = networks.Dense(*sizes, generator(settings, "weights", 4))
+        critic = networks.Predicting(critic, model, settings.predict)
+        losses = [*losses, critic]
+    if settings.parts and settings.normalize and encoder is None:
+        wrapped = isinstance(actor, networks.Normalized)
+        normalizer = networks.Normalizer(public.observation_size)
+        actor = actor if wrapped else networks.Normalized(normalizer, actor)
+    if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
+        critic = networks.Normalized(actor.normalizer, critic)
+        preparations = [actor.normalizer.observe, *preparations]
+    if task.privileged:
+        stored = slice(task.vector_size - task.privileged, task.vector_size)
+        if encoder is None:
+            critic = networks.Privileged(critic, stored)
+        else:
+            critic = networks.Estimating(critic, stored, size, generator(settings, "weights", 3))
+            losses = [*losses, critic]
+        preparations = [critic.observe, *preparations]
     if settings.batch_info or settings.recurrent:
         columns = settings.info_columns, settings.memory_columns(task.action_size)
         preparations = [api.InfoColumns(*columns), *preparations]
+    if task.mask:
+        actor = networks.Masked(actor, task.mask)
+    if settings.privileged:
+        actor = networks.Public(actor, public.observation_size)
     if settings.device != "cpu":
         for part in (actor, critic, encoder, bonus, *preparations, *losses):
             if isinstance(part, nn.Module):

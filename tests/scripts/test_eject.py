@@ -70,7 +70,9 @@ assert not {"sackit", "run", "agents", "buffers", "networks"} & sys.modules.keys
 
 
 @pytest.mark.parametrize(
-    ("combinations", "others"), [(ALL_64[::21], OTHERS), slow(ALL_64, [])], ids=["some", "all"]
+    ("combinations", "others"),
+    [(ALL_64[::21], OTHERS[::2]), slow(ALL_64, OTHERS[1::2])],
+    ids=["some", "all"],
 )
 def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
     script, train, combinations, others
