@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from ..collect.batched import BatchedGroup
 from ..collect.group import Group, LocalGroup
 from ..collect.tally import averaged, facts_of
 from ..config.capacity import check_capacity, hidden_layers
@@ -166,8 +167,9 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[flo
             assert isinstance(group, LocalGroup)
             recorder = group.envs[0] = Recorder(group.envs[0])
         if settings.video:
-            assert isinstance(group, LocalGroup)
-            film = stack.enter_context(filming(group.envs[0], Path(settings.video).expanduser()))
+            assert isinstance(group, LocalGroup | BatchedGroup)
+            env = group.envs[0] if isinstance(group, LocalGroup) else group.simulator.env
+            film = stack.enter_context(filming(env, Path(settings.video).expanduser()))
         if settings.export:
             export(actor, group.task, settings)
         try:

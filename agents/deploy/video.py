@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
+from ..envs.simulator import on_host
 from ..errors import RunError, UserError, import_extra, told
 from ..records.atomic import replacing
 
@@ -53,11 +53,13 @@ class Mp4:
             self.writer.close()
 
 
-def draw(env: gym.Env[Any, Any]) -> np.ndarray:
+def draw(env: Any) -> np.ndarray:
+    """Of a batched simulator, its first env."""
     try:
-        picture = np.asarray(env.render())
+        picture = np.asarray(on_host(env.render()))
     except Exception as error:
         raise RunError(f"The env cannot draw itself: {told(error)}") from error
+    picture = picture[0] if picture.ndim == 4 else picture
     if picture.ndim != 3 or picture.shape[2] < 3:
         raise UserError(
             'The env draws no picture. With render_mode="rgb_array", its render() must return an '
@@ -67,9 +69,9 @@ def draw(env: gym.Env[Any, Any]) -> np.ndarray:
 
 
 @contextmanager
-def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
+def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
     """Gives what to call before each step. The file appears when the block ends well."""
-    fps = env.metadata.get("render_fps") or MOST_FPS
+    fps = getattr(env, "metadata", {}).get("render_fps") or MOST_FPS
     stride, steps = math.ceil(fps / MOST_FPS), 0
 
     def film() -> None:

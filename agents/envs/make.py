@@ -91,7 +91,10 @@ def _make(
         notices.name = name
         try:
             if is_batched(env):
-                _refuse_batched(name, render_mode, batched)
+                if not batched:
+                    raise UserError(
+                        f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}"
+                    )
                 simulator = Simulator(env, name, recipe, notices)
                 check_wrappers(env, notices)
                 return simulator, simulator.task
@@ -111,16 +114,6 @@ def _make(
     return env if tame and not recipe.wrappers else Guarded(env, guard), task
 
 
-def _refuse_batched(name: str, render_mode: str | None, allowed: bool) -> None:
-    if not allowed:
-        raise UserError(f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}")
-    if render_mode:
-        raise UserError(
-            f"{name} is a batched simulator, and sackit draws single envs only. Leave out "
-            "--video, --pixels and --render_evals, or name the same task as a single env."
-        )
-
-
 def _import_extra(name: str, entry_point: str) -> None:
     for package, extra in EXTRAS.items():
         if entry_point.startswith(package):
@@ -136,6 +129,7 @@ def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any,
         kwargs = sized(recipe._replace(name=name))
         if recipe.factory is not None:
             return made_by(recipe.factory, kwargs, render_mode)
+        kwargs |= {"render_mode": render_mode} if render_mode else {}
         if name.startswith(ENVPOOL):
             return Pool(name.removeprefix(ENVPOOL), recipe.first_seed, kwargs), name
         if creator := creator_of(recipe._replace(name=name)):
@@ -144,7 +138,6 @@ def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any,
             return gym.make_vec(name.rpartition(":")[2], **kwargs), name
         options: dict[str, Any] = {"disable_env_checker": True}
         options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | kwargs
-        options |= {"render_mode": render_mode} if render_mode else {}
         return gym.make(name, **options), name
     except UserError:
         raise

@@ -11,12 +11,20 @@ from gymnasium import spaces
 
 from ..errors import UserError, import_extra
 from .layout import ROLES
+from .simulator import ENVPOOL
 
 
 def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:
     if entry_point.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")):
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
+    if name.startswith(ENVPOOL) and sys.platform == "linux":
+        try:
+            ctypes.CDLL("libEGL.so")  # EnvPool's MuJoCo ends the process unless this is loaded
+        except OSError:
+            raise UserError(
+                "EnvPool draws with EGL. Install it (on Debian and Ubuntu: apt install libegl-dev)."
+            ) from None
     if not is_headless():
         return
     if render_mode == "human" and entry_point.startswith(("gymnasium", "pybullet")):

@@ -57,10 +57,10 @@ def _with_count(settings: Settings, probe: Group) -> Settings:
     own = probe.count if default is None else settings.env_kwargs.get("num_envs")
     if own and settings.worker not in (1, own):
         raise UserError(f"{name} has {own} envs, and -w asks for {settings.worker}. Leave -w out.")
-    if settings.vector == "process" or settings.record:
+    if settings.vector == "process" or settings.record or settings.render_evals:
         raise UserError(
-            f"--vector process and --record need single envs, and {name} is a batched simulator. "
-            "Leave them out."
+            f"--vector process, --record and --render_evals need single envs, and {name} is a "
+            "batched simulator. Leave them out."
         )
     return replace(
         settings, worker=own or (settings.worker > 1 and settings.worker) or default or 1

@@ -1,9 +1,13 @@
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
+
+from agents.envs import screens
 
 
 def pictures(name):
@@ -16,7 +20,12 @@ def pictures(name):
 
 
 @pytest.mark.parametrize(
-    ("env", "name", "count"), [("Pendulum-v1", "out.gif", 12), ("AntBulletEnv-v0", "out.mp4", 6)]
+    ("env", "name", "count"),
+    [
+        ("Pendulum-v1", "out.gif", 12),
+        ("AntBulletEnv-v0", "out.mp4", 6),
+        ("vector:Pendulum-v1", "out.gif", 12),
+    ],
 )
 def test_a_film_of_one_episode_shows_movement(train, sackit, monkeypatch, env, name, count):
     monkeypatch.delenv("DISPLAY", raising=False)
@@ -26,6 +35,17 @@ def test_a_film_of_one_episode_shows_movement(train, sackit, monkeypatch, env, n
     assert len(film) == count
     assert film[0].std() > 10
     assert np.abs(film[0] - film[-1]).max() > 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux draws with EGL")
+def test_envpool_is_filmed_with_egl_or_asks_for_it(train, sackit, monkeypatch):
+    folder = train("-env envpool:Pendulum-v1 -frames 0 --eval_max_steps 3")
+    monkeypatch.setattr(screens, "ctypes", Mock())
+    sackit(f"--saved_model {folder} --video out.gif")
+    assert np.std(pictures("out.gif")[0]) > 10
+    screens.ctypes.CDLL.assert_called_once_with("libEGL.so")
+    screens.ctypes.CDLL.side_effect = OSError
+    assert "libegl-dev" in sackit(f"--saved_model {folder} --video other.gif", status=2)
 
 
 def test_an_env_that_cannot_draw_is_refused(train, sackit):
