@@ -174,7 +174,12 @@ def temperature_of(
         target = [settings.entropy_target(task.continuous, None), discrete]
         target = torch.tensor(target, device=settings.device)
     return api.Temperature(
-        settings.initial_alpha, target, settings.lr_a, optimizer, settings.device
+        settings.initial_alpha,
+        target,
+        settings.lr_a,
+        optimizer,
+        settings.device,
+        settings.min_alpha,
     )
 
 

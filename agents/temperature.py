@@ -22,12 +22,17 @@ class Temperature:
         lr: float = 3e-4,
         optimizer: MakeOptimizer = torch.optim.Adam,
         device: torch.device | str = "cpu",
+        least: float = 0.0,
     ) -> None:
-        """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold."""
+        """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold.
+
+        While no reward tells actions apart, that target is met by following the critics' errors.
+        A `least` value keeps the policy wide until then.
+        """
         self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
         if isinstance(target_entropy, Tensor):  # a value for each kind of action
             self.log_value = self.log_value.expand_as(target_entropy).clone()
-        self.target_entropy = target_entropy
+        self.target_entropy, self.least = target_entropy, least
         self.optimizer = optimizer([self.log_value], lr=lr)
 
     def value(self) -> Tensor:
@@ -38,6 +43,8 @@ class Temperature:
             # The loss is log_value * (entropy - target), so its gradient is the bracket.
             self.log_value.grad = entropy - self.target_entropy
             self.optimizer.step()
+            if self.least:
+                self.log_value.clamp_(min=math.log(self.least))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"": self.log_value}  # stored under the name of the part itself

@@ -43,35 +43,40 @@ def recipe_for(
 ) -> dict[str, Any]:
     images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
     width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
-    many = settings.worker >= MANY_ENVS
     # A row of several steps spreads rewards faster, and blames its first action for all the others.
-    steps = int(max(1, min(3 if many else 9 / action_size, 3, limit / 50)))
-    rate = round((0.096 if many else 0.192) / width, 5)
+    most_steps = min(max(limit // 50, 1), 3) if limit < math.inf else 3
     recipe: dict[str, Any] = {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
         "batch_size": 32 if images else 128,  # an encoder is most of an update
-        "lr_a": rate,
-        "lr_c": rate,
+        **dict.fromkeys(("lr_a", "lr_c"), round(0.192 / width, 5)),
         "tau": round(3.84 / width, 3),
         "lr_decay": 0.2,
-        "gamma": min(max(1 - 5 / limit, 0.95), 0.98 if many else 0.99),
-        "n_step": 1 if settings.recurrent else steps,
+        "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
+        "n_step": min(max(9 // action_size, 1), most_steps),
         "actor_every": 2,
         "normalize": True,
         "rms_norm": True,
         "return_scale": True,
         "bins": 64,
         "pessimism": 0.0,
-        "predict": 0.0 if many or images or (task and task.choices) else 1.0,
-        "initial_alpha": 0.001 if many else 0.01,
+        "predict": 0.0 if images or (task and task.choices) else 1.0,
+        "initial_alpha": 0.01,
+        "min_alpha": 1e-4,
         "learning_starts": 2000 if limit == math.inf else min(max(20 * limit, 1000), 5000),
-        "warmup_hold": 100,
+        "warmup_hold": 100 if action_size <= 3 else 1,  # a body of more joints only falls over
     }
-    if task is None or task.continuous:
-        recipe["target_entropy"] = 0.0 if many else -(task.continuous if task else action_size) / 2
-    elif task.mask is None:  # or else the entropy follows the number of legal actions
+    continuous = task.continuous if task else action_size
+    if continuous:
+        recipe["target_entropy"] = -continuous / 2
+    elif task and task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
+    if settings.worker >= MANY_ENVS:
+        recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
+        recipe |= {"n_step": most_steps, "gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
+        recipe |= {"initial_alpha": 0.001} | ({"target_entropy": 0.0} if continuous else {})
+    if settings.recurrent:
+        recipe["n_step"] = 1
     if settings.preset == "strong":
         recipe |= {"updates": 2.0, "critic_size": [width * 4 // 3 // 32 * 32] * 3}
     return recipe

@@ -75,7 +75,7 @@ class Settings:
     lr_c: float = flag(3e-4, positive, "learning rate of the critics")
     alpha: float | None = flag(
         None, number(0), "a fixed temperature", "a", unset="learned",
-        conflicts=["target_entropy", "initial_alpha"])
+        conflicts=["target_entropy", "initial_alpha", "min_alpha"])
     gamma: float = flag(0.99, fraction, "discount", "g", inherited=True)
     tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
     layer_size: int | list[int] = flag(
@@ -99,6 +99,7 @@ class Settings:
         inherited=True)
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
+    min_alpha: float = flag(0.0, number(0), "below which it does not fall")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     warmup_hold: int = flag(
         1, count(1, 1e6), "the same for the random actions before learning alone",

@@ -127,6 +127,14 @@ def test_the_temperature_follows_the_gradient_of_its_loss(entropy):
     assert temperature.value() == pytest.approx(math.exp(0.1 if entropy < -3 else -0.1))
 
 
+def test_the_temperature_stops_at_its_least_value_and_can_rise_from_there():
+    temperature = Temperature(1.0, -3, lr=0.1, optimizer=torch.optim.SGD, least=0.5)
+    temperature.update(torch.tensor(20.0))
+    assert temperature.value() == pytest.approx(0.5)
+    temperature.update(torch.tensor(-4.0))
+    assert temperature.value() == pytest.approx(0.5 * math.exp(0.1))
+
+
 @pytest.mark.parametrize("quantiles", [False, True])
 def test_weights_of_1_0_0_give_the_first_rows_gradient(quantiles):
     generator = torch.Generator().manual_seed(0)
