@@ -19,8 +19,8 @@ def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
     if name.startswith(ENVPOOL) and sys.platform == "linux":
-        try:
-            ctypes.CDLL("libEGL.so")  # EnvPool's MuJoCo ends the process unless this is loaded
+        try:  # before EnvPool is imported, or its MuJoCo draws with a copy that ends the process
+            ctypes.CDLL("libEGL.so", ctypes.RTLD_GLOBAL)
         except OSError:
             raise UserError(
                 "EnvPool draws with EGL. Install it (on Debian and Ubuntu: apt install libegl-dev)."

@@ -43,7 +43,7 @@ def test_envpool_is_filmed_with_egl_or_asks_for_it(train, sackit, monkeypatch):
     monkeypatch.setattr(screens, "ctypes", Mock())
     sackit(f"--saved_model {folder} --video out.gif")
     assert np.std(pictures("out.gif")[0]) > 10
-    screens.ctypes.CDLL.assert_called_once_with("libEGL.so")
+    screens.ctypes.CDLL.assert_called_once_with("libEGL.so", screens.ctypes.RTLD_GLOBAL)
     screens.ctypes.CDLL.side_effect = OSError
     assert "libegl-dev" in sackit(f"--saved_model {folder} --video other.gif", status=2)
 
