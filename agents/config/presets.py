@@ -44,7 +44,7 @@ def recipe_for(
     images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
     width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
     # A row of several steps spreads rewards faster, and blames its first action for all the others.
-    most_steps = min(max(limit // 50, 1), 3) if limit < math.inf else 3
+    most_steps = int(min(max(limit / 50, 1), 3))
     recipe: dict[str, Any] = {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
