@@ -116,9 +116,11 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
 
 @api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
+    if settings.pessimism == "auto":
+        return api.WaryReturn(settings.bins or 0, settings.device)
     if settings.bins:
         return api.HistogramReturn(
-            settings.bins, device=settings.device, pessimism=settings.pessimism
+            settings.bins, device=settings.device, pessimism=float(settings.pessimism)
         )
     if not settings.distributional:
         return api.HuberReturn() if settings.lap else api.ExpectedReturn()
@@ -219,7 +221,9 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         size = task.observation_size - (task.privileged if encoder is None else 0)
         public, task = task.sized(size), task.sized(size + task.privileged)
     actor, critic = build_actor(settings, public), build_critic(settings, task)
-    losses = build_losses(settings, task)
+    losses, returns = build_losses(settings, task), build_returns(settings)
+    if hasattr(returns, "observe"):
+        preparations = [*preparations, returns.observe]
     if settings.predict:
         sizes = settings.critic_width, task.observation_size, settings.critics
         model = networks.Dense(*sizes, generator(settings, "weights", 4))
@@ -255,7 +259,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         actor,
         critic,
         temperature,
-        returns=build_returns(settings),
+        returns=returns,
         valuation=build_valuation(settings, task),
         bonus=bonus,
         losses=losses,

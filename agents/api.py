@@ -73,5 +73,6 @@ from .truncated import TruncatedReturn
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree
 from .tuned.tape import Eager, Tape
+from .wary import WaryReturn
 
 see_through = run_to_end  # its name in format version 1

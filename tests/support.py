@@ -23,7 +23,7 @@ REFINED = (
     "--noise_hold 9 --truncate 1 --cvar 0.6"
 )
 NORMALISED = "--batch_norm --unit_norm --return_scale --bins 11 --critic_size 9,12"
-PREDICTING = "--rms_norm --predict 1 --return_scale --bins 11 --pessimism 0.2 --warmup_hold 9"
+PREDICTING = "--rms_norm --predict 1 --return_scale --bins 11 --pessimism auto --warmup_hold 9"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
 
 

@@ -68,13 +68,14 @@ def recipe_for(
     }
     continuous = task.continuous if task else action_size
     if continuous:
-        recipe["target_entropy"] = -continuous / 2
+        recipe |= {"target_entropy": -continuous / 2, "pessimism": "auto"}
     elif task and task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
     if settings.worker >= MANY_ENVS:
         recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
         recipe |= {"n_step": most_steps, "gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
-        recipe |= {"initial_alpha": 0.001} | ({"target_entropy": 0.0} if continuous else {})
+        recipe |= {"initial_alpha": 0.001, "pessimism": 0.0}
+        recipe |= {"target_entropy": 0.0} if continuous else {}
     if settings.recurrent:
         recipe["n_step"] = 1
     if settings.preset == "strong":

@@ -132,9 +132,10 @@ class Settings:
     bins: int | None = flag(
         None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
         needs="return_scale", conflicts=["distributional"], inherited=True)
-    pessimism: float = flag(
-        1.0, fraction, "with --bins: 1 takes the critics' minimum, and 0 their mean", needs="bins",
-        inherited=True)
+    pessimism: float | str = flag(
+        1.0, or_auto(fraction),
+        "with --bins: 1 takes the critics' minimum and 0 their mean; auto is 0 until a termination",
+        needs="bins", inherited=True)
 
     wrappers: list[Any] = flag(
         [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',

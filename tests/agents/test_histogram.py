@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from agents.histogram import HistogramReturn
+from agents.protocols import Batch
+from agents.wary import WaryReturn
 
 
 def test_the_value_is_the_mean_of_the_bins_and_the_target_takes_the_lower_critic():
@@ -28,3 +30,14 @@ def test_pessimism_goes_from_the_critics_mean_to_their_minimum(pessimism, value)
     assert HistogramReturn(2, pessimism=pessimism).pessimistic(logits).item() == pytest.approx(
         value
     )
+
+
+def test_auto_pessimism_begins_with_the_first_termination_and_stays():
+    logits, returns, values = 99 * torch.eye(2)[:, None], WaryReturn(2), []
+    for discounts in ([0.9, 0.5], [0.9, 0.0], [0.9, 0.9]):
+        returns.observe(Batch(*[torch.tensor(discounts)[:, None]] * 6))
+        values.append(returns.pessimistic(logits).item())
+    assert values == pytest.approx([0, -5, -5])
+    resumed = WaryReturn(2)
+    resumed.load_state_dict(returns.state_dict())
+    assert resumed.pessimistic(logits).item() == pytest.approx(-5)

@@ -35,7 +35,7 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("fast", {"bins": 64, "n_step": 1, "pessimism": 0, "predict": 1, "target_entropy": -3}),
+        ("fast", {"n_step": 1, "pessimism": "auto", "predict": 1, "target_entropy": -3}),
         ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 64, "n_step": 2}),
         ("fast", {"layer_size": 16, "critic_size": None}),
         ("fast --return_scale 0", {"bins": None, "pessimism": 1, "rms_norm": True}),
@@ -45,7 +45,10 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
         ("strong", {"bins": 64, "n_step": 1, "updates": 2}),
         ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
-        ("fast -env CartPole-v1 --env_kwargs {}", {"predict": 0, "target_entropy": 0.24}),
+        (
+            "fast -env CartPole-v1 --env_kwargs {}",
+            {"predict": 0, "pessimism": 0, "target_entropy": 0.24},
+        ),
     ],
 )
 def test_the_recipe_follows_the_actions_and_the_critics_that_are_asked_for(

@@ -1,0 +1,34 @@
+"""Pessimism only in tasks whose episodes can terminate (after SimbaV2, arXiv 2502.15280).
+
+The minimum of the critics is lowest where they know least, so it holds a policy to what it has
+tried. That guards against a fall that ends the episode. Where none can, it keeps a body standing
+still. So the critics give their mean until a batch has held a termination, and their minimum after.
+Copy with histogram.py and protocols.py.
+"""
+
+import torch
+from torch import Tensor
+
+from .histogram import HistogramReturn
+from .protocols import Batch
+
+
+class WaryReturn(HistogramReturn):
+    def __init__(self, bins: int, device: torch.device | str = "cpu") -> None:
+        super().__init__(bins, device=device)
+        self.warned = torch.zeros((), device=device)
+
+    def observe(self, batch: Batch) -> Batch:
+        """Belongs among the learner's preparations."""
+        self.warned.copy_(self.warned.maximum((batch.discounts == 0).float().amax()))
+        return batch
+
+    def expected(self, logits: Tensor) -> Tensor:
+        values = super().expected(logits)
+        return self.warned * values + (1 - self.warned) * values.mean(dim=0)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"warned": self.warned}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.warned.copy_(state["warned"])
