@@ -1,8 +1,9 @@
-"""Pessimism only in tasks whose episodes can terminate (after SimbaV2, arXiv 2502.15280).
+"""Pessimism in the target alone, and only in tasks whose episodes can terminate.
 
 The minimum of the critics is lowest where they know least, so it holds a policy to what it has
-tried. That guards against a fall that ends the episode. Where none can, it keeps a body standing
-still. So the critics give their mean until a batch has held a termination, and their minimum after.
+tried. That guards against a fall that ends the episode, but can keep a body standing still. So the
+target takes their mean until a batch has held a termination, and their minimum after (SimbaV2,
+arXiv 2502.15280), and the actor always takes their mean (REDQ, arXiv 2101.05982).
 Copy with histogram.py and protocols.py.
 """
 
@@ -23,9 +24,12 @@ class WaryReturn(HistogramReturn):
         self.warned.copy_(self.warned.maximum((batch.discounts == 0).float().amax()))
         return batch
 
-    def expected(self, logits: Tensor) -> Tensor:
+    def pessimistic(self, logits: Tensor) -> Tensor:
         values = super().expected(logits)
-        return self.warned * values + (1 - self.warned) * values.mean(dim=0)
+        return torch.lerp(values.mean(dim=0), values.amin(dim=0), self.warned)
+
+    def expected(self, logits: Tensor) -> Tensor:
+        return super().expected(logits).mean(dim=0, keepdim=True)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"warned": self.warned}

@@ -134,7 +134,8 @@ class Settings:
         needs="return_scale", conflicts=["distributional"], inherited=True)
     pessimism: float | str = flag(
         1.0, or_auto(fraction),
-        "with --bins: 1 takes the critics' minimum and 0 their mean; auto is 0 until a termination",
+        "with --bins: 1 takes the critics' minimum and 0 their mean; "
+        "auto is 0, but 1 in the target after a termination",
         needs="bins", inherited=True)
 
     wrappers: list[Any] = flag(

@@ -32,11 +32,12 @@ def test_pessimism_goes_from_the_critics_mean_to_their_minimum(pessimism, value)
     )
 
 
-def test_auto_pessimism_begins_with_the_first_termination_and_stays():
+def test_auto_pessimism_is_the_targets_alone_from_the_first_termination_on():
     logits, returns, values = 99 * torch.eye(2)[:, None], WaryReturn(2), []
     for discounts in ([0.9, 0.5], [0.9, 0.0], [0.9, 0.9]):
         returns.observe(Batch(*[torch.tensor(discounts)[:, None]] * 6))
         values.append(returns.pessimistic(logits).item())
+        assert returns.expected(logits).min().item() == pytest.approx(0)
     assert values == pytest.approx([0, -5, -5])
     resumed = WaryReturn(2)
     resumed.load_state_dict(returns.state_dict())
