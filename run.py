@@ -221,9 +221,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         size = task.observation_size - (task.privileged if encoder is None else 0)
         public, task = task.sized(size), task.sized(size + task.privileged)
     actor, critic = build_actor(settings, public), build_critic(settings, task)
-    losses, returns = build_losses(settings, task), build_returns(settings)
-    if hasattr(returns, "observe"):
-        preparations = [*preparations, returns.observe]
+    losses = build_losses(settings, task)
     if settings.predict:
         sizes = settings.critic_width, task.observation_size, settings.critics
         model = networks.Dense(*sizes, generator(settings, "weights", 4))
@@ -259,7 +257,7 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
         actor,
         critic,
         temperature,
-        returns=returns,
+        returns=build_returns(settings),
         valuation=build_valuation(settings, task),
         bonus=bonus,
         losses=losses,

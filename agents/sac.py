@@ -86,6 +86,8 @@ class SAC:
         self.actor, self.critic, self.temperature = actor, critic, temperature
         self.returns = returns or ExpectedReturn()
         self.valuation = valuation or self.valuation
+        if hasattr(self.returns, "observe"):
+            preparations = [*preparations, self.returns.observe]
         self.bonus, self.preparations, self.terms = bonus, preparations, losses
         self.encoder, self.constraint = encoder, constraint
         self.bins = getattr(returns, "outputs", None)

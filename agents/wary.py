@@ -20,7 +20,7 @@ class WaryReturn(HistogramReturn):
         self.warned = torch.zeros((), device=device)
 
     def observe(self, batch: Batch) -> Batch:
-        """Belongs among the learner's preparations."""
+        """The learner shows it each batch."""
         self.warned.copy_(self.warned.maximum((batch.discounts == 0).float().amax()))
         return batch
 

@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from support import checkpoint
 
 from agents.histogram import HistogramReturn
 from agents.protocols import Batch
@@ -42,3 +43,9 @@ def test_auto_pessimism_is_the_targets_alone_from_the_first_termination_on():
     resumed = WaryReturn(2)
     resumed.load_state_dict(returns.state_dict())
     assert resumed.pessimistic(logits).item() == pytest.approx(-5)
+
+
+@pytest.mark.parametrize(("env", "warned"), [("Pendulum-v1", 0), ("CartPole-v1", 1)])
+def test_a_run_tells_a_termination_from_a_time_limit(train, env, warned):
+    folder = train(f"-env {env} -frames 300 --return_scale --bins 11 --pessimism auto")
+    assert checkpoint(folder)["learner"]["returns.warned"] == warned
