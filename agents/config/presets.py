@@ -13,6 +13,7 @@ from ..errors import UserError
 from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
+WIDEST = 192  # critics that leave a frame no slower than with the default flags
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
 # The flags of a recipe that need sackit's own builder.
 OF_CRITICS, OF_TRUNKS = {"bins", "pessimism"}, {"rms_norm", "predict"}
@@ -42,7 +43,8 @@ def recipe_for(
     settings: Settings, observation_size: int, action_size: int, task: Traits | None = None
 ) -> dict[str, Any]:
     images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
-    width = 128 if images else min(max(32 * round((observation_size + action_size) / 2), 64), 192)
+    width = 32 * round((observation_size + action_size) / 2)
+    width = 128 if images else min(max(width, 64), WIDEST)
     # A row of several steps spreads rewards faster, and blames its first action for all the others.
     most_steps = int(min(max(limit / 50, 1), 3))
     recipe: dict[str, Any] = {
@@ -69,6 +71,7 @@ def recipe_for(
     continuous = task.continuous if task else action_size
     if continuous:
         recipe |= {"target_entropy": -continuous / 2, "pessimism": "auto"}
+        recipe |= {"bins": width} if width < WIDEST else {}  # narrow critics have the time
     elif task and task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
     if settings.worker >= MANY_ENVS:

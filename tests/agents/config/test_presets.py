@@ -36,13 +36,13 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
     ("flags", "expected"),
     [
         ("fast", {"n_step": 1, "pessimism": "auto", "predict": 1, "target_entropy": -3}),
-        ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 64, "n_step": 2}),
+        ("fast -per 1 -ere 1 -munchausen 1 -d2rl 1 -n_step 2", {"bins": 128, "n_step": 2}),
         ("fast", {"layer_size": 16, "critic_size": None}),
         ("fast --return_scale 0", {"bins": None, "pessimism": 1, "rms_norm": True}),
         ("fast -dist 1", {"bins": None, "pessimism": 1, "predict": 1}),
         ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
         ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": True}),
-        ("strong", {"bins": 64, "n_step": 1, "updates": 2}),
+        ("strong", {"bins": 128, "n_step": 1, "updates": 2}),
         ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
         (
@@ -100,11 +100,11 @@ def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
 @pytest.mark.parametrize(
     ("discrete", "flags", "expected"),
     [
-        (False, "", {"bins": 64, "rms_norm": True, "predict": 0, "gamma": 0.99}),
+        (False, "", {"bins": 128, "rms_norm": True, "predict": 0, "gamma": 0.99}),
         (False, "--rms_norm 0 -dist 1", {"bins": None, "rms_norm": False, "return_scale": True}),
         (False, "--reward_scale 1", {"bins": None, "return_scale": False}),
         (False, "--bins None", {"bins": None}),
-        (True, "", {"target_entropy": 0.24}),
+        (True, "", {"bins": 64, "target_entropy": 0.24}),
         (True, "-a 0.1", {"initial_alpha": 1, "target_entropy": None}),
     ],
 )
@@ -141,3 +141,8 @@ def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
 def test_it_swings_up_the_pendulum_soon_after_its_warm_up(sackit):
     sackit("--preset fast -frames 8000 -eval_every 2000 -eval_runs 10 --stop_at -250 -info quick")
     assert float(sackit("--saved_model runs/quick/best.pt").split()[-6]) > -250
+
+
+@pytest.mark.parametrize(("observations", "bins"), [(2, 64), (8, 160), (12, 64)])
+def test_narrow_critics_have_as_many_bins_as_units(observations, bins):
+    assert presets.recipe_for(Settings(preset="fast"), observations, 2)["bins"] == bins
