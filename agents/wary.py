@@ -1,38 +1,46 @@
-"""Pessimism in the target alone, and only in tasks whose episodes can terminate.
+"""Pessimism in the target alone, and only while episodes keep terminating.
 
 The minimum of the critics is lowest where they know least, so it holds a policy to what it has
-tried. That guards against a fall that ends the episode, but can keep a body standing still. So the
-target takes their mean until a batch has held a termination, and their minimum after (SimbaV2,
-arXiv 2502.15280), and the actor always takes their mean (REDQ, arXiv 2101.05982).
-Copy with histogram.py and protocols.py.
+tried. That guards against a fall that ends the episode, but keeps a body that has stopped falling
+standing still. So the target takes their minimum if one of the newest rows has terminated, and else
+their mean, as SimbaV2 does in tasks that never terminate (arXiv 2502.15280). The actor always takes
+their mean (REDQ, arXiv 2101.05982). Copy with histogram.py, observers.py and protocols.py.
 """
 
 import torch
 from torch import Tensor
 
 from .histogram import HistogramReturn
+from .observers import Experience
 from .protocols import Batch
+
+CALM_ROWS = 2000.0  # without a termination, after which pessimism ends
 
 
 class WaryReturn(HistogramReturn):
     def __init__(self, bins: int, device: torch.device | str = "cpu") -> None:
         super().__init__(bins, device=device)
-        self.warned = torch.zeros((), device=device)
+        self.calm, self.follows_batches = torch.full((), CALM_ROWS, device=device), True
+
+    def see(self, rows: Experience | Batch) -> None:
+        discounts = torch.as_tensor(rows.discounts)
+        self.calm.add_(len(discounts)).clamp_(max=CALM_ROWS).mul_(discounts.all())
 
     def observe(self, batch: Batch) -> Batch:
-        """The learner shows it each batch."""
-        self.warned.copy_(self.warned.maximum((batch.discounts == 0).float().amax()))
+        """The learner's batches stand in for the rows, in a loop that shows none."""
+        if self.follows_batches:
+            self.see(batch)
         return batch
 
     def pessimistic(self, logits: Tensor) -> Tensor:
         values = super().expected(logits)
-        return torch.lerp(values.mean(dim=0), values.amin(dim=0), self.warned)
+        return torch.where(self.calm < CALM_ROWS, values.amin(dim=0), values.mean(dim=0))
 
     def expected(self, logits: Tensor) -> Tensor:
         return super().expected(logits).mean(dim=0, keepdim=True)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"warned": self.warned}
+        return {"calm": self.calm}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self.warned.copy_(state["warned"])
+        self.calm.copy_(state["calm"])

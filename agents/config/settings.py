@@ -135,7 +135,7 @@ class Settings:
     pessimism: float | str = flag(
         1.0, or_auto(fraction),
         "with --bins: 1 takes the critics' minimum and 0 their mean; "
-        "auto is 0, but 1 in the target after a termination",
+        "auto is 0, but 1 in the target for 2,000 rows after a termination",
         needs="bins", inherited=True)
 
     wrappers: list[Any] = flag(

@@ -5,6 +5,7 @@ import torch
 from support import checkpoint
 
 from agents.histogram import HistogramReturn
+from agents.observers import Experience, Statistics
 from agents.protocols import Batch
 from agents.wary import WaryReturn
 
@@ -33,19 +34,24 @@ def test_pessimism_goes_from_the_critics_mean_to_their_minimum(pessimism, value)
     )
 
 
-def test_auto_pessimism_is_the_targets_alone_from_the_first_termination_on():
+@pytest.mark.parametrize("shown", ["rows", "batches"])
+def test_auto_pessimism_is_the_targets_alone_for_2000_rows_after_a_termination(shown):
     logits, returns, values = 99 * torch.eye(2)[:, None], WaryReturn(2), []
-    for discounts in ([0.9, 0.5], [0.9, 0.0], [0.9, 0.9]):
+    observer = Statistics(returns) if shown == "rows" else None
+    for discounts in ([0.9, 0.5], [0.9, 0.0], [0.9] * 1999, [0.9], [0.0]):
+        if observer:
+            observer.see(Experience.of([(0, 0, 0, 0, discount) for discount in discounts]))
+            discounts = [0.0]  # an old termination, sampled again
         returns.observe(Batch(*[torch.tensor(discounts)[:, None]] * 6))
         values.append(returns.pessimistic(logits).item())
         assert returns.expected(logits).min().item() == pytest.approx(0)
-    assert values == pytest.approx([0, -5, -5])
+    assert values == pytest.approx([0, -5, -5, 0, -5])
     resumed = WaryReturn(2)
     resumed.load_state_dict(returns.state_dict())
     assert resumed.pessimistic(logits).item() == pytest.approx(-5)
 
 
-@pytest.mark.parametrize(("env", "warned"), [("Pendulum-v1", 0), ("CartPole-v1", 1)])
-def test_a_run_tells_a_termination_from_a_time_limit(train, env, warned):
+@pytest.mark.parametrize(("env", "wary"), [("Pendulum-v1", False), ("CartPole-v1", True)])
+def test_a_run_tells_a_termination_from_a_time_limit(train, env, wary):
     folder = train(f"-env {env} -frames 300 --return_scale --bins 11 --pessimism auto")
-    assert checkpoint(folder)["learner"]["returns.warned"] == warned
+    assert (checkpoint(folder)["learner"]["returns.calm"] < 2000) == wary
