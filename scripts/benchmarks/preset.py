@@ -41,6 +41,10 @@ def report_seeds(race: Race, title: str, name: str, results: Iterable[Milestone]
 
 SEEDS, SCORE = range(5), -200
 MUJOCO = [f"{body}-v4" for body in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")]
+CONTROL_SUITE = [
+    f"shimmy:dm_control/{task}-v0 --action_repeat 2"
+    for task in ("cheetah-run", "walker-run", "quadruped-walk", "finger-turn_hard", "hopper-hop")
+]
 
 
 def time_to_score(train: Callable[[int], object], evaluator: Evaluator) -> Milestone:
@@ -84,10 +88,11 @@ def preset(race: Race) -> None:
 
 
 def cost(race: Race) -> None:
-    """Each preset's time per frame over that of the default flags, on the MuJoCo tasks."""
-    if lacks("cost", {"mujoco": '"gymnasium[mujoco]"'}):
+    """Each preset's time per frame over that of the default flags, on ten MuJoCo tasks."""
+    needs = {"mujoco": '"gymnasium[mujoco]"', "dm_control": "dm_control", "shimmy": "shimmy"}
+    if lacks("cost", needs):
         return
-    for env, cores in product(MUJOCO, sorted({1, usable_cores()})):
+    for env, cores in product(MUJOCO + CONTROL_SUITE, sorted({1, usable_cores()})):
         flags = f"-env {env} --learning_starts {WARM_UP} --threads {cores}"
         presets = {name: sackit(f"{flags} --preset {name}") for name in ("fast", "strong")}
         laps = race.run({"default": sackit(flags)} | presets)
