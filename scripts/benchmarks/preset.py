@@ -41,7 +41,7 @@ def report_seeds(race: Race, title: str, name: str, results: Iterable[Milestone]
 
 SEEDS, SCORE = range(5), -200
 MUJOCO = [f"{body}-v4" for body in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")]
-CONTROL_SUITE = [
+CONTROL = [
     f"shimmy:dm_control/{task}-v0 --action_repeat 2"
     for task in ("cheetah-run", "walker-run", "quadruped-walk", "finger-turn_hard", "hopper-hop")
 ]
@@ -88,11 +88,11 @@ def preset(race: Race) -> None:
 
 
 def cost(race: Race) -> None:
-    """Each preset's time per frame over that of the default flags, on ten MuJoCo tasks."""
-    needs = {"mujoco": '"gymnasium[mujoco]"', "dm_control": "dm_control", "shimmy": "shimmy"}
-    if lacks("cost", needs):
+    """Each preset's time per frame over that of the default flags, on MuJoCo and Control Suite."""
+    if lacks("cost", {"mujoco": '"gymnasium[mujoco]"'}):
         return
-    for env, cores in product(MUJOCO + CONTROL_SUITE, sorted({1, usable_cores()})):
+    more = [] if lacks("Control", {"dm_control": "dm_control", "shimmy": "shimmy"}) else CONTROL
+    for env, cores in product(MUJOCO + more, sorted({1, usable_cores()})):
         flags = f"-env {env} --learning_starts {WARM_UP} --threads {cores}"
         presets = {name: sackit(f"{flags} --preset {name}") for name in ("fast", "strong")}
         laps = race.run({"default": sackit(flags)} | presets)
