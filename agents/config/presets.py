@@ -82,7 +82,8 @@ def recipe_for(
     if settings.recurrent:
         recipe["n_step"] = 1
     if settings.preset == "strong":
-        recipe |= {"updates": 2.0, "critic_size": [width * 4 // 3 // 32 * 32] * 3}
+        recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
+        recipe["batch_size"] *= 2
     return recipe
 
 

@@ -42,7 +42,7 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
         ("fast -dist 1", {"bins": None, "pessimism": 1, "predict": 1}),
         ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
         ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": True}),
-        ("strong", {"bins": 128, "n_step": 1, "updates": 2}),
+        ("strong", {"bins": 128, "n_step": 1, "updates": 2, "actor_every": 1}),
         ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
         (
@@ -72,7 +72,8 @@ def test_strong_differs_from_fast_only_in_compute(sizes):
     )
     assert {k for k in strong if strong[k] != fast.get(k)} <= {
         "updates",
-        "critic_size",
+        "actor_every",
+        "layer_size",
         "batch_size",
     }
 
