@@ -375,7 +375,7 @@ def on_arrays(
 ) -> Callable[..., Any]:
     """This is all that --tuned changes, besides the optimiser and the sum tree."""
     if settings.taped:
-        return api.Tape(function, owner, threads)
+        return api.Tape(function, owner, threads, bf16=settings.precision == "bf16")
     return api.Eager(function, settings.device, reads)
 
 

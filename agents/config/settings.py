@@ -271,6 +271,9 @@ class Settings:
     device: str = flag(
         "cpu", device, "where the networks are: cpu, cuda, cuda:N or mps", may_change=True)
     tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", **MACHINE)
+    precision: str = flag(
+        "float32", choice("float32", "bf16"),
+        "of the update's large matrix products; sums and weights stay float32", **MACHINE)
 
     hogwild: int = flag(
         0, count(0, 1024), "processes that update shared weights without locks",

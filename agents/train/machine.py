@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from ..collect.placement import Load
 from ..config.capacity import check_capacity, critic_layers, hidden_layers, usable_cores
 from ..config.settings import Settings
-from ..errors import UserError
+from ..errors import UserError, warn
+from ..tuned.native.compiler import has_bf16
 from ..tuned.threads import use_threads
 
 # Multiply-adds of one hidden layer that are worth another thread: natively, and in plain torch.
@@ -28,6 +29,11 @@ def check_machine(
 ) -> None:
     check_capacity(settings, observation_size, action_size, image_bytes, choices)
     check_device(settings)
+    if settings.precision == "bf16" and not (settings.taped and has_bf16()):
+        warn(
+            "--precision bf16 needs the compiled update on a CPU with AVX-512 BF16, so this run "
+            "uses float32."
+        )
 
 
 def check_device(settings: Settings) -> None:

@@ -56,14 +56,21 @@ SMALL = 2048  # elements, which torch does not share out to its threads
 
 class Program:
     def __init__(
-        self, recording: Recording, threads: int, compiler: Compiler | None = None
+        self,
+        recording: Recording,
+        threads: int,
+        compiler: Compiler | None = None,
+        bf16: bool = False,
     ) -> None:
+        """`bf16` asks for large products in bfloat16. A CPU without it keeps to float32."""
         compiler = compiler or host_compiler()
         refuse_aliases(recording)
         once, self.operations = split_constants(without_unused(recording))
         constant = {slot.block for operation in once for slot in operation.writes()}
         sizes = list(recording.sizes)
-        lowering = lowered(self.operations, sizes, compiler.target.lanes)
+        lowering = lowered(
+            self.operations, sizes, compiler.target.lanes, bf16 and compiler.target.has_bf16
+        )
         results = {slot.block for slot in lowering.faults} | lasting_blocks(recording)
         self.kernels = fused(lowering.kernels, results)
         uses = [{s.block for s in kernel.reads() + kernel.writes()} for kernel in self.kernels]

@@ -47,8 +47,14 @@ class Tape:
 
     program: Program
 
-    def __init__(self, function: Callable[..., Any], owner: object, threads: int = 1) -> None:
-        """`owner` is an object whose attributes the function might read or change."""
+    def __init__(
+        self, function: Callable[..., Any], owner: object, threads: int = 1, bf16: bool = False
+    ) -> None:
+        """`owner` is an object whose attributes the function might read or change.
+
+        With `bf16`, large matrix products round their operands to bfloat16, if the CPU has that.
+        """
+        self.bf16 = bf16
         self.function, self.owner, self.threads = function, owner, threads
         self.calls = self.recordings = 0
         self.is_alone = self.is_sure = False  # see `undisturbed`
@@ -85,7 +91,7 @@ class Tape:
             else:
                 del self.program
                 self.check()
-                self.program = Program(self.recording, self.threads)
+                self.program = Program(self.recording, self.threads, bf16=self.bf16)
 
     def compile(self, arrays: tuple[np.ndarray, ...]) -> None:
         self.recordings += 1
@@ -100,7 +106,7 @@ class Tape:
         self.recording = self.record()
         before = [(tensor, tensor.grad) for tensor, _ in self.recording.gradients]
         try:
-            self.program = Program(self.recording, self.threads)
+            self.program = Program(self.recording, self.threads, bf16=self.bf16)
             self.check()  # now with the gradients that a call leaves behind
         except Exception as error:
             for tensor, gradient in before:

@@ -2,8 +2,9 @@
 
 operations.py   what each of torch's operations is, in the terms of expressions.py
 kernels.py      the two kinds of kernel: a loop nest, and a matrix product
+bfloat16.py     packs the operands of a product, for --precision bf16
 fusion.py       joins kernels, so that values stay in registers
 loop_code.py, product_code.py   a kernel as LLVM IR, with explicit vectors
-compiler.py, cache.py           IR to machine code, once
+compiler.py                     IR to machine code, once
 stretch.py, team.py             kernels in a row, shared out to threads
 """

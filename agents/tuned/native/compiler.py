@@ -74,6 +74,10 @@ class Target(NamedTuple):
     lanes: int  # float32 numbers in a vector
     registers: int
 
+    @property
+    def has_bf16(self) -> bool:
+        return self.lanes == 16 and "+avx512bf16" in self.features.split(",")
+
 
 def _llvm() -> Any:
     try:
@@ -160,3 +164,11 @@ def host_compiler() -> Compiler:
     if most not in (None, "avx2", "sse"):
         raise NotRecordable(f"{CPU_VARIABLE} is {most!r}. Make it avx2 or sse, or unset it")
     return compiler_for(most)
+
+
+def has_bf16() -> bool:
+    """Whether compiled products can use bfloat16 on this machine."""
+    try:
+        return host_compiler().target.has_bf16
+    except NotRecordable:
+        return False

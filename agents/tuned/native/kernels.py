@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import torch
+
 from ..recording import Operation
 from ..slot import Slot
 from .expressions import POSITIONS, Expr
@@ -79,14 +81,24 @@ class Product(Loop):
     right: Slot = field(kw_only=True)
 
     @property
+    def is_bf16(self) -> bool:
+        """Whether each element of the two sides is a pair of numbers, as in bfloat16.py."""
+        return self.right.dtype == torch.int32
+
+    @property
+    def steps(self) -> int:
+        """The multiply-add instructions, counted for one lane."""
+        return math.prod(self.shape) * self.right.shape[-2]
+
+    @property
     def flops(self) -> int:
-        return 2 * math.prod(self.shape) * self.right.shape[-2]
+        return self.steps * (4 if self.is_bf16 else 2)
 
     def reads(self) -> list[Slot]:
         return [self.left, self.right, *super().reads()]
 
     def work(self) -> int:
-        return self.flops // 2 + super().work()
+        return self.steps + super().work()
 
 
 @dataclass

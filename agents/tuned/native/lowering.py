@@ -7,6 +7,7 @@ from functools import reduce
 import torch
 
 from ..slot import Slot, dense_strides
+from . import bfloat16
 from .expressions import Expr, Unsupported, Value, as_expr, load, maximum, minimum
 from .kernels import Kernel, Loop, Product, Store
 
@@ -16,9 +17,12 @@ DEEPEST = 1024  # of a product whose right side should stay in cache
 
 
 class Lowering:
-    def __init__(self, sizes: list[int], lanes: int) -> None:
-        """`sizes` are the bytes of each block. Temporaries are added to it."""
-        self.sizes, self.lanes = sizes, lanes
+    def __init__(self, sizes: list[int], lanes: int, bf16: bool = False) -> None:
+        """`sizes` are the bytes of each block. Temporaries are added to it.
+
+        With `bf16`, large products round their operands to bfloat16.
+        """
+        self.sizes, self.lanes, self.bf16 = sizes, lanes, bf16
         self.kernels: list[Kernel] = []
         self.faults: list[Slot] = []  # each is true after a run in which an index was out of range
 
@@ -128,6 +132,10 @@ class Lowering:
 
     def product(self, out: Slot, left: Slot, right: Slot, bias: Slot | None) -> None:
         rank, batch = len(out.shape), len(right.shape) - 2
+        is_convolution = len(left.shape) > rank
+        shortest = min(left.shape[-2], *right.shape[-2:])
+        if self.bf16 and not is_convolution and shortest >= bfloat16.SHORTEST_SIDE:
+            left, right = self.in_pairs(left, rank - 1), self.in_pairs(right, batch)
         order = [axis for axis in range(rank - 1) if out.shape[axis] > 1]
         value = Expr("product", torch.float32)
         if bias is not None:
@@ -136,6 +144,19 @@ class Lowering:
         right = right.axes(*(axis for axis in order if axis < batch), batch, batch + 1)
         out = out.axes(*order, rank - 1)
         self.kernels.append(Product(out.shape, [Store(out, value)], left=left, right=right))
+
+    def in_pairs(self, operand: Slot, axis: int) -> Slot:
+        """A copy in bfloat16 that is half as long on `axis`. It keeps the operand's layout."""
+        half, is_odd = divmod(operand.shape[axis], 2)
+        order = sorted(range(len(operand.shape)), key=lambda other: -operand.strides[other])
+        shape = operand.narrow(axis, 0, half + is_odd).axes(*order).shape
+        words = self.temporary(shape, torch.int32).axes(*map(order.index, range(len(order))))
+        first, second = operand.narrow(axis, 0, half), operand.narrow(axis, half, half)
+        self.assign(words.narrow(axis, 0, half), bfloat16.packed(load(first), load(second)))
+        if is_odd:
+            last = operand.narrow(axis, 2 * half, 1)
+            self.assign(words.narrow(axis, half, 1), bfloat16.packed(load(last), None))
+        return words
 
 
 def _chunk(depth: Sequence[int]) -> int | None:

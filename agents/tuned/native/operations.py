@@ -21,8 +21,8 @@ COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 signature = cache(inspect.signature)
 
 
-def lowered(operations: list[Operation], sizes: list[int], lanes: int) -> Lowering:
-    code = Lowering(sizes, lanes)
+def lowered(operations: list[Operation], sizes: list[int], lanes: int, bf16: bool) -> Lowering:
+    code = Lowering(sizes, lanes, bf16)
     for operation in operations:
         kernels, faults = len(code.kernels), len(code.faults)
         try:

@@ -190,8 +190,7 @@ class ProductWriter:
             for row, more in rows:
                 number = kernel.read("float", kernel.at(row, "float", offset, more), 0, lanes)
                 for right in rights:
-                    terms = number, right, totals[len(later)]
-                    later.append(kernel.intrinsic("fmuladd", torch.float32, lanes, *terms))
+                    later.append(self.multiply_add(number, right, totals[len(later)]))
             return later
 
         totals = iter(loops(0, 0, 0, ["zeroinitializer"] * len(kinds)))
@@ -201,6 +200,11 @@ class ProductWriter:
                 ending = Lanes(kernel, size, partial(self.place, first, row, vector), total)
                 for store in self.product.stores:
                     ending.store(store.slot, ending.value(store.value), store.in_memory)
+
+    def multiply_add(self, left: str, right: str, total: str) -> str:
+        if self.product.is_bf16:
+            return self.kernel.dot_of_pairs(left, right, total)
+        return self.kernel.intrinsic("fmuladd", torch.float32, self.lanes, left, right, total)
 
     def place(self, first: Index, row: int, vector: int, slot: Slot) -> tuple[Index, int, int]:
         (start, more), step = self.row_offsets(slot, first, row), slot.strides[-1]

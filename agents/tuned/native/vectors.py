@@ -1,7 +1,7 @@
 """Expressions as instructions on vectors.
 
 The end of a row gets a vector of exactly its length. LLVM turns that into whatever the CPU has,
-and never touches memory beyond it. So nothing here depends on the instruction set.
+and never touches memory beyond it. So only `dot_of_pairs` depends on the instruction set.
 """
 
 import struct
@@ -78,6 +78,15 @@ class Kernel(Function):
         name = f"{vector} @llvm.{name}.v{size}f{8 * dtype.itemsize}"
         self.declarations[f"declare {name}({', '.join([vector] * len(args))})"] = None
         return self.pure(f"call {name}({vector} {f', {vector} '.join(args)})")
+
+    def dot_of_pairs(self, left: str, right: str, total: str) -> str:
+        """Adds two products of bfloat16 numbers to each lane. Only AVX-512 BF16 has this."""
+        sums, pairs = "<16 x float>", "<32 x bfloat>"
+        name = f"{sums} @llvm.x86.avx512bf16.dpbf16ps.512"
+        self.declarations[f"declare {name}({sums}, {pairs}, {pairs})"] = None
+        left = self.pure(f"bitcast {sums} {left} to {pairs}")
+        right = self.pure(f"bitcast {sums} {right} to {pairs}")
+        return self.pure(f"call {name}({sums} {total}, {pairs} {left}, {pairs} {right})")
 
     def prefetch(self, pointer: str) -> None:
         """A hint, which is harmless at any address."""
