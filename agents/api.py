@@ -18,7 +18,7 @@ from .envs.make import describe, make_env
 from .envs.recipe import derive_seed, recipe_of
 from .envs.task import Task
 from .envs.wrappers import shaped
-from .errors import UserError, warn
+from .errors import UserError
 from .extras import InfoColumns, Logged
 from .factored_sac import ComparedDraws, FactoredSAC, JointFactoredSAC
 from .held_noise import HeldNoise
@@ -28,6 +28,7 @@ from .ipc.modules import importable_name
 from .ipc.stop import Stop
 from .joint_batch import JointBatches, JointBatchSAC
 from .legal_entropy import LegalEntropy
+from .log import hushed, warn
 from .lr_decay import LinearDecay
 from .mixed_sac import MixedDraws
 from .modes import acting
@@ -37,7 +38,6 @@ from .protocols import Batch, Bonus, MakeOptimizer, Preparation, Returns
 from .quantile import QuantileReturn
 from .records.demonstrations import Demonstrations
 from .records.policy_file import original_env, read_policy
-from .records.progress import hushed
 from .remembering import Remembering
 from .return_scale import EnvReturns, ReturnScale
 from .returns import ExpectedReturn

@@ -4,9 +4,7 @@ import importlib
 import os
 import re
 import shlex
-import sys
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from types import FrameType, ModuleType, TracebackType
 
@@ -17,22 +15,12 @@ PLUMBING = re.compile(
 MOST_FRAMES = 20
 
 
-def tell(text: str, stream: str = "stderr") -> None:
-    """Prints, if anybody is still there to read it."""
-    with suppress(OSError, ValueError):
-        print(text, file=getattr(sys, stream), flush=True)
-
-
 def quoted(path: object) -> str:
     """For a command that the user may paste into this system's shell."""
     text = str(path)
     if os.name != "nt":
         return shlex.quote(text)
     return text if re.fullmatch(r"[\w.:/\\-]+", text) else f'"{text}"'
-
-
-def warn(message: str) -> None:
-    tell(f"warning: {message}")
 
 
 class UserError(Exception):

@@ -23,8 +23,8 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.ipc.child import Child
     from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
+    from agents.log import say
     from agents.records import atomic, folder, sources
-    from agents.records.progress import say
     from agents.records.status import has_finished
     from agents.scale.cluster import connected
     from agents.train.evaluation import FALLBACK_MAX_STEPS
@@ -42,8 +42,8 @@ else:
     from ..agents.ipc.child import Child
     from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel
+    from ..agents.log import say
     from ..agents.records import atomic, folder, sources
-    from ..agents.records.progress import say
     from ..agents.records.status import has_finished
     from ..agents.scale.cluster import connected
     from ..agents.train.evaluation import FALLBACK_MAX_STEPS

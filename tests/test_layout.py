@@ -23,6 +23,7 @@ MAY_IMPORT = {
 
 def layer(module):
     name = module.split(".")[1]
+    name = "errors" if name == "log" else name
     return name if name in {*MAY_IMPORT, "deploy", "api"} else "learner"
 
 

@@ -17,6 +17,7 @@ from ..envs.recipe import Recipe, derive_seed
 from ..envs.task import Task
 from ..errors import EnvError, own_frames, told
 from ..ipc.watchdog import CLOSING, Call, Hung
+from ..log import warn
 
 Info = dict[str, float | np.ndarray]
 
@@ -237,7 +238,7 @@ def close_env(env: Any, recipe: Recipe) -> None:
     try:
         call(env.close)
     except Hung as hung:
-        Notices(call.what, True)(f"{hung}.{own_frames(hung.__traceback__)}")
+        warn(f"{call.what} {hung}.{own_frames(hung.__traceback__)}")
     except (Exception, SystemExit):
         pass  # a broken env must not hide why the run ended
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..envs.checks import Notices
 from ..envs.guard import Guarded
 from ..envs.recipe import Recipe
 from ..errors import RunError, UserError
+from ..log import warn
 from .group import Group, LocalGroup, Start
 from .process import start_processes
 
@@ -149,7 +149,6 @@ def open_groups(
     count: int,
     vector: str,
     load: Load,
-    say: Callable[[str], None],
     seed: int = 0,
     examined: bool = True,
 ) -> list[Group]:
@@ -161,13 +160,13 @@ def open_groups(
         shares = split(count, useful_processes(count, first.seconds, load))
     seeded, shared = company.examine(first, set(shares) != {1}) if examined else (True, False)
     if not seeded:
-        Notices(name, True)(UNSEEDED)
+        warn(f"{name} {UNSEEDED}")
     if not shares:
         company.open()
     if shared or company.refusal or (shared is None and vector == "auto"):
         shares = [1] * count
     if shared:
-        Notices(name, True)(f"{SHARED} So each instance gets a process of its own.")
+        warn(f"{name} {SHARED} So each instance gets a process of its own.")
     if shares:
         try:
             groups = start_processes(stack, recipe, shares)
@@ -182,7 +181,7 @@ def open_groups(
                 other = "--eval_env training" if shared else "--vector sync"
                 remedy = f"Register it in a module and use -env module:Id, or use {other}."
                 raise UserError(f"{problem} {remedy}\n({error})") from None
-            say(f"{problem} Stepping envs in this process.")
+            warn(f"{problem} Stepping envs in this process.")
     company.open()
     if company.second is None:
         raise no_second_instance(name, company.refusal)

@@ -15,6 +15,7 @@ from typing import Any
 from ..envs.names import resolve
 from ..envs.recipe import LIMITS, Recipe
 from ..errors import UserError
+from ..log import hushed, warn
 from .group import Group, LocalGroup
 from .placement import Company
 from .process import Apart
@@ -101,7 +102,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
                 serve(channel, admit)
         except Exception as error:
             if type(error) is not ConnectionError:  # which is how every trainer leaves
-                print(f"Dropped {client_address[0]}: {error!r:.200}", file=sys.stderr)
+                with hushed(False):  # so that the same failure is shown each time
+                    warn(f"Dropped {client_address[0]}: {error!r:.200}")
         finally:
             self.greeting.pop(request, None)
 

@@ -4,11 +4,11 @@ A file of flags is a run's config.json, the original's .json, or a few flags tha
 docs/formats.md describes them.
 """
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, tell
+from ..errors import UserError
+from ..log import warn
 from .flags import SPELLINGS, flag_named, parse_mapping
 from .settings import FLAGS
 from .text import read_data
@@ -64,7 +64,7 @@ def read_config(path: Path) -> dict[str, Any]:
         if data.get("preset") and "versions" in data:  # a run's recipe gains no later flag
             data = {name: FLAGS[name].default for name in FLAGS if not FLAGS[name].neutral} | data
     elif data.keys() >= ORIGINALS and (added := [key for key in data if key not in SPELLINGS]):
-        _mention(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
+        warn(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
         data = {key: data[key] for key in data if key in SPELLINGS}
     flags: dict[str, Any] = {}
     try:
@@ -77,8 +77,3 @@ def read_config(path: Path) -> dict[str, Any]:
     except UserError as error:
         raise UserError(f"In {path}: {error}") from None
     return flags
-
-
-@cache
-def _mention(message: str) -> None:
-    tell(message)

@@ -1,5 +1,6 @@
 """Merges the command line with --config or --resume, and refuses flags that conflict."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -7,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import RunError, UserError, tell
+from ..errors import RunError, UserError
+from ..log import hushed, logger, say, showing
 from .files import read_config
 from .flags import FLAGS, help_text, parse_command_line, shown, wants_help
 from .presets import check_needs, recipe_for
@@ -21,9 +23,11 @@ def exit_status(command: Callable[[], int | None]) -> int:
     """Runs a command, and turns the failures that we foresee into a message and a status."""
     arguments, sys.argv = sys.argv, sys.argv[:1]  # an env's module may parse them as its own
     try:
-        return command() or 0
+        with hushed(False):
+            return command() or 0
     except (UserError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        with hushed(False):
+            logger.error(error)
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:
         return 130
@@ -46,7 +50,9 @@ def answer_early(argv: Sequence[str]) -> None:
             if not settings.saved_model:
                 check_capacity(settings)
 
-    if status := exit_status(check):
+    with showing(logging.ERROR):  # the run itself will say the rest
+        status = exit_status(check)
+    if status:
         sys.exit(status)
 
 
@@ -89,7 +95,7 @@ def announce_import(settings: Settings, typed: dict[str, Any]) -> None:
     source = settings.saved_model or settings.config or settings.resume or settings.init_from
     for name, module in dict.fromkeys([*modules, *(("parts", m) for m in settings.modules)]):
         if module and name not in typed:
-            tell(f"Importing the module {module}, as {source} asks.", "stdout")
+            say(f"Importing the module {module}, as {source} asks.")
 
 
 def refuse_conflicts(settings: Settings) -> None:

@@ -20,10 +20,10 @@ from ..envs.recipe import GIVEN
 from ..envs.task import Task
 from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
 from ..ipc.stop import Stop
+from ..log import say, warn
 from ..records.atomic import refuse_to_overwrite
 from ..records.demo_files import Recorder
 from ..records.policy_file import SavedPolicy, original_env
-from ..records.progress import say
 from ..train.evaluation import Evaluator
 from ..train.isolation import Isolation, seeded_globally
 from ..train.machine import check_device, using_threads
@@ -108,7 +108,7 @@ def play_back(
             actor = build_actor(settings, saved.task)
             load_weights(actor, saved, saved.task)
             export(actor, saved.task, settings)
-            say(f"The policy was not evaluated. {no_env}")
+            warn(f"The policy was not evaluated. {no_env}")
             return []
         actor = build_actor(settings, group.task)
         load_weights(actor, saved, group.task)

@@ -12,7 +12,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UserError, warn
+from ..errors import UserError
+from ..log import warn
 from .layout import Layout
 
 Notice = Callable[[str], None]
@@ -20,14 +21,14 @@ OBSERVATIONS_CHECKED = 200
 
 
 class Notices:
-    """Prints each warning once, after the env's name."""
+    """Warns of an env's habits, after its name. One instance of a run has them `shown`."""
 
     def __init__(self, name: str, shown: bool) -> None:
-        self.name, self.shown, self.said = name, shown, set[str]()
+        self.name = name
+        self.shown = shown
 
     def __call__(self, text: str) -> None:
-        if self.shown and text not in self.said:
-            self.said.add(text)
+        if self.shown:
             warn(f"{self.name} {text}")
 
 

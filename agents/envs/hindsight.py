@@ -7,14 +7,14 @@ the rows.
 """
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import UserError, warn
+from ..errors import UserError
+from ..log import warn
 from .layout import is_image
 from .masks import method_of
 
@@ -109,19 +109,18 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         if not np.isfinite(table).all():
             raise ValueError("compute_reward gave a non-finite reward")
         if drawn != self.stream():
-            _warn_once("judging other goals draws random numbers, and so may change the episode")
+            _distrust("judging other goals draws random numbers, and so may change the episode")
         same = (table[..., 2] == np.array([[step.paid] for step in log])).all()
         self.fruitless = self.fruitless + 1 if same else math.nan
         if self.fruitless == PATIENCE:
-            _warn_once(
+            _distrust(
                 "no other goal has changed a reward. compute_reward must judge by its two goals, "
                 "in the units that the observation has them in"
             )
         return table
 
 
-@cache
-def _warn_once(problem: str) -> None:
+def _distrust(problem: str) -> None:
     warn(f"--her cannot be trusted on this env: {problem}.")
 
 

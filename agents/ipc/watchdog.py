@@ -4,6 +4,7 @@ A call that is late is interrupted by a signal, whose handler raises `Hung` insi
 Python may never run that handler, so a few seconds later the watchdog's thread calls `rescue`.
 """
 
+import contextvars
 import signal
 import sys
 import threading
@@ -68,7 +69,8 @@ class Watchdog:
         self.nudge = NUDGE if threading.current_thread() is threading.main_thread() else None
         if self.nudge:
             self.previous = signal.signal(self.nudge, self.raise_hung)
-        threading.Thread(target=self.watch, daemon=True).start()
+        context = contextvars.copy_context()  # so that its messages count as this run's
+        threading.Thread(target=context.run, args=(self.watch,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -9,7 +9,8 @@ from gymnasium import spaces
 
 from ..envs.layout import ROLES, Keys, leaves
 from ..envs.task import Task
-from ..errors import UserError, warn
+from ..errors import UserError
+from ..log import warn
 from .demo_files import name_of, read_arrays
 
 SLACK = 1e-4  # of an action's range, for rounding

@@ -16,8 +16,8 @@ from ..config.files import stamp
 from ..config.settings import Settings
 from ..config.text import LARGEST_JSON
 from ..errors import FolderLost, UserError
+from ..log import warn
 from .atomic import write_text
-from .progress import say
 from .sources import keep_sources
 
 
@@ -80,7 +80,7 @@ class LiveFolder:
         if (found := self.find()) is None:
             raise FolderLost(f"{self.last} has been deleted or moved")
         if found != self.last:
-            say(f"{self.last} has moved to {found}.")
+            warn(f"{self.last} has moved to {found}.")
         if self.config and not (found / "config.json").exists():
             write_text(found / "config.json", self.config)
         self.last = found

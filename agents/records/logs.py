@@ -20,8 +20,8 @@ from typing import Any
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from ..envs.checks import Notices
 from ..errors import RunError
+from ..log import warn
 from .atomic import write_failure, write_text
 
 COLUMNS = ("frame", "updates", "wall_s", "eval_return", "eval_std", "train_s", "eval_episodes")
@@ -41,7 +41,7 @@ def announce(folder: Path) -> None:
 
 class Logs:
     def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
-        self.folder, self.notice = folder, Notices("The run goes on without a log.", True)
+        self.folder = folder
         self.rows: list[list[float]] = state["rows"] if state else []
         self.columns: list[str] = list((state or {}).get("columns", COLUMNS))
         self.sizes: dict[str, int] = state["sizes"] if state else {}
@@ -66,7 +66,7 @@ class Logs:
             RecordWriter(self.file).write(event.SerializeToString())
             self.file.flush()
         except OSError as error:
-            self.notice(str(write_failure(self.path, error)))
+            warn(f"The run goes on without a log. {write_failure(self.path, error)}")
 
     def scalars(self, frame: int, scalars: dict[str, float]) -> None:
         self.latest |= scalars
@@ -96,7 +96,7 @@ class Logs:
         try:
             write_text(self.folder / "progress.csv", text.getvalue())
         except RunError as error:  # the next write, or the checkpoint, has every row
-            self.notice(str(error))
+            warn(f"The run goes on without a log. {error}")
 
     def state(self) -> dict[str, Any]:
         sizes = self.sizes | {self.path.name: self.file.tell()}

@@ -2,36 +2,15 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 
 from tqdm import tqdm
 
+from ..log import console, is_quiet, say
+
 QUIET_SECONDS = 60  # in a pipe, the longest time without a line
 BAR = "{percentage:3.0f}%|{bar}| {n}/{total} [{rate_noinv_fmt}, {remaining} left{postfix}]"
-_quiet = ContextVar("quiet", default=False)
 
-
-@contextmanager
-def hushed(quiet: bool) -> Iterator[None]:
-    token = _quiet.set(quiet)
-    try:
-        yield
-    finally:
-        _quiet.reset(token)
-
-
-def say(message: str) -> None:
-    """Prints a line without tearing the bar, in characters that the terminal has."""
-    if _quiet.get() or sys.stdout is None:
-        return
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    text = message.encode(errors="surrogateescape").decode(errors="replace")
-    text = text if "±".encode(encoding, "ignore") else text.replace("±", "+/-")
-    with suppress(OSError, ValueError):  # its reader has gone, and the run goes on
-        tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
+console.around_lines = tqdm.external_write_mode
 
 
 class Progress:
@@ -41,7 +20,7 @@ class Progress:
         is_terminal = getattr(sys.stdout, "isatty", bool)()
         self.bar = tqdm(
             total=total, initial=min(frames, total), unit=" frames", bar_format=BAR, leave=False,
-            file=sys.stdout, disable=_quiet.get() or not is_terminal, dynamic_ncols=True,
+            file=sys.stdout, disable=is_quiet() or not is_terminal, dynamic_ncols=True,
             smoothing=0.3, miniters=1,
         )  # fmt: skip
 

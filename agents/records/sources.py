@@ -12,7 +12,8 @@ from gymnasium import registry
 
 from ..config.settings import Settings
 from ..config.text import read_data
-from ..errors import UserError, warn
+from ..errors import UserError
+from ..log import warn
 from .atomic import write_text
 
 Digests = dict[str, str]  # by the module's name

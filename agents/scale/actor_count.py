@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..collect.group import Group
 from ..config.settings import Settings
 from ..errors import UserError
-from ..records.progress import say
+from ..log import say, warn
 from ..train.machine import pick_threads
 from .processes import Builders, builders_at, references
 
@@ -78,7 +78,7 @@ def settle_actors(ray: Any, settings: Settings, probe: Group, parts: Builders | 
         settings = replace(settings, actors=actors)
     wanted = int(settings.actors) * settings.actor_cpus
     if wanted > cpus + 1e-9 and settings.ray_address:  # asking is what makes a cluster grow
-        say(
+        warn(
             f"Waiting for {wanted - cpus:g} more CPUs: the actors need {wanted:g}, and the cluster "
             f"has {cpus:g} free. Each starts as soon as there is room for it."
         )

@@ -14,8 +14,8 @@ from typing import Any
 from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
 from ..ipc.watchdog import CLOSING
+from ..log import warn
 from ..observers import Experience
-from ..records.progress import say
 from ..state import as_arrays
 from ..train.sync import Stretch
 from ..train.trainer import Trainer
@@ -144,7 +144,7 @@ class ApexLoop:
         slot.failures += 1
         if slot.failures > RESTARTS:
             raise EnvError(f"{news}, {slot.failures} times in a row.\n{error}")
-        say(f"{news}. Restarting it.")
+        warn(f"{news}. Restarting it, at frame {self.frames}.")
         self.ray.kill(slot.handle)
         slot.handle, slot.stale_frames = None, float("inf")
         slot.asked.clear()

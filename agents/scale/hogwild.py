@@ -25,9 +25,9 @@ from ..ipc.child import Child, packed
 from ..ipc.stop import Stop
 from ..ipc.watchdog import CLOSING, FORCE, GRACE
 from ..ipc.wire import raise_if_error
+from ..log import warn
 from ..records.atomic import move
 from ..records.checkpoint import reading_checkpoint
-from ..records.progress import say
 from ..sac import SAC
 from ..train.sync import Stretch
 from .hogwild_worker import ENDING, Shared, new_shared_file, work
@@ -132,7 +132,7 @@ class HogwildLoop:
         if message.get("idle"):
             worker.next_order()
         if "error" in message and self.stop.signal and message["kind"] == "EnvError":
-            say(message["error"])
+            warn(message["error"])
         elif "error" in message and not (self.failed and message["kind"] == "EnvError"):
             # Further envs that fail must not prevent the checkpoint.
             self.failed = True
@@ -150,7 +150,7 @@ class HogwildLoop:
         if self.deaths[index] > REPLACEMENTS:
             self.failed = True
             raise EnvError(f"{news}, after {REPLACEMENTS} replacements")
-        say(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
+        warn(f"{news}. Replacing it ({self.deaths[index]} of {REPLACEMENTS}).")
 
     def scalars(self) -> dict[str, float]:
         reports = [worker.scalars for worker in self.workers if worker.scalars]

@@ -7,7 +7,7 @@ import numpy as np
 from ..collect.group import Group, Start
 from ..collect.tally import Return, Tally
 from ..errors import Diverged
-from ..records.progress import say
+from ..log import warn
 from ..remembering import Remembering
 
 FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
@@ -59,6 +59,5 @@ class Evaluator:
         else:
             ended = tally.finish(np.array(wanted)) | ended
             if self.mention_cut:
-                say(f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps).")
-                self.mention_cut = False
+                warn(f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps).")
         return [ended[env] for env in wanted]

@@ -6,9 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from ..config.settings import Settings
-from ..envs.checks import Notices
 from ..envs.task import Task
-from ..errors import warn
+from ..log import warn
 from ..observers import Experience, Observer
 from ..return_scale import ReturnScale
 from .trainer import Trainer
@@ -42,8 +41,9 @@ class ScaleHint(Observer):
         ]
         if found:
             whats, flags = zip(*found, strict=True)
-            Notices(self.task.name, True)(
-                f"gives {' and '.join(whats)}, from which SAC learns badly. Add {' '.join(flags)}."
+            warn(
+                f"{self.task.name} gives {' and '.join(whats)}, from which SAC learns badly. "
+                f"Add {' '.join(flags)}."
             )
             self.looks = 0
 

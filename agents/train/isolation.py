@@ -18,7 +18,7 @@ from ..envs.recipe import derive_seed
 from ..errors import EnvError, RunError
 from ..ipc.stop import Stop, descendants, end_all_but
 from ..ipc.watchdog import Watchdog
-from ..records.progress import say
+from ..log import logger
 
 # Torch has one global generator, from which dropout draws. Runs in threads take turns with it.
 _turn, _turns = threading.RLock(), itertools.count()
@@ -70,7 +70,7 @@ def restore(generator: torch.Generator, state: np.ndarray) -> None:
 
 class Isolation:
     def __init__(self, stop: Stop) -> None:
-        self.stop, self.watchdog = stop, Watchdog(stop.heard, say, self.rescue)
+        self.stop, self.watchdog = stop, Watchdog(stop.heard, logger.warning, self.rescue)
         # Saves what it can, and returns the message for the user.
         self.wind_up: Callable[[RunError], str] = str
 
@@ -104,7 +104,7 @@ class Isolation:
     def rescue(self, message: str) -> None:
         """From the watchdog's thread, for an env that is stuck outside Python."""
         os.chdir(self.folder)
-        print(f"error: {self.wind_up(EnvError(message))}", file=sys.stderr, flush=True)
+        logger.error(self.wind_up(EnvError(message)))
         end_all_but(self.earlier)
         interactive = hasattr(sys, "ps1")  # a notebook holds more than this run
         if self.watchdog.thread == threading.main_thread().ident and not interactive:

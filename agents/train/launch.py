@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import quoted
+from ..log import say, warn
 from ..records.folder import new_folder, only_writer, write_config
-from ..records.progress import say
 from .machine import pick_threads
 from .supervisor import Supervisor
 
@@ -51,12 +51,14 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
     write_config(folder / "config.json", settings, machine)
     say(banner(supervisor))
     if settings.batch > max(LARGE_BATCH, settings.batch_size):
-        say(
+        warn(
             f"-w {settings.worker} multiplies the batch to {settings.batch}, which makes updates "
             "slow. Add --preset fast, or --scale_batch 0 --updates 4."
         )
     if settings.frames <= settings.learning_starts:
-        say(f"The run ends within --learning_starts {settings.learning_starts}: it will not learn.")
+        warn(
+            f"The run ends within --learning_starts {settings.learning_starts}, so will not learn."
+        )
     supervisor.run(folder)
     folder = supervisor.live.last
     frames, place = supervisor.loop.frames, quoted(folder)

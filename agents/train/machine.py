@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from ..collect.placement import Load
 from ..config.capacity import check_capacity, critic_layers, hidden_layers, usable_cores
 from ..config.settings import Settings
-from ..errors import UserError, warn
+from ..errors import UserError
+from ..log import warn
 from ..tuned.native.compiler import has_bf16
 from ..tuned.threads import use_threads
 

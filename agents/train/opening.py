@@ -12,8 +12,8 @@ from ..config.settings import Settings
 from ..envs.recipe import Recipe, derive_seed, recipe_of
 from ..envs.simulator import default_count
 from ..envs.task import Task
-from ..errors import RunError, UserError, warn
-from ..records.progress import say
+from ..errors import RunError, UserError
+from ..log import say, warn
 from .machine import learner_load
 
 SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
@@ -88,7 +88,7 @@ def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> li
     shown = settings.render_evals  # drawing would pass for a slow env, and would show the probe
     vector = "sync" if settings.vector == "auto" and shown else settings.vector
     load = learner_load(settings)
-    return open_groups(stack, recipe, probe, count, vector, load, say, settings.seed, not shown)
+    return open_groups(stack, recipe, probe, count, vector, load, settings.seed, not shown)
 
 
 def check_envs_of_workers(stack: ExitStack, settings: Settings, probe: Group) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..collect.collector import Collector, Steps
-from ..errors import warn
 from ..held_noise import HeldNoise
+from ..log import warn
 from ..observers import Experience
 from ..remembering import Remembering
 from .isolation import restore

@@ -28,11 +28,12 @@ from ..errors import (
     quoted,
 )
 from ..ipc.stop import Stop
+from ..log import say, warn
 from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
 from ..records.folder import LiveFolder, stored_flags
 from ..records.logs import Logs
 from ..records.policy_file import read_policy, save_policy
-from ..records.progress import Progress, say
+from ..records.progress import Progress
 from ..records.status import RunStatus
 from ..sac import SAC
 from ..state import as_arrays
@@ -75,7 +76,7 @@ class Supervisor:
         # It gets each row of progress.csv and the latest scalars. True ends the run.
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.for_the_caller: Callable[[], AbstractContextManager[None]] = nullcontext
-        self.called_off, self.said = False, set[str]()
+        self.called_off = False
         # The one batched simulator cannot be taken from training, which then gives the scores.
         self.unplayed = evaluator.group.batched and settings.shares_env
         self.draws = bool(settings.parts or settings.patched or self.task.images)
@@ -122,7 +123,7 @@ class Supervisor:
                 message = self.wind_up(error)
                 if not self.stop.signal or isinstance(error, Diverged):
                     raise RunError(message) from error
-                say(message)  # the signal may well be why the env failed
+                warn(message)  # the signal may well be why the env failed
 
     @property
     def folder(self) -> Path:
@@ -176,13 +177,8 @@ class Supervisor:
     def waits_for_env(self) -> bool:
         waits = self.settings.eval_runs > 0 and getattr(self.loop, "holds_env", False)
         if waits and self.loop.frames > self.status.evaluated + self.settings.eval_every + 10_000:
-            self.say_once("Evaluation waits for the episode to end. Give the env a time limit.")
+            warn("Evaluation waits for the episode to end. Give the env a time limit.")
         return waits
-
-    def say_once(self, message: str) -> None:
-        if message not in self.said:
-            self.said.add(message)
-            say(message)
 
     def log(self) -> None:
         loop, status, settings = self.loop, self.status, self.settings
@@ -224,7 +220,7 @@ class Supervisor:
     def training_returns(self) -> list[float]:
         if not self.settings.eval_runs:
             return []
-        self.say_once("There is one simulator, so scores are of the last 100 training episodes.")
+        say("There is one simulator, so scores are of the last 100 training episodes.")
         return list(map(Return, self.status.recent_returns, self.status.recent_facts))
 
     def evaluate(self) -> None:
@@ -242,7 +238,7 @@ class Supervisor:
         facts = averaged(map(facts_of, returns))
         for key in settings.log_info.split(",") if settings.log_info else ():
             if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
-                self.say_once(f"--log_info: no evaluation step had a number as info[{key!r}].")
+                warn(f"--log_info: no evaluation step had a number as info[{key!r}].")
         self.logs.scalars(frames, {f"eval/{name}": value for name, value in facts.items()})
         if settings.behaviour == 1 and not settings.log_info:
             facts = {}  # such a run keeps its columns

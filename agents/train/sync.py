@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ipc.stop import Stop
-from ..records.progress import say
+from ..log import warn
 from ..tuned.tape import undisturbed
 from .rollout import Rollout
 from .trainer import Trainer
@@ -123,7 +123,7 @@ class SyncLoop:
         if last_rows is not None:
             batched = self.collector.batched
             why = "cannot be replayed" if batched else "did not replay to the same state"
-            say(
+            warn(
                 f"{self.collector.task.name} {why}, so it starts new episodes. The run goes on, "
                 "but not exactly as an unbroken one would."
             )

@@ -11,9 +11,9 @@ from ..config.settings import FLAGS, Settings
 from ..deploy.playback import load_weights
 from ..envs.task import Task
 from ..errors import UserError
+from ..log import say
 from ..records.checkpoint import reading_checkpoint
 from ..records.policy_file import SavedPolicy, read_policy
-from ..records.progress import say
 from ..sac import SAC
 
 OF_THE_ENV = ("env", "env_kwargs", "wrappers")
