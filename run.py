@@ -6,26 +6,24 @@ This is the only place where agents/, buffers/ and networks/ meet. To try a part
 its `build_` function in a file, and name that with --parts. To build it in, choose it below.
 """
 
-import copy
 import gc
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 # In a checkout the three folders are top-level packages; installed, they are inside `sackit`.
 if TYPE_CHECKING or not __package__:
-    from agents.config import flags, request
+    from agents.command import answer_early
 else:
-    from .agents.config import flags, request
+    from .agents.command import answer_early
 
 if __name__ == "__main__":
-    request.answer_early(sys.argv[1:])
+    answer_early(sys.argv[1:])
     gc.disable()  # importing torch makes a million objects, and none is garbage
 
 # Torch's threads spin while they wait. A short spin lets other processes have the cores.
@@ -39,18 +37,18 @@ from torch.optim.lr_scheduler import LRScheduler
 if TYPE_CHECKING or not __package__:
     import buffers
     import networks
-    from agents import api
+    from agents import api, session
     from buffers import on_device
 else:
     from . import buffers, networks
-    from .agents import api
+    from .agents import api, session
     from .buffers import on_device
 
 if __name__ == "__main__":
     gc.freeze()
     gc.enable()
 
-Callback = Callable[[dict[str, float]], object]
+BUILDERS: Any = sys.modules[__name__]  # this module, with whatever a program has assigned to it
 
 
 def generator(settings: api.Settings, purpose: str, *indices: int) -> torch.Generator:
@@ -82,18 +80,13 @@ def build_encoder(settings: api.Settings, task: api.Task) -> nn.Module | None:
 def build_actor(settings: api.Settings, task: api.Task) -> nn.Module:
     weights = generator(settings, "weights", 0)
     trunk = build_trunk(settings, task.observation_size, None, weights)
-    actor: nn.Module
     if task.choices:
-        actor = networks.CategoricalActor(trunk, settings.width, task.choices, weights)
-    elif task.is_mixed:
-        actor = networks.MixedActor(trunk, settings.width, task.continuous, task.factors, weights)
-    elif task.factors:
-        actor = networks.FactoredActor(trunk, settings.width, task.factors, weights)
-    else:
-        actor = networks.GaussianActor(trunk, settings.width, task.action_size, weights)
-    if settings.normalize and not task.is_encoded:
-        return networks.Normalized(networks.Normalizer(task.observation_size), actor)
-    return actor
+        return networks.CategoricalActor(trunk, settings.width, task.choices, weights)
+    if task.is_mixed:
+        return networks.MixedActor(trunk, settings.width, task.continuous, task.factors, weights)
+    if task.factors:
+        return networks.FactoredActor(trunk, settings.width, task.factors, weights)
+    return networks.GaussianActor(trunk, settings.width, task.action_size, weights)
 
 
 @api.replaceable
@@ -134,7 +127,7 @@ def build_returns(settings: api.Settings) -> api.Returns:
 
 
 @api.replaceable
-def build_valuation(settings: api.Settings, task: api.Task) -> Any:
+def build_valuation(settings: api.Settings, task: api.Task) -> api.Valuation:
     """How the learner values this kind of action."""
     if task.choices:
         return api.EveryAction()
@@ -185,17 +178,111 @@ def temperature_of(
     )
 
 
-def whole_encoder(settings: api.Settings, task: api.Task, network: nn.Module) -> Any:
-    """From replay's rows to features, with the memory if there is one."""
+@dataclass
+class Parts:
+    """The learner's parts so far. Each step below adds to them, or wraps what is there."""
+
+    preparations: list[Any]
+    statistics: list[Any] = field(default_factory=list)
+    losses: list[Any] = field(default_factory=list)
+    encoder: Any = None
+    actor: Any = None
+    critic: Any = None
+
+
+def add_encoder(parts: Parts, settings: api.Settings, task: api.Task) -> None:
+    """It leads from replay's rows to features, and includes the memory if there is one."""
+    network = build_encoder(settings, task)
+    if settings.recurrent and not task.images and network is None:
+        network = nn.Identity()
+    if network is None:
+        return
     sizes = task.vector_size - task.privileged, task.images, settings.normalize
-    encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
-    if not settings.recurrent:
-        return encoder
-    lane = buffers.learned_steps(settings.sequence, settings.batch), settings.n_step
-    weights = generator(settings, "weights", 2)
-    return networks.Memory(
-        encoder, settings.recurrent, task.action_size, task.choices, *lane, weights
-    )
+    parts.encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
+    if settings.normalize:
+        parts.statistics.append(parts.encoder)
+    if settings.recurrent:
+        lane = buffers.learned_steps(settings.sequence, settings.batch), settings.n_step
+        weights = generator(settings, "weights", 2)
+        parts.encoder = networks.Memory(
+            parts.encoder, settings.recurrent, task.action_size, task.choices, *lane, weights
+        )
+
+
+def actor_inputs(parts: Parts, task: api.Task) -> int:
+    if parts.encoder is None:
+        return task.observation_size - task.privileged
+    return parts.encoder.features
+
+
+def add_networks(parts: Parts, settings: api.Settings, task: api.Task) -> None:
+    inputs = actor_inputs(parts, task)
+    parts.actor = build_actor(settings, replace(task, observation_size=inputs))
+    for_critics = replace(task, observation_size=inputs + task.privileged)
+    parts.critic = build_critic(settings, for_critics)
+    parts.losses += build_losses(settings, for_critics)
+
+
+def add_prediction(parts: Parts, settings: api.Settings, task: api.Task) -> None:
+    if settings.has_own_parts:
+        api.check_trunk(networks.owner_of_trunk(parts.critic))
+    sizes = settings.critic_width, actor_inputs(parts, task) + task.privileged, settings.critics
+    model = networks.Dense(*sizes, generator(settings, "weights", 4))
+    parts.critic = networks.Predicting(parts.critic, model, settings.predict)
+    parts.losses.append(parts.critic)
+
+
+def add_normalizer(parts: Parts, task: api.Task) -> None:
+    if parts.encoder is None:  # or else that has one in front of it
+        normalizer = networks.Normalizer(actor_inputs(parts, task))
+        parts.actor = networks.Normalized(normalizer, parts.actor)
+        parts.critic = networks.Normalized(normalizer, parts.critic)
+        parts.statistics.append(normalizer)
+
+
+def add_privileged_critics(parts: Parts, settings: api.Settings, task: api.Task) -> None:
+    stored = slice(task.vector_size - task.privileged, task.vector_size)
+    if parts.encoder is None:
+        parts.critic = networks.Privileged(parts.critic, stored)
+    else:
+        weights = generator(settings, "weights", 3)
+        parts.critic = networks.Estimating(parts.critic, stored, parts.encoder.features, weights)
+        parts.losses.append(parts.critic)
+    parts.statistics.append(parts.critic)
+
+
+def add_mask(
+    parts: Parts, settings: api.Settings, task: api.Task, temperature: api.Temperature
+) -> None:
+    assert task.mask is not None
+    start, end = task.mask
+    if settings.alpha is None and (settings.target_entropy is None or task.is_mixed):
+        share = api.MIXED_SHARE if task.is_mixed else api.ENTROPY_SHARE
+        parts.preparations.append(api.LegalEntropy(temperature, task.mask, task.options, share))
+    if parts.encoder is not None:  # its features end with the mask
+        start, end = parts.encoder.features - (end - start), parts.encoder.features
+    parts.actor = networks.Masked(parts.actor, (start, end))
+
+
+def learner_parts(settings: api.Settings, task: api.Task, temperature: api.Temperature) -> Parts:
+    parts = Parts(list(build_preparations(settings, task)))
+    if task.images or settings.recurrent or settings.has_own_parts:
+        add_encoder(parts, settings, task)
+    add_networks(parts, settings, task)
+    if settings.predict:
+        add_prediction(parts, settings, task)
+    if settings.normalize:
+        add_normalizer(parts, task)
+    if task.privileged:
+        add_privileged_critics(parts, settings, task)
+    if task.mask:
+        add_mask(parts, settings, task, temperature)
+    if settings.privileged:  # also on an env that lacks them, since the weights' names depend on it
+        parts.actor = networks.Public(parts.actor, actor_inputs(parts, task))
+    if settings.batch_info or settings.recurrent:
+        columns = settings.info_columns, settings.memory_columns(task.action_size)
+        parts.preparations.insert(0, api.InfoColumns(*columns))
+    return parts
 
 
 @api.replaceable
@@ -204,65 +291,29 @@ def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api
     optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
     temperature = temperature_of(settings, task, optimizer)
     bonus = build_bonus(settings, task)
-    preparations = build_preparations(settings, task)
-    if task.mask and settings.alpha is None and (settings.target_entropy is None or task.is_mixed):
-        share = api.MIXED_SHARE if task.is_mixed else api.ENTROPY_SHARE
-        legal = api.LegalEntropy(temperature, task.mask, task.options, share)
-        preparations = [*preparations, legal]
-    encoder = build_encoder(settings, task)
-    if settings.recurrent and not task.images and encoder is None:
-        encoder = nn.Identity()
-    if encoder is not None:
-        encoder = whole_encoder(settings, task, encoder)
-        preparations = [(encoder.encoder if settings.recurrent else encoder).observe, *preparations]
-        task = task.encoded(encoder.features)
-    public = task  # as the actor has it
-    if task.privileged:
-        size = task.observation_size - (task.privileged if encoder is None else 0)
-        public, task = task.sized(size), task.sized(size + task.privileged)
-    actor, critic = build_actor(settings, public), build_critic(settings, task)
-    losses = build_losses(settings, task)
-    if settings.predict:
-        sizes = settings.critic_width, task.observation_size, settings.critics
-        model = networks.Dense(*sizes, generator(settings, "weights", 4))
-        critic = networks.Predicting(critic, model, settings.predict)
-        losses = [*losses, critic]
-    if settings.parts and settings.normalize and encoder is None:
-        wrapped = isinstance(actor, networks.Normalized)
-        normalizer = networks.Normalizer(public.observation_size)
-        actor = actor if wrapped else networks.Normalized(normalizer, actor)
-    if settings.normalize and encoder is None and isinstance(actor, networks.Normalized):
-        critic = networks.Normalized(actor.normalizer, critic)
-        preparations = [actor.normalizer.observe, *preparations]
-    if task.privileged:
-        stored = slice(task.vector_size - task.privileged, task.vector_size)
-        if encoder is None:
-            critic = networks.Privileged(critic, stored)
-        else:
-            critic = networks.Estimating(critic, stored, size, generator(settings, "weights", 3))
-            losses = [*losses, critic]
-        preparations = [critic.observe, *preparations]
-    if settings.batch_info or settings.recurrent:
-        columns = settings.info_columns, settings.memory_columns(task.action_size)
-        preparations = [api.InfoColumns(*columns), *preparations]
-    if task.mask:
-        actor = networks.Masked(actor, task.mask)
-    if settings.privileged:
-        actor = networks.Public(actor, public.observation_size)
+    parts = learner_parts(settings, task, temperature)
     if settings.device != "cpu":
-        for part in (actor, critic, encoder, bonus, *preparations, *losses):
+        for part in (
+            parts.actor,
+            parts.critic,
+            parts.encoder,
+            bonus,
+            *parts.preparations,
+            *parts.losses,
+        ):
             if isinstance(part, nn.Module):
                 part.to(settings.device)
     return api.SAC(
-        actor,
-        critic,
+        parts.actor,
+        parts.critic,
         temperature,
         returns=build_returns(settings),
         valuation=build_valuation(settings, task),
         bonus=bonus,
-        losses=losses,
-        preparations=preparations,
-        encoder=encoder,
+        preparations=parts.preparations,
+        statistics=parts.statistics,
+        encoder=parts.encoder,
+        losses=parts.losses,
         constraint=networks.to_unit_norm if settings.unit_norm or settings.rms_norm else None,
         actor_lr=settings.lr_a,
         critic_lr=settings.lr_c,
@@ -303,38 +354,44 @@ def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformRep
     return on_device.DeviceReplay(*arguments)
 
 
+def stored_size(task: api.Task) -> int:
+    """Images are kept beside the buffer, which holds two numbers for each of their frames."""
+    return task.vector_size + 2 * len(task.cuts[1:])
+
+
 def whole_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.Replay:
-    """Images are kept beside the buffer, which holds numbers for them."""
-    if settings.batch_info or settings.recurrent:
-        task = copy.copy(task)
-        task.action_size += len(settings.info_columns) + settings.memory_columns(task.action_size)
+    if settings.batch_info or settings.recurrent:  # their columns follow the action
+        columns = len(settings.info_columns) + settings.memory_columns(task.action_size)
+        task = replace(task, action_size=task.action_size + columns)
     if not task.images:
         return build_replay(settings, task, index)
-    numbered = task.encoded(task.vector_size + 2 * len(task.cuts[1:]))
-    replay: Any = build_replay(settings, numbered, index)
+    replay: Any = build_replay(settings, replace(task, observation_size=stored_size(task)), index)
     return buffers.ImageReplay(replay, settings.replay_memory, task.cuts)
 
 
-def with_demonstrations(
-    settings: api.Settings,
-    task: api.Task,
-    replay: Any,
-    steps: api.Demonstrations,
-    index: int = 0,
-    observers: Sequence[api.Observer] = (),
-) -> api.Replay:
+def add_demonstrations(
+    trainer: api.Trainer, settings: api.Settings, task: api.Task, index: int = 0
+) -> None:
+    steps = api.Demonstrations(str(settings.demos), task)
     window = buffers.NStep(settings.n_step, settings.gamma)
     rows = api.Experience.of(row for step in steps for row in window.push(*step))
-    for observer in (observers or getattr(replay, "observers", ())) if index == 0 else ():
-        observer.see(rows)
-    drawing, size = (
-        rng(settings, "demonstrations", index),
-        task.vector_size + 2 * len(task.cuts[1:]),
-    )
-    shown: Any = buffers.UniformReplay(len(rows), size, task.action_size, drawing)
-    shown = buffers.ImageReplay(shown, len(rows), task.cuts) if task.images else shown
+    if index == 0:  # Hogwild's workers share their statistics
+        trainer.show(rows)
+    drawing = rng(settings, "demonstrations", index)
+    shown: Any = buffers.UniformReplay(len(rows), stored_size(task), task.action_size, drawing)
+    if task.images:
+        shown = buffers.ImageReplay(shown, len(rows), task.cuts)
     shown.extend(*rows.columns)
-    return buffers.WithDemonstrations(replay, shown, settings.demo_share, drawing)
+    trainer.replay = buffers.WithDemonstrations(trainer.replay, shown, settings.demo_share, drawing)
+    trainer.demonstrations = steps.digest
+
+
+def add_sequences(trainer: api.Trainer, settings: api.Settings) -> None:
+    """For a memory, each transition that is drawn brings the steps that led to it."""
+    api.check_gathers(trainer.replay)
+    links = trainer.observers["links"] = buffers.Links(settings.replay_memory)
+    learned = buffers.learned_steps(settings.sequence, settings.batch)
+    trainer.replay = buffers.WindowReplay(trainer.replay, links, learned, settings.n_step)
 
 
 @api.replaceable
@@ -353,11 +410,9 @@ def build_windows(settings: api.Settings, task: api.Task, count: int) -> Any:
 
 
 @api.replaceable
-def build_observers(settings: api.Settings, learner: api.SAC) -> list[api.Observer]:
-    """What is shown the rows as they are stored."""
-    parts = api.learning_from_rows(learner.preparations) if settings.has_statistics else []
-    apart = () if settings.shared_return else (api.ReturnScale,)
-    return [api.EnvReturns(part) if type(part) in apart else api.Statistics(part) for part in parts]
+def build_observers(settings: api.Settings, learner: api.SAC) -> list[api.Statistic]:
+    """What is shown the transitions as they are stored, besides `learner.statistics`."""
+    return []
 
 
 @api.replaceable
@@ -379,44 +434,46 @@ def on_arrays(
     return api.Eager(function, settings.device, reads)
 
 
+def updates_of(settings: api.Settings, learner: api.SAC, reads: bool) -> list[Callable[..., Any]]:
+    """The cycle of updates on arrays: one with the actor, and then any without it."""
+
+    def update(with_actor: bool, *rows: torch.Tensor) -> object:
+        return learner.update(api.Batch(*rows), with_actor)
+
+    threads = api.pick_threads(settings)
+    whole = on_arrays(settings, partial(update, True), learner, threads, reads)
+    critics_only = on_arrays(settings, partial(update, False), learner, threads, reads)
+    return [whole] + [critics_only] * (settings.actor_every - 1)
+
+
 @api.replaceable
 def build_trainer(
     settings: api.Settings, task: api.Task, learner: api.SAC, index: int = 0
 ) -> api.Trainer:
-    def update(with_actor: bool, *rows: torch.Tensor) -> object:
-        return learner.update(api.Batch(*rows), with_actor)
-
     reads = not settings.keeps_on_device or bool(task.images and settings.prioritized)
-    whole, critics_only = (
-        on_arrays(settings, partial(update, with_actor), learner, api.pick_threads(settings), reads)
-        for with_actor in (True, False)
-    )
-    cycle = [whole] + [critics_only] * (settings.actor_every - 1)
-    decay = (
-        api.LinearDecay(learner.optimizers, settings.lr_decay) if settings.lr_decay < 1 else None
-    )
-    replay, schedulers = whole_replay(settings, task, index), build_schedulers(settings, learner)
-    observers = build_observers(settings, learner)
-    steps = api.Demonstrations(settings.demos, task) if settings.demos else None
-    if steps is not None:
-        replay = with_demonstrations(settings, task, replay, steps, index, observers)
-    if settings.recurrent:
-        links = buffers.Links(settings.replay_memory)
-        learned = buffers.learned_steps(settings.sequence, settings.batch)
-        api.check_gathers(replay)
-        replay = buffers.WindowReplay(replay, links, learned, settings.n_step)
-        observers = [*observers, links]  # type: ignore[list-item]
+    decay = None
+    if settings.lr_decay < 1:
+        decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
     trainer = api.Trainer(
-        learner, cycle, replay, settings.batch, settings.updates, decay, schedulers, observers
+        learner,
+        updates_of(settings, learner, reads),
+        whole_replay(settings, task, index),
+        settings.batch,
+        settings.updates,
+        decay,
+        build_schedulers(settings, learner),
+        build_observers(settings, learner),
     )
+    if settings.demos:
+        add_demonstrations(trainer, settings, task, index)
+    if settings.recurrent:
+        add_sequences(trainer, settings)
     if index == 0:
-        trainer.observers += [
-            api.ScaleHint(settings, task),
-            api.TroubleHint(settings, task, trainer),
-        ]
-    tied = settings.prioritized or settings.has_statistics or settings.parts or settings.patched
-    trainer.stores_any_time, trainer.reads_errors = not tied, reads
-    trainer.demonstrations = steps.digest if steps else None
+        trainer.observers["scale"] = api.ScaleHint(settings, task)
+        trainer.observers["trouble"] = api.TroubleHint(settings, task, trainer)
+    tied = settings.prioritized or learner.statistics or settings.has_own_parts
+    trainer.stores_any_time = not tied
+    trainer.reads_errors = reads
     return trainer
 
 
@@ -469,152 +526,36 @@ def build_sync_loop(
     rollout = build_rollout(settings, groups, learner.whole_actor, index)
     trainer = build_trainer(settings, groups[0].task, learner, index)
     start = settings.learning_starts, not settings.init_from
-    return api.SyncLoop(rollout, trainer, *start, bool(settings.parts or settings.patched))
+    return api.SyncLoop(rollout, trainer, *start, settings.has_own_parts)
 
 
-BUILDERS = api.Builders(build_learner, build_rollout, build_sync_loop)  # for other processes
+def with_preset(settings: api.Settings, task: api.Task) -> api.Settings:
+    """Sizes the preset to the task. Flags that are not at their defaults win."""
+    return session.with_preset(BUILDERS, settings, task)
 
 
-def with_preset(settings: api.Settings, task: api.Task, given: Iterable[str] = ()) -> api.Settings:
-    """Applies the preset, except for flags that are changed or `given`, or rule out a part."""
-    chosen = {*given} or {*settings.changed()}
-    apply = partial(api.with_preset, settings, observation_size=task.observation_size)
-    whole = settled = apply(given=chosen, action_size=task.action_size, task=task)
-    if settings.preset and (settings.parts or settings.patched) and not settings.resume:
-        for _ in range(2):  # the first trial may end early, at a flag that a part cannot take
-            with api.seeded_globally(settings.seed):
-                own = api.replaced_whole(settled, partial(build_learner, settled, task))
-            ruled_out = {flag for name in own for flag in api.NEED_OWN.get(name, ())}
-            settled = apply(given=chosen | ruled_out, action_size=task.action_size, task=task)
-        if lost := [name for name in whole.changed() if name not in settled.changed()]:
-            names = ", ".join(sorted(own & api.NEED_OWN.keys()))
-            api.warn(
-                f"--preset {settings.preset} goes without --{' --'.join(lost)}, for your {names}."
-            )
-    return settled
-
-
-def build_supervisor(stack: ExitStack, given: dict[str, Any], stop: api.Stop) -> api.Supervisor:
-    """A whole run, ready to start. `stack` closes its envs and processes."""
-    isolation = stack.enter_context(api.Isolation(stop))
-    chosen = api.with_inherited(request.with_config(given))
-    settings = request.settings_from(chosen)
-    request.announce_import(settings, given)
-    stack.enter_context(api.hushed(settings.quiet))
-    api.check_patches(settings, patched := api.patched(globals()))
-    settings, stored = replace(settings, patched=patched), api.stored_task(settings)
-    evaluation_env, settings = api.open_evaluation_env(stack, settings, stored=stored)
-    task = evaluation_env.task
-    settings = with_preset(settings, task, chosen)
-    api.check_machine(
-        settings, task.vector_size, task.action_size, task.image_bytes, task.choices or 1
-    )
-    api.check_prediction(settings, task)
-    api.check_privileged(settings, task)
-    api.check_images(settings, task, networks.ImageEncoder)
-    stack.enter_context(api.using_threads(api.pick_threads(settings)))
-    stack.enter_context(api.seeded_globally(settings.seed))
-    learner = build_learner(settings, task)
-    api.check_encoder(task, learner.encoder)
-    if settings.parts or settings.patched:
-        api.check_shapes(learner, task)
-    api.load_source(settings, learner, task)
-    if settings.hogwild or settings.actors:
-        api.check_envs_of_workers(stack, settings, evaluation_env)
-    loop: api.Loop
-    if settings.hogwild:
-        if settings.demos:
-            api.Demonstrations(settings.demos, task)  # refuse them before the workers start
-        loop = stack.enter_context(closing(api.HogwildLoop(settings, learner, BUILDERS)))
-    elif settings.actors:
-        ray = stack.enter_context(api.connected(settings.ray_address))
-        settings = api.settle_actors(ray, settings, evaluation_env, BUILDERS)
-        trainer = build_trainer(settings, task, learner)
-        loop = stack.enter_context(closing(api.ApexLoop(ray, settings, trainer, BUILDERS)))
-    else:
-        groups = api.open_training_envs(stack, settings, evaluation_env)
-        loop = build_sync_loop(settings, groups, learner)
-    evaluator = build_evaluator(settings, evaluation_env, learner.whole_actor)
-    supervisor = api.Supervisor(settings, loop, learner, evaluator, stop)
-    isolation.wind_up, supervisor.for_the_caller = supervisor.wind_up, isolation.for_the_caller
-    return supervisor
-
-
-def _train(given: dict[str, Any], stop: api.Stop, callback: Callback | None = None) -> Path:
-    with ExitStack() as stack:
-        supervisor = build_supervisor(stack, given, stop)
-        if callback is not None and not (callable(callback) and supervisor.settings.eval_runs):
-            raise api.UserError("callback must be a function, and needs eval_runs of 1 or more.")
-        supervisor.callback = callback
-        return api.run_to_end(stack, supervisor)
-
-
-def _whole_actor(settings: api.Settings, task: api.Task) -> nn.Module:
-    """Through the learner, since a user's own may make the actor in any way."""
-    return build_learner(settings, task).whole_actor
-
-
-def _play(given: dict[str, Any]) -> list[float]:
-    settings = request.settings_from(given)
-    saved = api.read_policy(str(settings.saved_model), settings.runs_dir)
-    return api.play_back(saved, given, _whole_actor, build_evaluator)
-
-
-def _given(env: object, options: dict[str, Any]) -> dict[str, Any]:
-    if env is None or isinstance(env, str):
-        return flags.parse_mapping(options | ({} if env is None else {"env": env}))
-    return api.flags_for(env, flags.parse_mapping(options))
-
-
-def train(*, env: object = None, callback: Callback | None = None, **options: Any) -> Path:
+def train(*, env: object = None, callback: session.Callback | None = None, **options: Any) -> Path:
     """Trains with flags given as keywords, and returns the run's folder.
 
     `env` is an id, an env, or a function that makes one. `callback` gets each evaluation's row of
     progress.csv with the latest of every logged scalar, and ends the run by returning True.
     """
-    with api.Stop() as stop:
-        folder = _train(_given(env, options), stop, callback)
-    if stop.signal:
-        raise KeyboardInterrupt
-    return folder
+    return session.train(BUILDERS, env, callback, options)
 
 
 def evaluate(path: str | Path, env: object = None, **options: Any) -> list[float]:
     """What --saved_model does, with other flags as keywords. It returns each episode's return."""
-    return _play(_given(env, options | {"saved_model": path}))
+    return session.evaluate(BUILDERS, env, options | {"saved_model": path})
 
 
-def load_policy(path: str | Path) -> api.TrainedPolicy:
+def load_policy(path: str | Path) -> session.TrainedPolicy:
     """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
-    saved = api.read_policy(path)
-    settings, task = api.Settings(**saved.flags, settled=True), saved.task
-    if task is None:  # bare weights leave the bounds to the env
-        name = saved.flags.get("env") or api.original_env(saved.path)
-        task = api.describe(api.recipe_of(replace(settings, env=name)))
-    task = task.public()
-    with api.seeded_globally(settings.seed):
-        actor = _whole_actor(settings, task)
-    api.load_weights(actor, saved, task)
-    return api.TrainedPolicy(actor, task)
+    return session.load_policy(BUILDERS, path)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status."""
-    words = sys.argv[1:] if argv is None else argv
-
-    def command() -> int:
-        if flags.wants_help(words):
-            print(flags.help_text(), end="")
-            return 0
-        given = flags.parse_command_line(words)
-        if request.with_config(given).get("saved_model"):
-            _play(request.with_config(given))
-            return 0
-        with api.Stop() as stop:
-            _train(given, stop)
-        return 128 + stop.signal if stop.signal else 0
-
-    return request.exit_status(command)
+    return session.main(BUILDERS, sys.argv[1:] if argv is None else argv)
 
 
 if __name__ == "__main__":

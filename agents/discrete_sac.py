@@ -16,7 +16,8 @@ from .sac import SAC
 
 
 class EveryAction:
-    def soft_values(self, sac: SAC, observations: Tensor, temperature: Tensor) -> Tensor:
+    def next_values(self, sac: SAC, batch: Batch, temperature: Tensor) -> Tensor:
+        observations = batch.next_observations
         log_probs = sac.actor(observations).log_probs.unsqueeze(-1)
         values = sac.target_critic(observations, taus=sac.returns.taus(sac.generator))
         soft_values = sac.returns.pessimistic(values) - temperature * log_probs
@@ -36,9 +37,3 @@ class EveryAction:
             (probs * values).sum(dim=-1, keepdim=True),
             (probs * policy.log_probs).sum(dim=-1, keepdim=True),
         )
-
-
-class DiscreteSAC(SAC):
-    """Short for `SAC(..., valuation=EveryAction())`."""
-
-    valuation = EveryAction()

@@ -17,20 +17,28 @@ class Audience(NamedTuple):
     heard: set[str]
 
 
-# Runs in different threads each have their own.
-_audience: ContextVar[Audience | None] = ContextVar("audience", default=None)
 _WHOLE_PROCESS = Audience(logging.INFO, set())
+_audience = ContextVar("audience", default=_WHOLE_PROCESS)  # each thread's run has its own
 
 
 @contextmanager
-def showing(level: int) -> Iterator[None]:
-    """Hides the messages below `level`. The outermost block starts a new record of repeats."""
-    outer = _audience.get() or Audience(level, set())
-    token = _audience.set(Audience(max(level, outer.level), outer.heard))
+def _speaking_to(audience: Audience) -> Iterator[None]:
+    token = _audience.set(audience)
     try:
         yield
     finally:
         _audience.reset(token)
+
+
+def afresh() -> AbstractContextManager[None]:
+    """For one command or run: it shows all messages, whatever has been said before."""
+    return _speaking_to(Audience(logging.INFO, set()))
+
+
+def showing(level: int) -> AbstractContextManager[None]:
+    """Hides the messages below `level` in the block."""
+    audience = _audience.get()
+    return _speaking_to(audience._replace(level=max(level, audience.level)))
 
 
 def hushed(quiet: bool) -> AbstractContextManager[None]:
@@ -39,11 +47,11 @@ def hushed(quiet: bool) -> AbstractContextManager[None]:
 
 
 def is_quiet() -> bool:
-    return (_audience.get() or _WHOLE_PROCESS).level > logging.INFO
+    return _audience.get().level > logging.INFO
 
 
 def _is_wanted_and_new(record: logging.LogRecord) -> bool:
-    audience = _audience.get() or _WHOLE_PROCESS
+    audience = _audience.get()
     message = record.getMessage()
     if record.levelno < audience.level or message in audience.heard:
         return False

@@ -1,11 +1,13 @@
-"""What the learner needs from the parts that it is given. Needs no sibling file."""
+"""What the learner needs from each part that it is given. Needs no sibling file."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+Row = tuple[Any, ...]  # one transition: observation, action, reward, next observation, discount
 
 
 class Batch(NamedTuple):
@@ -17,33 +19,141 @@ class Batch(NamedTuple):
     weights: Tensor  # [batch, 1]: importance weights, ones for uniform replay
 
 
+class Experience:
+    """Transitions on their way to replay, with one array for each field of a `Row`."""
+
+    def __init__(self, columns: Sequence[np.ndarray], envs: np.ndarray) -> None:
+        """`envs` says which env each transition is from. Those of one step are in that order."""
+        self.columns = columns
+        self.envs = envs
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], env: int = 0) -> "Experience":
+        columns = [np.array(column) for column in zip(*rows, strict=True)]
+        return cls(columns, np.full(len(columns[0]) if columns else 0, env))
+
+    @classmethod
+    def of_batch(cls, batch: Batch) -> "Experience":
+        """Takes a sampled batch for consecutive steps of one env. On a GPU it stays there."""
+        columns: list[Any] = [field.detach() for field in batch[:5]]
+        columns[2] = columns[2].flatten()
+        columns[4] = columns[4].flatten()
+        if batch.rewards.is_cpu:
+            columns = [column.numpy() for column in columns]
+        return cls(columns, np.zeros(len(batch.rewards), int))
+
+    @property
+    def observations(self) -> np.ndarray:
+        return self.columns[0]
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self.columns[1]
+
+    @property
+    def rewards(self) -> np.ndarray:
+        return self.columns[2]
+
+    @property
+    def discounts(self) -> np.ndarray:
+        return self.columns[4]
+
+    def __len__(self) -> int:
+        return len(self.envs)
+
+    def __iter__(self) -> Iterator[Row]:
+        return zip(*self.columns, strict=True)
+
+
 class Policy(Protocol):
     """What an actor returns for a batch of observations. Log-probabilities are `[batch, 1]`."""
 
     def sample(self, generator: torch.Generator | None, /) -> tuple[Tensor, Tensor]:
-        """Actions and their log-probabilities, both differentiable."""
+        """Returns actions and their log-probabilities, both differentiable."""
 
-    def log_prob(self, actions: Tensor, /) -> Tensor: ...
+    def log_prob(self, actions: Tensor, /) -> Tensor:
+        """Returns the log-probabilities of stored actions."""
+
+    def mode(self) -> Tensor:
+        """Returns the action to evaluate with."""
 
 
 class Returns(Protocol):
     """What a critic predicts about the return. `values` are `[critics, batch, quantiles]`."""
 
     def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor | None:
-        """The quantile levels at which to call the critic."""
+        """Returns the quantile levels at which to call the critic."""
 
     def pessimistic(self, values: Tensor, /) -> Tensor:
-        """`[batch, quantiles]`: the twins' predictions merged into a target."""
+        """Merges the critics' predictions into a target of `[batch, quantiles]`."""
 
     def expected(self, values: Tensor, /) -> Tensor:
-        """`[critics, batch, 1]`: what the actor maximises."""
+        """Returns `[critics, batch, 1]`, whose minimum over the critics the actor maximises."""
 
     def losses(self, values: Tensor, targets: Tensor, taus: Any, /) -> Tensor:
-        """Unreduced losses, `[critics, batch, any]`."""
+        """Returns unreduced losses of `[critics, batch, any]`."""
+
+
+@runtime_checkable
+class BinnedReturns(Protocol):
+    """What `Returns` also have if a critic's last axis holds logits, and not values."""
+
+    outputs: int  # the length of that axis
+
+    def means(self, logits: Tensor, /) -> Tensor:
+        """Returns each critic's mean return, as `[critics, batch]`."""
+
+
+class Valuation(Protocol):
+    """How the learner values one kind of action. Each method gets the learner first."""
+
+    def next_values(self, sac: Any, batch: Batch, temperature: Tensor, /) -> Tensor:
+        """Returns the soft value of each next observation, as `[batch, quantiles]`."""
+
+    def stored_values(self, sac: Any, batch: Batch, taus: Tensor | None, /) -> Tensor:
+        """Returns what the critics predict for the stored actions."""
+
+    def policy_values(
+        self, sac: Any, observations: Tensor, policy: Any, /
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the value and the log-probability of the policy's actions, each `[batch, 1]`."""
+
+
+class Encoder(Protocol):
+    """An `nn.Module` whose features the actor and the critics share. Only the critics train it."""
+
+    def encoded(self, batch: Batch, /) -> Batch:
+        """Returns the batch with features in place of its observations and next observations."""
+
+    def under(self, actor: nn.Module, /) -> nn.Module:
+        """Returns the whole network from the env's observations to a policy."""
+
+
+@runtime_checkable
+class ActorLoss(Protocol):
+    def actor_loss(self, learner: Any, batch: Batch, policy: Any, /) -> Tensor:
+        """Returns a tensor whose mean is added to the actor's loss."""
+
+
+@runtime_checkable
+class CriticLoss(Protocol):
+    def critic_loss(self, learner: Any, batch: Batch, values: Tensor, /) -> Tensor:
+        """Returns a tensor whose mean is added to the critics' loss."""
+
+
+@runtime_checkable
+class Statistic(Protocol):
+    """Learns from transitions as they are stored.
+
+    Sampled batches would bias it towards PER's priorities and ERE's window. So they only stand in
+    when nothing shows it the stored transitions, as in a loop of your own.
+    """
+
+    def see(self, rows: Experience, /) -> None:
+        """There is at least one transition."""
 
 
 Optimizer = torch.optim.Optimizer
-Row = tuple[Any, ...]  # one of replay: observation, action, reward, next observation, discount
 Rows = tuple[np.ndarray | Tensor, ...]  # a `Batch`, or a buffer's `Sample`
 Preparation = Callable[[Batch], Batch]
 MakeOptimizer = Callable[..., Optimizer]  # (parameters, lr=..., weight_decay=...)

@@ -1,11 +1,12 @@
 """Soft Actor-Critic (arXiv 1812.05905): a batch goes in, one gradient step comes out.
 
-Add-ons enter as parts, and each changes one thing:
+Add-ons enter as parts, which protocols.py describes. Each changes one thing:
 
 - `returns` says what a critic predicts: the mean (returns.py) or quantiles (quantile.py);
 - `valuation` says how actions are valued: by sampling one, or exactly (discrete_sac.py);
 - `bonus` adds to the reward (munchausen.py);
-- `preparations` see each batch first, to keep statistics or rescale it (reward_scale.py);
+- `preparations` see each batch first, and may rescale it;
+- `statistics` learn from the stored transitions, as a normaliser does;
 - `encoder` makes features for the actor and the critics, and learns with the critics alone;
 - `losses` add terms to the actor's loss or the critics';
 - `constraint` changes the critics' weights after each step;
@@ -23,7 +24,22 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .protocols import Batch, Bonus, MakeOptimizer, Policy, Preparation, Returns, Rows
+from .protocols import (
+    ActorLoss,
+    Batch,
+    BinnedReturns,
+    Bonus,
+    CriticLoss,
+    Encoder,
+    Experience,
+    MakeOptimizer,
+    Policy,
+    Preparation,
+    Returns,
+    Rows,
+    Statistic,
+    Valuation,
+)
 from .returns import ExpectedReturn
 from .state import State, load_state, state_of
 from .temperature import Temperature, priced
@@ -43,17 +59,16 @@ class Update(NamedTuple):
 class SampledActions:
     """Values a state by one action, drawn so that gradients pass through it."""
 
-    def soft_values(self, sac: "SAC", observations: Tensor, temperature: Tensor) -> Tensor:
-        """`[batch, quantiles]`, by the target critics and with the entropy."""
-        actions, log_probs = sac.actor(observations).sample(sac.generator)
-        values = sac.target_critic(observations, actions, taus=sac.returns.taus(sac.generator))
+    def next_values(self, sac: "SAC", batch: Batch, temperature: Tensor) -> Tensor:
+        actions, log_probs = sac.actor(batch.next_observations).sample(sac.generator)
+        taus = sac.returns.taus(sac.generator)
+        values = sac.target_critic(batch.next_observations, actions, taus=taus)
         return sac.returns.pessimistic(values) - priced(temperature, log_probs)
 
     def stored_values(self, sac: "SAC", batch: Batch, taus: Tensor | None) -> Tensor:
         return sac.critic(batch.observations, batch.actions, taus=taus)
 
     def policy_values(self, sac: "SAC", observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
-        """The value and the log-probability of the policy's own actions, each `[batch, 1]`."""
         actions, log_probs = policy.sample(sac.generator)
         taus = sac.returns.taus(sac.generator, for_actor=True)
         values = sac.critic(observations, actions, taus=taus)
@@ -61,8 +76,6 @@ class SampledActions:
 
 
 class SAC:
-    valuation: Any = SampledActions()
-
     def __init__(
         self,
         actor: nn.Module,
@@ -70,9 +83,12 @@ class SAC:
         temperature: Temperature,
         *,
         returns: Returns | None = None,
+        valuation: Valuation | None = None,
         bonus: Bonus | None = None,
         preparations: Sequence[Preparation] = (),
-        encoder: nn.Module | None = None,
+        statistics: Sequence[Statistic] = (),
+        encoder: Encoder | None = None,
+        losses: Sequence[ActorLoss | CriticLoss] = (),
         constraint: Callable[[nn.Module], None] | None = None,
         actor_lr: float = 3e-4,
         critic_lr: float = 3e-4,
@@ -80,57 +96,59 @@ class SAC:
         target_rate: float = 0.005,
         optimizer: MakeOptimizer = torch.optim.Adam,
         generator: torch.Generator | None = None,
-        valuation: Any = None,
-        losses: Sequence[Any] = (),
     ) -> None:
-        self.actor, self.critic, self.temperature = actor, critic, temperature
+        """`returns` and `preparations` that are statistics too need not be listed again."""
+        self.actor = actor
+        self.critic = critic
+        self.temperature = temperature
         self.returns = returns or ExpectedReturn()
-        self.valuation = valuation or self.valuation
-        if hasattr(self.returns, "observe"):
-            preparations = [*preparations, self.returns.observe]
-        self.bonus, self.preparations, self.terms = bonus, preparations, losses
-        self.encoder, self.constraint = encoder, constraint
-        self.bins = getattr(returns, "outputs", None)
-        if self.constraint is not None:
-            self.constraint(critic)
-        self.target_rate, self.generator = target_rate, generator
+        self.valuation = valuation or SampledActions()
+        self.bonus = bonus
+        self.preparations = preparations
+        self.encoder = encoder
+        self.constraint = constraint
+        self.target_rate = target_rate
+        self.generator = generator
+
+        self.losses = losses
+        self.actor_losses = [term for term in losses if isinstance(term, ActorLoss)]
+        self.critic_losses = [term for term in losses if isinstance(term, CriticLoss)]
+        self.statistics = list(statistics)
+        for part in (*preparations, returns):
+            if isinstance(part, Statistic):
+                self.statistics.append(part)
+        self.batches_stand_in = True  # for the stored transitions, unless a trainer shows those
+        self.means = returns.means if isinstance(returns, BinnedReturns) else mean_of_quantiles
+
+        if constraint is not None:
+            constraint(critic)
         self.target_critic = copy.deepcopy(critic).requires_grad_(False)
+        self.followers = following_buffers(self.target_critic, critic)
         self.actor_optimizer = optimizer(actor.parameters(), lr=actor_lr)
-        trained = critic if encoder is None else nn.ModuleList([critic, encoder])
+        trained = nn.ModuleList([critic, encoder]) if isinstance(encoder, nn.Module) else critic
         self.critic_optimizer = optimizer(
             trained.parameters(), lr=critic_lr, weight_decay=weight_decay
         )
-        self.followers = following_buffers(self.target_critic, critic)
 
     def update(self, batch: Rows, with_actor: bool = True) -> Update:
-        if not isinstance(batch, Batch):  # a buffer's arrays, and their indices
-            device = self.temperature.log_value.device
-            batch = Batch(*(torch.as_tensor(array, device=device) for array in batch[:6]))
+        batch = self.as_tensors(batch)
+        if self.batches_stand_in:
+            self.see(batch)
         for prepare in self.preparations:
             batch = prepare(batch)
-        if hasattr(self.encoder, "unrolled"):  # a memory, whose batch is windows of steps
-            batch = self.encoder.unrolled(batch)  # type: ignore[union-attr, operator]
-        elif self.encoder is not None:
-            with torch.no_grad():
-                following = self.encoder(batch.next_observations)
-            features = self.encoder(batch.observations)
-            batch = batch._replace(observations=features, next_observations=following)
-        observations, temperature = batch.observations.detach(), self.temperature.value()
-        policy = self.actor(observations)
+        if self.encoder is not None:
+            batch = self.encoder.encoded(batch)
+        for_actor = batch._replace(observations=batch.observations.detach())
+        temperature = self.temperature.value()
+        policy = self.actor(for_actor.observations)
         targets = self.targets(batch, policy, temperature)
         critic_loss, values = self.update_critic(batch, targets)
         actor_loss = entropy = None
         if with_actor:
-            extra: list[Tensor] = []
-            for term in self.terms:
-                if hasattr(term, "actor_loss"):
-                    extra += [
-                        term.actor_loss(self, batch._replace(observations=observations), policy)
-                    ]
-            actor_loss, entropy = self.update_actor(observations, policy, temperature, *extra)
+            actor_loss, entropy = self.update_actor(for_actor, policy, temperature)
             self.temperature.update(entropy)
         self.update_target_critic()
-        q = values.mean(dim=-1) if self.bins is None else self.returns.expected(values)[..., 0]
+        q = self.means(values)
         td_errors = (q - targets.mean(dim=-1)).abs().mean(dim=0)
         return Update(td_errors, critic_loss, actor_loss, temperature, entropy, q.mean())
 
@@ -140,19 +158,14 @@ class SAC:
         rewards = batch.rewards
         if self.bonus is not None:
             rewards = rewards + self.bonus(policy, batch.actions, temperature)
-        if hasattr(self.valuation, "next_values"):  # it needs the whole batch
-            next_values = self.valuation.next_values(self, batch, temperature)
-        else:
-            next_values = self.soft_values(batch.next_observations, temperature)
-        return rewards + batch.discounts * next_values
+        return rewards + batch.discounts * self.valuation.next_values(self, batch, temperature)
 
     def update_critic(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
         taus = self.returns.taus(self.generator)
-        values = self.stored_values(batch, taus)
+        values = self.valuation.stored_values(self, batch, taus)
         loss = (batch.weights * self.returns.losses(values, targets, taus)).mean()
-        for term in self.terms:
-            if hasattr(term, "critic_loss"):
-                loss = loss + term.critic_loss(self, batch, values).mean()
+        for term in self.critic_losses:
+            loss = loss + term.critic_loss(self, batch, values).mean()
         self.critic_optimizer.zero_grad()
         loss.backward()
         self.critic_optimizer.step()
@@ -161,12 +174,13 @@ class SAC:
         return loss.detach(), values.detach()
 
     def update_actor(
-        self, observations: Tensor, policy: Policy, temperature: Tensor, *extra: Tensor
+        self, batch: Batch, policy: Policy, temperature: Tensor
     ) -> tuple[Tensor, Tensor]:
-        values, log_probs = self.policy_values(observations, policy)
+        extras = [term.actor_loss(self, batch, policy) for term in self.actor_losses]
+        values, log_probs = self.valuation.policy_values(self, batch.observations, policy)
         loss = (priced(temperature, log_probs) - values).mean()
-        for term in extra:
-            loss = loss + term.mean()
+        for extra in extras:
+            loss = loss + extra.mean()
         self.actor_optimizer.zero_grad()
         # The gradient passes through the critic without being computed for its weights.
         loss.backward(inputs=[p for p in self.actor.parameters() if p.requires_grad])
@@ -181,21 +195,21 @@ class SAC:
         for name in self.followers:
             self.target_critic.get_buffer(name).copy_(self.critic.get_buffer(name))
 
-    def soft_values(self, observations: Tensor, temperature: Tensor) -> Tensor:
-        return self.valuation.soft_values(self, observations, temperature)
+    def as_tensors(self, batch: Rows) -> Batch:
+        """Takes what a buffer gives, which is arrays and their indices."""
+        if isinstance(batch, Batch):
+            return batch
+        device = self.temperature.log_value.device
+        return Batch(*(torch.as_tensor(array, device=device) for array in batch[:6]))
 
-    def stored_values(self, batch: Batch, taus: Tensor | None) -> Tensor:
-        return self.valuation.stored_values(self, batch, taus)
-
-    def policy_values(self, observations: Tensor, policy: Policy) -> tuple[Tensor, Tensor]:
-        return self.valuation.policy_values(self, observations, policy)
+    def see(self, batch: Batch) -> None:
+        for statistic in self.statistics:
+            statistic.see(Experience.of_batch(batch))
 
     @property
     def whole_actor(self) -> nn.Module:
         """From the env's observations to a policy: what acts, and what a policy file holds."""
-        if hasattr(self.encoder, "unrolled"):
-            return self.encoder.under(self.actor)  # type: ignore[union-attr, operator]
-        return self.actor if self.encoder is None else nn.Sequential(self.encoder, self.actor)
+        return self.actor if self.encoder is None else self.encoder.under(self.actor)
 
     @property
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -209,8 +223,13 @@ class SAC:
         load_state(self.parts(), state)
 
     def parts(self) -> dict[str, object]:
-        listed = {"preparation": self.preparations, "loss": self.terms}
-        return vars(self) | {f"{k}{i}": part for k in listed for i, part in enumerate(listed[k])}
+        preparations = {f"preparation{i}": part for i, part in enumerate(self.preparations)}
+        losses = {f"loss{i}": part for i, part in enumerate(self.losses)}
+        return vars(self) | preparations | losses
+
+
+def mean_of_quantiles(values: Tensor) -> Tensor:
+    return values.mean(dim=-1)
 
 
 def following_buffers(target: nn.Module, critic: nn.Module) -> list[str]:

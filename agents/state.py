@@ -25,6 +25,7 @@ def state_of(parts: Mapping[str, object]) -> State:
 @torch.no_grad()
 def load_state(parts: Mapping[str, object], state: State) -> None:
     """Copies in place, so that optimisers, tapes and shared memory keep pointing at the tensors."""
+    state = renumbered(state, like=_weights(parts))
     for name, part in _reporters(parts):
         if isinstance(part, Tensor):
             part.copy_(_like(part, state[name]))
@@ -40,6 +41,21 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
             else:  # an optimiser that makes its state at its first step
                 device = "cpu" if moment == "step" else weights[name].device  # as torch has them
                 moments[moment] = torch.tensor(state[key], device=device)
+
+
+def renumbered(state: State, like: State) -> State:
+    """Preparations are matched in their order, so that those without a state may come and go."""
+
+    def preparations(names: State) -> list[str]:
+        parts = (name.partition(".")[0] for name in names if name.startswith("preparation"))
+        return sorted(set(parts), key=lambda part: (len(part), part))
+
+    numbers = dict(zip(preparations(state), preparations(like), strict=False))
+    renamed = {}
+    for name, value in state.items():
+        part, dot, rest = name.partition(".")
+        renamed[numbers.get(part, part) + dot + rest] = value
+    return renamed
 
 
 def schedules_of(parts: Mapping[str, object]) -> list[Any]:

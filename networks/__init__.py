@@ -16,7 +16,7 @@ from .mixed import MixedActor
 from .mlp import MLP
 from .normalizer import Normalized, Normalizer
 from .policy import GaussianActor
-from .predicting import Predicting
+from .predicting import Predicting, owner_of_trunk
 from .privileged import Estimating, Privileged, Public
 from .rms_norm import with_rms_norm
 from .unit_norm import to_unit_norm
@@ -42,6 +42,7 @@ __all__ = [
     "Privileged",
     "Public",
     "ScalarCritic",
+    "owner_of_trunk",
     "to_unit_norm",
     "with_batch_norm",
     "with_rms_norm",

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .normalizer import Normalizer
+from .normalizer import Normalizer, floats_in
 
 Image = tuple[int, tuple[int, ...], str]  # its first byte in the row, its shape and its dtype
 
@@ -33,7 +33,7 @@ class Encoder(nn.Module):
         """
         super().__init__()
         self.network, self.vector_size, self.images = network, vector_size, images
-        self.follows_batches, self.mask, self.privileged = True, mask, privileged
+        self.mask, self.privileged = mask, privileged
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
         blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
         with torch.no_grad():
@@ -57,13 +57,15 @@ class Encoder(nn.Module):
 
     def see(self, rows: Any) -> None:
         if isinstance(self.normalizer, Normalizer):
-            self.normalizer.learn(rows.observations.view("float32")[:, : self.vector_size])
+            self.normalizer.learn(floats_in(rows.observations)[:, : self.vector_size])
 
-    def observe(self, batch: Any) -> Any:
-        """Lets the normaliser learn from `batch.observations`, and hands the batch on."""
-        if isinstance(self.normalizer, Normalizer) and self.follows_batches:
-            self.normalizer.observe(batch._replace(observations=self.vector(batch.observations)))
-        return batch
+    def encoded(self, batch: Any) -> Any:
+        with torch.no_grad():
+            following = self(batch.next_observations)
+        return batch._replace(observations=self(batch.observations), next_observations=following)
+
+    def under(self, actor: nn.Module) -> nn.Module:
+        return nn.Sequential(self, actor)
 
 
 def _part(rows: Tensor, start: int, shape: tuple[int, ...], kind: str) -> Tensor:

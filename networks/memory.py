@@ -59,7 +59,7 @@ class Memory(nn.Module):
             state = torch.zeros(len(rows), self.state_size, device=rows.device)
         return self.step(self.encoder(rows), state)
 
-    def unrolled(self, batch: Any) -> Any:
+    def encoded(self, batch: Any) -> Any:
         """`batch` is `[steps x lanes]`. Its `info["memory"]` is each state, and 1 to begin anew."""
         learned, length = self.learned, self.learned[-1] + self.n_step
 

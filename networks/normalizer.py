@@ -1,8 +1,8 @@
 """Observation normalisation, as a layer in front of the actor and the critics.
 
-Replay keeps raw observations. The statistics follow the rows that are stored in it, or else the
-batches that are sampled. They are part of the actor's weights, so a saved or exported policy needs
-nothing else. Needs no sibling file.
+Replay keeps raw observations. The statistics follow the transitions that `see` is shown. They
+are part of the actor's weights, so a saved or exported policy needs nothing else.
+Needs no sibling file.
 """
 
 from typing import Any
@@ -11,8 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-MEMORY, MEMORY_ROWS = 1000, 1_000_000  # batches or stored rows, over which they are averaged
+MEMORY_ROWS = 1_000_000  # over which they are averaged
 LARGEST = 10.0  # standard deviations, for a number that had been constant so far
+
+
+def floats_in(observations: Any) -> Any:
+    """Views stored observations as float32. With images they are bytes, and start with floats."""
+    return observations.view(torch.float32 if isinstance(observations, Tensor) else np.float32)
 
 
 class Normalizer(nn.Module):
@@ -22,16 +27,12 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.follows_batches = True
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
 
     def forward(self, observations: Tensor) -> Tensor:
         return ((observations - self.mean) / (self.variance + 1e-6).sqrt()).clamp(-LARGEST, LARGEST)
-
-    def record(self, row: tuple[Any, ...]) -> None:
-        self.learn(np.asarray(row[0])[None, : len(self.mean)])
 
     def see(self, rows: Any) -> None:
         self.learn(rows.observations[:, : len(self.mean)])
@@ -55,17 +56,6 @@ class Normalizer(nn.Module):
             deviations = observations - centre
             squares = np.einsum("ij,ij->j", deviations, deviations)
             variance.add_(mean.new_tensor(squares), alpha=share / count)
-
-    def observe(self, batch: Any) -> Any:
-        """Learns from `batch.observations`, and hands the batch on."""
-        if not self.follows_batches:
-            return batch
-        self.count += 1
-        share = self.count.clamp(1, MEMORY)
-        self.mean += (batch.observations.mean(dim=0) - self.mean) / share
-        variance = (batch.observations - self.mean).square().mean(dim=0)
-        self.variance += (variance - self.variance) / share
-        return batch
 
     def __deepcopy__(self, memo: object) -> "Normalizer":
         return self  # the target critics must see the same inputs as the critics

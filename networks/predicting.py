@@ -16,22 +16,40 @@ MEMORY = 100  # batches, over which the size of each number's change is averaged
 LARGEST = 5.0  # times that size
 
 
+class Tap:
+    """Calls a trunk, and keeps what it gives. It is no module, so the weights are listed once."""
+
+    def __init__(self, trunk: nn.Module) -> None:
+        self.trunk = trunk
+        self.outputs: list[Tensor] = []
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        self.outputs.append(self.trunk(inputs))
+        return self.outputs[-1]
+
+
 class Predicting(nn.Module):
     count: Tensor
     mean_square: Tensor
 
-    def __init__(self, critic: Any, model: Dense, weight: float) -> None:
-        """It takes the `trunk` out of the critic. `model` maps its features to an observation."""
+    def __init__(self, critic: nn.Module, model: Dense, weight: float) -> None:
+        """`model` maps the features of the critic's `trunk` to an observation.
+
+        The trunk may lie at any depth, so the critic may be a wrapper around another.
+        """
         super().__init__()
-        self.trunk, critic.trunk = critic.trunk, nn.Identity()
+        owner: Any = owner_of_trunk(critic)
+        self.trunk = owner.trunk
+        del owner.trunk
+        self.tap = owner.trunk = Tap(self.trunk)
         self.critic, self.model, self.weight = critic, model, weight
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean_square", torch.ones(model.bias.shape[-1]))
 
     def forward(self, *inputs: Tensor, taus: Tensor | None = None) -> Tensor:
-        features = self.trunk(torch.cat(inputs, dim=-1))
-        values = self.critic(features, taus=taus)
-        values.features = features  # for `critic_loss`, which is handed these values
+        values = self.critic(*inputs, taus=taus)
+        values.features = self.tap.outputs[0]  # for `critic_loss`, which is handed these values
+        self.tap.outputs.clear()
         return values
 
     def critic_loss(self, learner: object, batch: Any, values: Any) -> Tensor:
@@ -43,3 +61,10 @@ class Predicting(nn.Module):
             changes = (changes * (self.mean_square + 1e-12).rsqrt()).clamp(-LARGEST, LARGEST)
         errors = (self.model(values.features) - changes).square()
         return (self.weight * goes_on * batch.weights) * errors
+
+
+def owner_of_trunk(critic: nn.Module) -> nn.Module | None:
+    for module in critic.modules():
+        if "trunk" in dict(module.named_children()):
+            return module
+    return None

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .dense import Dense
-from .normalizer import Normalizer
+from .normalizer import Normalizer, floats_in
 
 
 class Public(nn.Module):
@@ -37,12 +37,7 @@ class Privileged(nn.Module):
         return self.critic(torch.cat(self.apart(observations), dim=-1), *actions, **options)
 
     def see(self, rows: Any) -> None:
-        floats = torch.as_tensor(rows.observations).view(torch.float32)[:, self.stored]
-        self.normalizer.learn(floats.numpy() if floats.device.type == "cpu" else floats)  # type: ignore[arg-type]
-
-    def observe(self, batch: Any) -> Any:
-        """As a preparation it changes nothing, and is thereby shown the stored rows."""
-        return batch
+        self.normalizer.learn(floats_in(rows.observations)[:, self.stored])
 
 
 class Estimating(Privileged):

@@ -21,8 +21,9 @@ from gymnasium.spaces import Box
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from agents import command
 from agents.collect.group import LocalGroup
-from agents.config import flags, request, values
+from agents.config import flags, values
 from agents.envs.make import make_env
 from agents.envs.recipe import Recipe
 from agents.errors import UserError, import_extra
@@ -75,7 +76,7 @@ def baseline(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(partial(baseline, sys.argv[1:]))
+    return command.exit_status(partial(baseline, sys.argv[1:]))
 
 
 if __name__ == "__main__":

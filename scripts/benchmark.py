@@ -15,7 +15,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from agents.config import flags, request, values
+from agents import command
+from agents.config import flags, values
 from agents.config.capacity import usable_cores
 from agents.config.text import read_data
 from agents.errors import UserError
@@ -84,4 +85,4 @@ def benchmark(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(request.exit_status(partial(benchmark, sys.argv[1:])))
+    sys.exit(command.exit_status(partial(benchmark, sys.argv[1:])))

@@ -19,7 +19,8 @@ from torch import Tensor
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import run
-from agents.config import flags, request, values
+from agents import command
+from agents.config import flags, values
 
 ADD_ONS = {"per": 1, "ere": 1, "munchausen": 1, "d2rl": 1, "dist": 1, "n_step": 3}
 
@@ -81,4 +82,4 @@ def check(argv: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(request.exit_status(partial(check, sys.argv[1:])))
+    sys.exit(command.exit_status(partial(check, sys.argv[1:])))

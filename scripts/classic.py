@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 
-from .project import flags, load_run, request
+from .project import command, flags, load_run, request
 
 DEFAULTS = {"lr_a": 5e-4, "lr_c": 5e-4, "tau": 0.01, "print_every": 100}
 NAMES = {"lr": ["lr_a", "lr_c"]}
@@ -26,7 +26,8 @@ def translate(
         lengths = {"frames", "episodes"}
         if lengths & given.keys():
             preset = {name: value for name, value in preset.items() if name not in lengths}
-        defaults = {"print_every": 100} if given.get("preset") else DEFAULTS
+        is_set = given.get("preset") or "automatic" in given  # by a preset, or by a stored run
+        defaults = {"print_every": 100} if is_set else DEFAULTS
         given = defaults | dict(preset) | given
     return flags.command_line(given)
 
@@ -37,9 +38,9 @@ def main(doc: str, preset: Mapping[str, object], names: Mapping[str, list[str]])
         print(f"{doc}\nAll other flags are those of run.py: see python run.py -h")
         return 0
 
-    def command() -> int:
+    def train() -> int:
         argv = translate(words, preset, names)
-        request.answer_early(argv)
+        command.answer_early(argv)
         return load_run().main(argv)
 
-    return request.exit_status(command)
+    return command.exit_status(train)

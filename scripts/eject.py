@@ -18,24 +18,28 @@ if TYPE_CHECKING or not __package__:
     from scripts.project import (
         UserError,
         atomic,
+        command,
         describe,
         flags,
         load_run,
         recipe_of,
         request,
         say,
+        secrets,
         values,
     )
 else:
     from .project import (
         UserError,
         atomic,
+        command,
         describe,
         flags,
         load_run,
         recipe_of,
         request,
         say,
+        secrets,
         values,
     )
 
@@ -44,11 +48,14 @@ def eject(argv: list[str]) -> None:
     parser = flags.ScriptParser("eject.py OUT.py [run.py's flags]", __doc__)
     parser.add("out", parse=values.file_ending(".py"), metavar="OUT.py", help="a new file")
     args, rest = parser.split(argv)
-    typed = flags.parse_command_line(rest)
-    given = request.with_config(typed)
-    settings, out = request.settings_from(given), Path(args.out).expanduser()
+    out = Path(args.out).expanduser()
     atomic.refuse_to_overwrite(out)
-    request.announce_import(settings, typed)
+    settings = request.resolve(flags.parse_command_line(rest)).settings
+    if secrets.without_secrets(settings.flags()) != settings.flags():
+        raise UserError(
+            "An ejected script would hold a password or token of yours. Let your code read it from "
+            "an environment variable."
+        )
     task = describe(recipe_of(settings))
     if task.batched:
         raise UserError(
@@ -56,7 +63,7 @@ def eject(argv: list[str]) -> None:
         )
     if len(settings.modules) > 1:
         raise UserError("Eject copies one file of parts. Join them into one.")
-    settings = load_run().with_preset(settings, task, given)  # only now, since it loads torch
+    settings = load_run().with_preset(settings, task)  # only now, since it loads torch
     ejecting = importlib.import_module(f"{__package__ or 'scripts'}.ejecting.script")
     text = ejecting.script(replace(settings, env=task.name), task)
     atomic.write_text(out, text)
@@ -64,7 +71,7 @@ def eject(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(partial(eject, sys.argv[1:]))
+    return command.exit_status(partial(eject, sys.argv[1:]))
 
 
 if __name__ == "__main__":

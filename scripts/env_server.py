@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ != "sackit.scripts":
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    from agents import command
     from agents.collect.server import EnvServer
-    from agents.config import flags, request, values
+    from agents.config import flags, values
 else:
+    from ..agents import command
     from ..agents.collect.server import EnvServer
-    from ..agents.config import flags, request, values
+    from ..agents.config import flags, values
 
 
 def serve(argv: list[str]) -> None:
@@ -36,7 +38,7 @@ def serve(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(partial(serve, sys.argv[1:]))
+    return command.exit_status(partial(serve, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or __package__ == "scripts":
+    from agents import command
     from agents.config import files as config
-    from agents.config import flags, request, text, values
+    from agents.config import flags, secrets, text, values
     from agents.config.capacity import usable_cores
     from agents.config.parts import import_parts
     from agents.config.presets import with_preset
@@ -23,14 +24,15 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.ipc.child import Child
     from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
-    from agents.log import say
-    from agents.records import atomic, folder, sources
+    from agents.log import say, warn
+    from agents.records import atomic, folder, request, sources
     from agents.records.status import has_finished
     from agents.scale.cluster import connected
     from agents.train.evaluation import FALLBACK_MAX_STEPS
 else:
+    from ..agents import command
     from ..agents.config import files as config
-    from ..agents.config import flags, request, text, values
+    from ..agents.config import flags, secrets, text, values
     from ..agents.config.capacity import usable_cores
     from ..agents.config.parts import import_parts
     from ..agents.config.presets import with_preset
@@ -42,8 +44,8 @@ else:
     from ..agents.ipc.child import Child
     from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel
-    from ..agents.log import say
-    from ..agents.records import atomic, folder, sources
+    from ..agents.log import say, warn
+    from ..agents.records import atomic, folder, request, sources
     from ..agents.records.status import has_finished
     from ..agents.scale.cluster import connected
     from ..agents.train.evaluation import FALLBACK_MAX_STEPS

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING or not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from scripts.project import UserError, atomic, flags, folder, import_extra, request, say, values
+    from scripts.project import UserError, atomic, command, flags, folder, import_extra, say, values
     from scripts.reporting import evaluations, figure, runs, summary, tables
 else:
-    from .project import UserError, atomic, flags, folder, import_extra, request, say, values
+    from .project import UserError, atomic, command, flags, folder, import_extra, say, values
     from .reporting import evaluations, figure, runs, summary, tables
 
 
@@ -95,7 +95,7 @@ def report(argv: list[str]) -> None:
 
 
 def main() -> int:
-    return request.exit_status(partial(report, sys.argv[1:]))
+    return command.exit_status(partial(report, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def sweep(argv: list[str]) -> int:
             f"{len(unfinished)} to do, {at_once} at a time."
         )
 
-        def start(run: grid.Run) -> dispatch.Job:
+        def start(run: grid.PlannedRun) -> dispatch.Job:
             if ray:
                 return on_ray.RayJob(ray, run, dispatch.log_of(run))
             return local.LocalJob(run.command(), dispatch.log_of(run))
@@ -75,7 +75,7 @@ def sweep(argv: list[str]) -> int:
 
 
 def main() -> int:
-    return project.request.exit_status(partial(sweep, sys.argv[1:]))
+    return project.command.exit_status(partial(sweep, sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ os.environ.setdefault(
 from support import ENVIRONMENT, TINY
 
 import run
+from agents import log
 
 gc.freeze()  # or every full collection would walk through torch
 hypothesis.settings.register_profile(
@@ -33,6 +34,12 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def nothing_has_been_said():
+    with log.afresh():
+        yield
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from simulators import Cart
 from support import checkpoint, rows, simulator, weights
 
 import run
+from agents.envs.make import describe
+from agents.envs.recipe import recipe_of
 from agents.errors import RunError, UserError
 from agents.records.checkpoint import reading_checkpoint
 from agents.records.demo_files import read_arrays
@@ -40,7 +42,7 @@ def whole_policy(path):
 
 def whole_recording(path):
     settings = run.api.Settings(env="simulators:Cart-v0")
-    run.api.Demonstrations(str(path), run.api.describe(run.api.recipe_of(settings)))
+    run.api.Demonstrations(str(path), describe(recipe_of(settings)))
     return as_text(read_arrays(str(path)))
 
 

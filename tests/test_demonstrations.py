@@ -9,6 +9,10 @@ from support import simulator, task_env, weights
 
 import run
 from agents import api
+from agents.config.flags import parse_command_line
+from agents.envs.make import describe
+from agents.envs.recipe import recipe_of
+from agents.envs.wrappers import shaped
 from buffers import PrioritizedReplay, UniformReplay, WithDemonstrations
 
 
@@ -27,8 +31,8 @@ def logged(episodes=3):
 
 
 def steps_in(source, flags):
-    settings = api.Settings(**run.flags.parse_command_line(shlex.split(flags)))
-    return list(api.Demonstrations(source, api.describe(api.recipe_of(settings))))
+    settings = api.Settings(**parse_command_line(shlex.split(flags)))
+    return list(api.Demonstrations(source, describe(recipe_of(settings))))
 
 
 def test_each_batch_has_its_share_and_priorities_go_to_the_agents_own_rows():
@@ -75,7 +79,7 @@ def test_an_npz_its_variants_and_minari_train_alike_and_resume(train, sackit, mo
 def test_single_frames_are_stacked_as_the_env_would():
     np.savez("log.npz", **(log := logged(2)))
     env, steps = (
-        api.shaped(Cart(), {"frame_stack": 3}),
+        shaped(Cart(), {"frame_stack": 3}),
         steps_in("log.npz", f"{simulator('Cart')} --frame_stack 3"),
     )
     for index, (before, _, _, after, _, truncated) in enumerate(steps):

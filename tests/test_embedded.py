@@ -17,6 +17,7 @@ from torch import nn
 
 import run
 from agents import api
+from agents.config.capacity import check_capacity
 from agents.config.files import read_config
 from agents.errors import RunError, UserError
 from agents.records import atomic
@@ -114,13 +115,13 @@ def test_keys_that_json_would_change_are_refused():
 
 def test_the_memory_check_counts_a_critics_outputs():
     with pytest.raises(UserError, match="One update needs"):
-        api.check_machine(api.Settings(bins=1000, return_scale=True), 4, 1, 0, choices=10**6)
+        check_capacity(api.Settings(bins=1000, return_scale=True), 4, 1, 0, choices=10**6)
 
 
 SEEN = np.arange(6.0)[:, None]
 STEPS = {"actions": np.zeros((6, 1)), "rewards": np.arange(6.0)}
 ENDS = {"terminals": np.arange(6) == 1, "timeouts": np.arange(6) == 4}
-TASK = api.Task("toy", gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(-1, 1, (1,)))
+TASK = api.Task.of("toy", gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(-1, 1, (1,)))
 
 
 def steps_in(name):

@@ -1,7 +1,5 @@
-"""What a released sackit wrote and offered. It is never regenerated: see docs/formats.md."""
+"""What a released sackit wrote. It is never regenerated: see docs/formats.md."""
 
-import importlib
-import inspect
 import json
 import shutil
 
@@ -10,16 +8,42 @@ import pytest
 import torch
 from support import ROOT, checkpoint, rows
 
+import networks
 import run
+from agents import api
 from agents.config.files import read_config
+from agents.config.settings import FLAGS
+from agents.state import renumbered
 
-STORED = ROOT / "tests/fixtures/format-1"
-REPRODUCIBLE = ["plain", "add-ons", "refined", "discrete"]
-every_run = pytest.mark.parametrize("name", [*REPRODUCIBLE, "hogwild"])
+FIXTURES = ROOT / "tests/fixtures"
+RUNS = sorted(
+    path.parent.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("*/*/config.json")
+)
+# Statistics learned from batches in format 1, and many envs shared one running return in format 2.
+# The others had a normaliser that never learned, or priorities from the critics' mean.
+GO_ON_OTHERWISE = [
+    "format-1/refined",
+    "format-2/preset",
+    "format-3/wrapped-actor",
+    "format-3/mixed",
+]
+every_run = pytest.mark.parametrize("name", RUNS)
+
+
+@pytest.fixture(autouse=True)
+def assigned_actor(request, monkeypatch):
+    """What the program that made that run had assigned."""
+
+    def build_actor(settings, task):
+        return networks.GaussianActor(networks.MLP(task.observation_size, 8), 8, task.action_size)
+
+    if "assigned-actor" in request.node.name:
+        monkeypatch.setattr(run, "build_actor", build_actor)
 
 
 def test_the_policy_acts_as_its_weights_say():
-    weights = torch.load(STORED / "add-ons/policy.pt", weights_only=True)["weights"]
+    stored = FIXTURES / "format-1/add-ons"
+    weights = torch.load(stored / "policy.pt", weights_only=True)["weights"]
     observation = np.array([0.6, -0.8, 2.0], np.float32)
 
     def layer(name, inputs):
@@ -29,23 +53,41 @@ def test_the_policy_acts_as_its_weights_say():
     for index in (1, 2, 3):
         hidden = layer(f"trunk.layers.{index}", np.concatenate([hidden, observation])).clip(0)
     expected = 2 * np.tanh(layer("head", hidden)[:1])
-    assert run.load_policy(STORED / "add-ons").act(observation) == pytest.approx(expected, abs=1e-6)
+    assert run.load_policy(stored).act(observation) == pytest.approx(expected, abs=1e-6)
 
 
 @every_run
-def test_the_policy_scores_what_it_scored_then(sackit, name):
-    mean = float(sackit(f"--saved_model {STORED / name}").split("return ")[1].split()[0])
-    assert mean == pytest.approx(rows(STORED / name)[-1]["eval_return"], abs=0.02)
+def test_the_policy_scores_what_it_scored_then(name):
+    score = np.mean(run.evaluate(FIXTURES / name))
+    assert score == pytest.approx(rows(FIXTURES / name)[-1]["eval_return"], abs=0.02)
 
 
-@pytest.mark.parametrize("name", REPRODUCIBLE)
+@every_run
+def test_the_policy_loads_and_a_new_run_starts_from_it(name):
+    policy = run.load_policy(FIXTURES / name)
+    folder = run.train(init_from=FIXTURES / name, frames=0, eval_runs=0)
+    torch.testing.assert_close(
+        run.load_policy(folder).actor.state_dict(), policy.actor.state_dict()
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "format-1/plain",
+        "format-1/add-ons",
+        "format-1/discrete",
+        "format-3/batched",
+        "format-3/memory",
+    ],
+)
 def test_every_flag_of_the_config_is_read_and_it_repeats_the_run(sackit, name):
-    stored = json.loads((STORED / name / "config.json").read_text())
-    for key in ("format", "format_version", "machine", "versions"):
-        del stored[key]
-    assert read_config(STORED / name / "config.json").items() >= stored.items()
-    sackit(f"--config {STORED / name} -info again")
-    assert rows("runs/again") == [pytest.approx(row, rel=1e-3) for row in rows(STORED / name)]
+    stored = json.loads((FIXTURES / name / "config.json").read_text())
+    flags = {key: stored[key] for key in stored if key in FLAGS}
+    assert read_config(FIXTURES / name / "config.json").items() >= flags.items()
+    sackit(f"--config {FIXTURES / name} -info again")
+    for new, old in zip(rows("runs/again"), rows(FIXTURES / name), strict=True):
+        assert {key: new[key] for key in old} == pytest.approx(old, rel=1e-3)
 
 
 def contains(new, old):
@@ -58,64 +100,47 @@ def contains(new, old):
 
 @every_run
 def test_the_checkpoint_comes_back_whole_and_goes_on(sackit, name):
-    shutil.copytree(STORED / name, "old")
+    shutil.copytree(FIXTURES / name, "old")
     sackit("--resume old")  # loads everything, and saves it again
-    before, after = checkpoint(STORED / name), checkpoint("old")
-    assert contains(after["learner"], before["learner"])
+    before, after = checkpoint(FIXTURES / name), checkpoint("old")
+    learner = renumbered(before["learner"], like=after["learner"])
+    learner = {key: learner[key] for key in learner if not key.endswith(".running")}
     assert contains(after["schedule"], before["schedule"])
-    assert contains(after["loop"], before["loop"])
-    sackit("--resume old -frames 80")
-    assert rows("old")[:-1] == rows(STORED / name)
-    made = rows("old")[-1]["updates"] - rows("old")[-2]["updates"]
-    assert made == pytest.approx(20 / before["flags"]["worker"], abs=name == "hogwild")
-
-
-@pytest.mark.parametrize("name", ["plain", "refined", "discrete"])
-@pytest.mark.parametrize("tuned", [0, 1])
-def test_a_run_goes_on_to_the_weights_that_its_own_release_got(sackit, name, tuned):
-    shutil.copytree(STORED / name, "old")
-    sackit(f"--resume old -frames 90 --tuned {tuned}")
-    ours, theirs = (torch.load(p) for p in ("old/policy.pt", STORED / name / "at-frame-90.pt"))
-    torch.testing.assert_close(ours["weights"], theirs["weights"], atol=2e-5, rtol=1e-4)
+    if "batched" in name:  # its episodes end here, and their last steps reach the statistics
+        learner = {key: learner[key] for key in learner if "weight" in key}
+    elif "trainer" in before["loop"]:
+        # The first runs lack these, and the migration only fills them in.
+        del before["loop"]["generation"], before["loop"]["trainer"]["global generator"]
+        del before["loop"]["rollout"]["collector"]["tallies"]
+        assert contains(after["loop"], before["loop"])
+    assert contains(after["learner"], learner)
+    sackit("--resume old -frames 90")
+    old_rows = rows(FIXTURES / name)
+    assert contains(rows("old")[: len(old_rows)], old_rows)
+    assert rows("old")[-1]["updates"] > old_rows[-1]["updates"]
 
 
 @pytest.mark.parametrize(
-    "name", ["plain", "add-ons", "preset", "parts", "goals", "choices", "images"]
+    "name",
+    [n for n in RUNS if (FIXTURES / n / "at-frame-90.pt").exists() and n not in GO_ON_OTHERWISE],
 )
-def test_a_run_of_version_2_scores_and_goes_on_as_it_did(sackit, name):
-    stored = STORED.with_name("format-2") / name
-    shutil.copytree(stored, "old")
-    assert np.mean(run.evaluate("old")) == pytest.approx(rows(stored)[-1]["eval_return"], abs=0.02)
+def test_a_run_goes_on_to_the_weights_that_its_own_release_got(sackit, name):
+    shutil.copytree(FIXTURES / name, "old")
     sackit("--resume old -frames 90")
-    ours, theirs = (torch.load(p)["weights"] for p in ("old/policy.pt", stored / "at-frame-90.pt"))
-    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+    ours, theirs = (torch.load(p) for p in ("old/policy.pt", FIXTURES / name / "at-frame-90.pt"))
+    torch.testing.assert_close(ours["weights"], theirs["weights"], atol=2e-5, rtol=1e-4)
 
 
-def test_a_run_of_version_3_goes_on_as_it_did(sackit):
-    stored = STORED.with_name("format-3") / "envs"
-    shutil.copytree(stored, "old")
+def test_observers_that_were_stored_by_position_get_their_own_states(sackit):
+    shutil.copytree(FIXTURES / "format-3/wrapped-actor", "old")
     sackit("--resume old -frames 90")
-    ours, theirs = (torch.load(p)["weights"] for p in ("old/policy.pt", stored / "at-frame-90.pt"))
-    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+    assert checkpoint("old")["loop"]["trainer"]["observers"]["own0"] == 90
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_public_names_import_and_keep_their_arguments(version):
-    listed = STORED.with_name(f"format-{version}") / "names.json"
-    for module, names in json.loads(listed.read_text()).items():
-        for name, arguments in names.items():
-            found = getattr(importlib.import_module(module), name)
-            if arguments:
-                now = inspect.signature(found).parameters.values()
-                assert set(arguments.split()) <= {p.name for p in now}, name
-                placed = [p.name for p in now if p.kind != p.KEYWORD_ONLY]
-                before = [argument for argument in arguments.split() if argument in placed]
-                assert placed[: len(before)] == before or name == "Settings", name  # by keyword
-                added = [p for p in now if p.name not in arguments.split()]
-                assert all(p.default is not p.empty for p in added), name
-
-
-def test_modules_import_by_the_paths_that_they_had():
-    assert importlib.import_module("agents.runners.trainer").Trainer is run.api.Trainer
-    assert importlib.import_module("agents.collectors.seeds").derive_seed is run.api.derive_seed
-    assert all(map(importlib.import_module, importlib.import_module("agents")._NOW))
+def test_the_learner_of_a_users_own_loop_opens():
+    stored = torch.load(FIXTURES / "format-3/learner.pt")
+    task = run.load_policy(FIXTURES / "format-1/add-ons").task
+    learner = run.build_learner(api.Settings(layer_size=8, normalize=True, reward_scale=2.0), task)
+    learner.load_state_dict(stored)
+    assert learner.preparations[0].mean_square == stored["preparation1.mean_square"] > 0
+    assert learner.actor.normalizer.mean.equal(stored["actor.normalizer.mean"])

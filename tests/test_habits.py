@@ -7,7 +7,6 @@ from gymnasium import spaces
 from support import replay_rows, rows, weights
 
 import run
-from agents.envs import hindsight
 from agents.errors import RunError, UserError
 
 SMALL = {
@@ -52,7 +51,7 @@ def test_reordered_keys_change_nothing_for_a_stored_policy(capsys):
     warm = run.train(env=follow("ba"), init_from=whole, frames=0, vector="sync")
     assert rows(warm)[0]["eval_return"] == rows(whole)[-1]["eval_return"]
     assert weights(run.train(env=follow("ba"), resume=broken, frames=60)) == weights(whole)
-    assert "warning" not in capsys.readouterr().err
+    assert "stored policy" not in capsys.readouterr().err
     run.evaluate(whole, follow(reach=3))
     assert "action is Box(-3.0, 3.0, (1,), float32), and was Box(-1.0" in capsys.readouterr().err
     policy = run.load_policy(whole)
@@ -110,7 +109,6 @@ def test_her_says_when_it_cannot_work(capsys, judge, problem):
         env = Goals(lambda *_: judge(env))
         return env
 
-    hindsight._warn_once.cache_clear()
     run.train(env=make, her=1, **SMALL | {"frames": 110})
     assert problem in capsys.readouterr().err
 
@@ -136,12 +134,26 @@ def doors(how):
     return env
 
 
-@pytest.mark.parametrize("how", ["array", "cube", "method", "late"])
-def test_a_mask_is_obeyed_or_else_the_run_says_so(capsys, how):
-    assert bool(run.load_policy(run.train(env=lambda: doors(how), **SMALL)).task.mask) != (
-        how == "late"
+@pytest.mark.parametrize("how", ["array", "cube", "method"])
+def test_a_mask_is_obeyed(how):
+    assert run.load_policy(run.train(env=lambda: doors(how), **SMALL)).task.mask
+
+
+def short_mask():
+    space = spaces.Dict(at=UNIT, action_mask=spaces.MultiBinary(2))
+    return Made(
+        space, lambda e: {"at": e.at, "action_mask": [1, 0]}, spaces.Discrete(3), lambda *_: 0
     )
-    assert ("in step but not in reset" in capsys.readouterr().err) == (how == "late")
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [(lambda: doors("late"), "not in reset"), (short_mask, "has 2 numbers, and needs 3")],
+)
+def test_a_mask_that_cannot_be_obeyed_stops_the_run_unless_masks_are_off(env, words):
+    with pytest.raises((UserError, RunError), match=f"{words}.*--masks 0"):
+        run.train(env=env, **SMALL)
+    assert run.evaluate(run.train(env=env, masks=False, **SMALL), env)
 
 
 PICTURE = spaces.Box(0, 1, (32, 32, 1))

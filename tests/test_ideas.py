@@ -113,6 +113,7 @@ def test_a_part_that_changes_nothing_leaves_the_preset_as_it_is(train, module, b
     assert {k for k in plain["flags"] if plain["flags"][k] != other["flags"][k]} == {
         "parts",
         "info",
+        "given",
     }
     np.testing.assert_equal(plain["learner"], other["learner"])
 
@@ -125,9 +126,9 @@ def test_the_run_says_which_flags_of_a_preset_cannot_go_with_a_part(sackit, modu
 
 
 def test_settings_with_a_preset_get_it():
-    task = api.Task("toy", gym.spaces.Box(-1, 1, (3,)), gym.spaces.Box(-1, 1, (1,)))
+    task = api.Task.of("toy", gym.spaces.Box(-1, 1, (3,)), gym.spaces.Box(-1, 1, (1,)))
     learner = run.build_learner(api.Settings(preset="fast", lr_c=0.5), task)
-    assert (learner.actor_optimizer.lr, learner.critic_optimizer.lr) == (3e-3, 0.5)
+    assert [optimizer.param_groups[0]["lr"] for optimizer in learner.optimizers[:2]] == [3e-3, 0.5]
 
 
 def test_parts_by_their_whole_paths(sackit, module, tmp_path, monkeypatch):

@@ -12,11 +12,12 @@ MAY_IMPORT = {
     "ipc": {"errors"},
     "config": {"ipc", "errors"},
     "envs": {"config", "ipc", "errors"},
-    "collect": {"envs", "ipc", "errors"},
+    "collect": {"config", "envs", "ipc", "errors"},
     "records": {"config", "collect", "envs", "ipc", "errors"},
     "tuned": set(),
     "learner": set(),
-    "train": BELOW_TRAINING | {"deploy"},
+    "train": BELOW_TRAINING,
+    "deploy": BELOW_TRAINING | {"train"},
     "scale": BELOW_TRAINING | {"train"},
 }
 
@@ -24,7 +25,7 @@ MAY_IMPORT = {
 def layer(module):
     name = module.split(".")[1]
     name = "errors" if name == "log" else name
-    return name if name in {*MAY_IMPORT, "deploy", "api"} else "learner"
+    return name if name in {*MAY_IMPORT, "api", "session", "command"} else "learner"
 
 
 @pytest.mark.parametrize("importer", MAY_IMPORT)

@@ -78,7 +78,7 @@ def test_a_shift_is_a_crop_of_the_image_with_its_edge_repeated():
     ],
 )
 def test_the_encoder_finds_the_channels(shape, kind, first, flat):
-    task = api.Task("", spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2))
+    task = api.Task.of("", spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2))
     [eye] = run.build_encoder(api.Settings(encoder=kind), task).eyes
     assert (eye.layers[0].weight.shape, eye.head.in_features) == (first, flat)
 
@@ -104,7 +104,7 @@ def test_the_encoder_can_tell_two_blank_images_apart():
 
 def test_stacked_frames_are_kept_once_and_are_saved_without_a_copy(tmp_path):
     space, rng = spaces.Box(0, 255, (3, 84, 84, 3), np.uint8), np.random.default_rng(0)
-    task = api.Task("", space, spaces.Discrete(2), shaping={"frame_stack": 3})
+    task = api.Task.of("", space, spaces.Discrete(2), shaping={"frame_stack": 3})
     frames = rng.integers(0, 256, (5003, 84, 84, 3), np.uint8)
     tracemalloc.start()
     replay = run.whole_replay(api.Settings(replay_memory=5000, per=True, tuned=False), task)

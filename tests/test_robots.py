@@ -30,6 +30,8 @@ import networks
 import run
 from agents import api
 from agents.envs.actions import Actions
+from agents.envs.make import describe
+from agents.envs.recipe import recipe_of
 from agents.errors import UserError
 from networks.factored import Factored
 from networks.mixed import Mixed
@@ -120,7 +122,7 @@ def test_training_sees_the_features_that_acting_saw(lengths, n, sequence, capaci
     memory = networks.Memory(encoder, 3, 1, None, learned, n, torch.Generator().manual_seed(0))
     replay, features = played(lengths, n, capacity, 30, memory)
     batch = api.Batch(*map(torch.tensor, replay.sample(64)[:6]))
-    batch = memory.unrolled(api.InfoColumns([], memory.state_size + 1)(batch))
+    batch = memory.encoded(api.InfoColumns([], memory.state_size + 1)(batch))
     counts = batch.weights[:, 0] > 0
     for found in (*batch.observations[counts], *batch.next_observations[counts]):
         assert found.detach().numpy() == pytest.approx(features[found[-1].item()], abs=1e-5)
@@ -208,7 +210,7 @@ def test_privileged_values_reach_the_critics_and_never_an_action(name, more):
     assert actions[0] == actions[1] == actions[2]
 
     settings = api.Settings(privileged="a.secret", factory=make, env="()", **more)
-    task = api.describe(api.recipe_of(settings))
+    task = describe(recipe_of(settings))
     learner = run.build_learner(settings, task)
     both = [task.observation(seen | {"a": {"secret": np.full(3, x)}}) for x in (0, 1)]
     both = torch.tensor(np.array(both))
@@ -258,10 +260,10 @@ def test_a_mixed_action_goes_to_the_env_and_back():
         [spaces.Discrete(3, start=-1), spaces.Box(0, 4, (2,)), spaces.MultiBinary(1)]
     )
     actions, own = Actions("", space), np.float32([-0.5, 1, 0, 0, 1, 0, 1])
-    choice, numbers, switch = action = actions.action(own)
+    choice, numbers, switch = action = actions.to_env(own)
     assert (choice, numbers.tolist(), switch.tolist()) == (1, [1, 4], [1])
     assert action in space
-    assert actions.learner_action(action).tolist() == own.tolist()
+    assert actions.from_env(action).tolist() == own.tolist()
 
 
 class Fixed(nn.Module):

@@ -65,11 +65,10 @@ def test_lap_gives_no_row_a_priority_below_one_on_either_path(train, env, flags)
         ({"frames": 8000}, 80_000),
         ({"replay_memory": 500}, 500),
         ({"ere_span": 0}, 0),
-        ({"behaviour": 1}, 0),
-        ({"behaviour": 1, "ere_span": 7}, 7),
+        ({"ere_span": 7}, 7),
     ],
 )
-def test_the_window_of_ere_shrinks_from_the_capacity_except_in_old_runs(flags, span):
+def test_the_window_of_ere_shrinks_from_the_capacity(flags, span):
     task = SimpleNamespace(observation_size=1, action_size=1)
     assert run.build_replay(Settings(ere=True, **flags), task).span == span
 
@@ -148,7 +147,7 @@ def test_the_run_folder_holds_what_the_docs_say(train):
     header = (folder / "progress.csv").read_text().splitlines()[0]
     assert header.startswith("frame,updates,wall_s,eval_return,eval_std")
     config = json.loads((folder / "config.json").read_text())
-    assert (config["format_version"], config["alpha"], config["gamma"]) == (3, 0.3, 0.99)
+    assert (config["format_version"], config["alpha"], config["gamma"]) == (4, 0.3, 0.99)
     assert config["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert torch.load(folder / "policy.pt", weights_only=True)["frame"] == 200
     logged = curves(folder)

@@ -14,6 +14,7 @@ import torch
 from support import ENVIRONMENT, checkpoint, finish, rows, simulator, start, weights
 
 import run
+from agents.envs.make import make_env
 from agents.errors import UserError
 
 
@@ -152,7 +153,7 @@ def test_a_constructors_error_shows_the_envs_frames(sackit):
 
 
 def test_bipedal_walker_repeats_an_episode():
-    env, _ = run.api.make_env("BipedalWalker-v3", {})
+    env, _ = make_env("BipedalWalker-v3", {})
 
     def play():
         env.reset(seed=1)
@@ -162,7 +163,7 @@ def test_bipedal_walker_repeats_an_episode():
 
 
 def test_an_atari_game_has_its_own_time_limit():
-    assert run.api.make_env("ALE/Pong-v5", {"obs_type": "ram"})[1].max_steps == 27_000
+    assert make_env("ALE/Pong-v5", {"obs_type": "ram"})[1].max_steps == 27_000
 
 
 def test_mujoco_without_a_display_says_what_to_install(monkeypatch):

@@ -12,11 +12,12 @@ import numpy as np
 from ..envs.checks import Notices
 from ..envs.guard import Guard
 from ..envs.make import make
+from ..envs.masks import ONLY_IN_STEP
 from ..envs.recipe import Recipe, derive_seed
 from ..envs.simulator import Simulator, each, on_host
 from ..errors import EnvError, own_frames, told
 from ..ipc.watchdog import Call, Hung
-from .group import Group, LocalGroup, Outcomes, Start, close_env
+from .group import Group, LocalGroup, Outcomes, Start, close_env, not_for_a_batch
 
 NO_LAST = (
     "does not give the last observation of an episode in info['final_obs'] (with its action mask "
@@ -40,6 +41,7 @@ class BatchedGroup:
         self.simulator, self.task, self.count = simulator, simulator.task, simulator.count
         self.recipe, self.guard = recipe._replace(auto_reset=True), Guard()
         self.notices = Notices(self.task.name, False)
+        self.lacks_mask = recipe.masks and bool(self.task.options) and not self.task.mask
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         """All envs start new episodes."""
@@ -81,14 +83,26 @@ class BatchedGroup:
                 terminated=whole.terminated | step.terminated & going,
                 truncated=whole.truncated | step.truncated & going,
                 valid=whole.valid & (step.valid | ~going),
-                info={
-                    k: np.where(going, v, whole.info.get(k, np.nan)) for k, v in step.info.items()
-                },
+                info=self.joined_facts(whole.info, step.info, going),
             )
         return whole
 
+    def joined_facts(
+        self, earlier: dict[str, Any], later: dict[str, Any], going: np.ndarray
+    ) -> dict[str, Any]:
+        """Each env keeps its last value of a key. Those of --batch_info add up, as rewards do."""
+        facts = dict(earlier)
+        for key, values in later.items():
+            before = earlier.get(key, np.full(self.count, np.nan))
+            if key in self.recipe.batch_keys:
+                values = values + np.nan_to_num(before)
+            facts[key] = np.where(going & ~np.isnan(values), values, before)
+        return facts
+
     def step(self) -> Outcomes:
         raw, rewards, terminated, truncated, info = self.simulator.step(self.actions)
+        if self.lacks_mask and "action_mask" in info:
+            raise ValueError(ONLY_IN_STEP)
         valid, mode = ~self.resetting, self.simulator.mode
         rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
         observations = following = self.seen(raw, info)
@@ -141,6 +155,11 @@ class BatchedGroup:
             if values.size == self.count and values.dtype.kind in "biuf":
                 given = where & np.asarray(on_host(info.get(f"_{key}", True)))
                 facts[key] = np.where(given, values.reshape(-1).astype(float), np.nan)
+                is_fit = (abs(facts[key]) < 3e38)[given].all()
+            else:
+                is_fit = key not in info
+            if not is_fit and key in self.recipe.batch_keys:
+                raise ValueError(not_for_a_batch(key, values))
         return facts
 
     def attempt(self, call: Call, work: Callable[[], Any]) -> Any:

@@ -116,7 +116,7 @@ class Collector:
         if state.get("due"):
             self.restart(list(state["episodes"]))
             return True
-        if self.lazy and state.get("first") is not None:
+        if self.lazy and not self.batched and state["first"] is not None:
             self.restart(list(state["episodes"]))
             self.ready()
             if not np.array_equal(self.first, state["first"]):
@@ -130,7 +130,7 @@ class Collector:
             self.rebuild(list(state["episodes"]), state["histories"])
         same = not self.batched and np.array_equal(self.observations, state["observations"])
         if same and self.tally.returns.tolist() == state["returns"] and not self.due:
-            self.tally.load_state(state.get("tallies", []))
+            self.tally.load_state(state["tallies"])
             return True
         self.restart([episode + 1 for episode in state["episodes"]])
         return False

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..envs.checks import OBSERVATIONS_CHECKED, Notices, check_brightness, check_observation
 from ..envs.make import make
+from ..envs.masks import ONLY_IN_STEP
 from ..envs.recipe import Recipe, derive_seed
 from ..envs.task import Task
 from ..errors import EnvError, own_frames, told
@@ -137,6 +138,7 @@ class LocalGroup:
             env, self.task = make(self.recipe, self.render_mode, self.notices)
             self.envs.append(env)
         self.count = count
+        self.lacks_mask = self.recipe.masks and bool(self.task.options) and not self.task.mask
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         self.seed, self.purpose = seed, purpose
@@ -180,18 +182,20 @@ class LocalGroup:
         self.fresh.pop(slot, None)
         try:
             raw, reward, terminated, truncated, info = self.steps[slot](
-                self.envs[slot].step, self.task.action(action)
+                self.envs[slot].step, self.task.actions.to_env(action)
             )
             observation, ended = self.row(raw), bool(terminated or truncated)
             if isinstance(reward, np.ndarray | list | tuple) and np.size(reward) != 1:
                 raise ValueError(f"the reward is {reward}. Wrap the env to give one number")
-            if self.unchecked and info and "action_mask" in info and self.is_unmasked():
-                self.notices(
-                    "gives info['action_mask'] in step but not in reset, so it is ignored."
-                )
+            if self.lacks_mask and info and "action_mask" in info:
+                raise ValueError(ONLY_IN_STEP)
             reward = float(reward.item() if hasattr(reward, "item") else reward)
             keys = self.recipe.info_keys
-            kept = {k: _numbers(info[k]) for k in keys if k in info} if info and keys else None
+            kept = {k: _numbers(info[k]) for k in keys if k in info} if info else {}
+            for key in self.recipe.batch_keys:
+                number = kept.get(key, 0.0)
+                if not (isinstance(number, float) and abs(number) < 3e38):
+                    raise ValueError(not_for_a_batch(key, info[key]))
         except (Exception, SystemExit, Hung) as error:
             raise self.broken(slot, self.steps[slot], error) from error
         if not abs(reward) < 3e38:  # replay holds float32
@@ -200,9 +204,6 @@ class LocalGroup:
         self.episodes[slot] += ended
         first = self.reset(slot) if ended and self.recipe.auto_reset else None
         return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
-
-    def is_unmasked(self) -> bool:
-        return self.recipe.masks and bool(self.task.options) and not self.task.mask
 
     def row(self, raw: Any) -> np.ndarray:
         observation = self.task.observation(raw)
@@ -231,6 +232,12 @@ class LocalGroup:
     def close(self) -> None:
         while self.envs:
             close_env(self.envs.pop(), self.recipe)
+
+
+def not_for_a_batch(key: str, value: object) -> str:
+    return (
+        f"info[{key!r}] is {value!r:.100}, and --batch_info takes one finite number for each step"
+    )
 
 
 def close_env(env: Any, recipe: Recipe) -> None:

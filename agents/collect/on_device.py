@@ -20,7 +20,7 @@ from .group import Outcomes
 def stays_on(collector: Collector, device: str) -> bool:
     """It takes boxes of numbers both ways, as Isaac Lab and ManiSkill have them."""
     group = collector.groups[0]
-    if not isinstance(group, BatchedGroup) or group.task.images or group.task.whole.size:
+    if not isinstance(group, BatchedGroup) or group.task.images or group.task.rounds_actions:
         return False
     collector.ready()  # a simulator shows its device at its first reset
     boxes = [group.task.action_space, *(part.space for part in group.task.layout.parts)]
@@ -44,7 +44,7 @@ class DeviceCollector(Collector):
         )
         task = self.group.task
         self.middle, self.reach, self.scale = map(
-            self.tensor, (task.middle, task.reach, task.layout.scale)
+            self.tensor, (task.actions.middle, task.actions.reach, task.layout.scale)
         )
         self.unread: list[tuple[Tensor, dict[str, Any]]] = []
         self.observations = self.tensor(self.observations)

@@ -55,7 +55,7 @@ def trace(
                 inside = exchange(outside)
                 disturb()
                 outside = exchange(inside)
-            group.send(task.random_actions(1, rng, task.masks(observation[None])))
+            group.send(task.actions.random(1, rng, task.masks(observation[None])))
             start = time.perf_counter()
             [reward], [observation], [terminated], [truncated], *_ = group.receive()
             times.append(time.perf_counter() - start)

@@ -15,7 +15,7 @@ from ..errors import ContactLost, RunError, UserError
 from ..ipc.wire import Channel
 from .worker import DistantGroup
 
-PROTOCOL = "sackit-env-1"
+PROTOCOL = "sackit-env-2"
 TOKEN_VARIABLE = "SACKIT_TOKEN"
 LARGEST_GREETING = 1024
 
@@ -58,11 +58,6 @@ class RemoteGroup(DistantGroup):
             ) from None
         self.link, self.given_up = link, False
         super().__init__(channel, recipe, count)
-
-    def connect(self) -> None:
-        super().connect()
-        for key in self.recipe.shaping().keys() - self.task.shaping.keys():
-            raise UserError(f"The env server at {self.address} cannot do {key}. Upgrade it.")
 
     def interrupt(self, late: float) -> None:
         self.given_up = True

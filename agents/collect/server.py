@@ -12,10 +12,11 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
+from ..config.secrets import without_secrets
 from ..envs.names import resolve
 from ..envs.recipe import LIMITS, Recipe
 from ..errors import UserError
-from ..log import hushed, warn
+from ..log import afresh, warn
 from .group import Group, LocalGroup
 from .placement import Company
 from .process import Apart
@@ -54,7 +55,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
                     f"Other machines can reach {host}, so it needs a shared token. Set "
                     f"{TOKEN_VARIABLE} to the same long random text here and on the trainer."
                 )
-            self.try_out(Recipe(name, kwargs, wrappers=self.wrappers, masks=True))
+            self.try_out(Recipe(name, kwargs, wrappers=self.wrappers))
             super().__init__(address, socketserver.BaseRequestHandler)  # type: ignore[arg-type]
         except OSError as error:
             message = f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port."
@@ -102,28 +103,33 @@ class EnvServer(socketserver.ThreadingTCPServer):
                 serve(channel, admit)
         except Exception as error:
             if type(error) is not ConnectionError:  # which is how every trainer leaves
-                with hushed(False):  # so that the same failure is shown each time
+                with afresh():  # so that the same failure is shown each time
                     warn(f"Dropped {client_address[0]}: {error!r:.200}")
         finally:
             self.greeting.pop(request, None)
 
     def open_group(self, request: dict[str, Any]) -> Group:
         """The trainer cannot make the server import anything, or choose the env."""
-        if not self.serves(request["env"]) or request["kwargs"] not in ({}, self.kwargs):
+        kwargs, wrappers = without_secrets(self.kwargs), without_secrets(self.wrappers)
+        if not self.serves(request["env"]) or without_secrets(request["kwargs"]) not in (
+            {},
+            kwargs,
+        ):
             raise UserError(
-                f"The env server serves {self.name} with the arguments {self.kwargs}. Leave -env "
+                f"The env server serves {self.name} with the arguments {kwargs}. Leave -env "
                 "and --env_kwargs to the server, or start it with the ones that you want."
             )
         if not 1 <= request["count"] <= self.most_envs:
             raise UserError(f"The env server allows {self.most_envs} envs. Raise its --most_envs.")
         recipe = Recipe.from_json(request)._replace(name=self.name, kwargs=self.kwargs)
-        recipe = recipe._replace(wrappers=recipe.wrappers or self.wrappers)
+        if without_secrets(recipe.wrappers) in ([], wrappers):
+            recipe = recipe._replace(wrappers=self.wrappers)
         names = [name for w in recipe.wrappers for name in (w if isinstance(w, dict) else [w])]
         if recipe.wrappers != self.wrappers and (
             self.wrappers or not all(map(HARMLESS.fullmatch, names))
         ):
             raise UserError(
-                f"The env server has the wrappers {self.wrappers}, and imports none for a trainer. "
+                f"The env server has the wrappers {wrappers}, and imports none for a trainer. "
                 "Start it with the same --wrappers."
             )
         if not all(1 <= (getattr(recipe, key) or 1) <= most for key, most in LIMITS.items()):

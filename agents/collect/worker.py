@@ -2,8 +2,7 @@
 
     a recipe, and {"count"}        -> the task        (first message)
     {"seed", "purpose", "starts"}  -> observations and returns
-    {"actions", "columns"}         -> the outcomes, as arrays
-    {"actions"}                    -> each env's outcome, as the releases before format 3 have it
+    {"actions"}                    -> the outcomes, as arrays
 
 A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of the conversation.
 """
@@ -19,7 +18,7 @@ from ..envs.task import Task
 from ..errors import RunError, UserError
 from ..ipc.watchdog import FORCE, Call
 from ..ipc.wire import BadMessage, Channel, error_message, raise_if_error
-from .group import Group, Outcome, Outcomes, Start
+from .group import Group, Outcomes, Start
 
 LARGEST_REPLY = 8 * 2**20  # bytes of JSON, which holds the bounds of the env's spaces
 
@@ -39,7 +38,7 @@ def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> No
 def _answer(group: Group, request: dict[str, Any]) -> Any:
     if "actions" in request:
         group.send(_valid_actions(group.task, request["actions"], group.count))
-        return (_packed if request.get("columns") else _one_by_one)(group.receive())
+        return _packed(group.receive())
     starts = [Start(*start) for start in request["starts"]]
     if len(starts) != group.count:
         raise BadMessage("there is not one start for each env")
@@ -65,19 +64,6 @@ def _unpacked(message: dict[str, Any]) -> Outcomes:
         observations[terminated | truncated] = message["first"]
     valid = np.ones(len(rewards), bool)
     return Outcomes(rewards, following, terminated, truncated, valid, message["info"], observations)
-
-
-def _one_by_one(step: Outcomes) -> list[tuple[Any, ...]]:
-    outcomes = []
-    for env, (following, first) in enumerate(
-        zip(step.next_observations, step.observations, strict=True)
-    ):
-        ends = bool(step.terminated[env]), bool(step.truncated[env])
-        info = {key: values[env] for key, values in step.info.items()}
-        info = {key: value for key, value in info.items() if not np.isnan(value).all()}
-        outcome = following, float(step.rewards[env]), *ends, first if any(ends) else None, info
-        outcomes.append(outcome[: 5 + bool(info)])
-    return outcomes
 
 
 def _valid_actions(task: Task, actions: np.ndarray, count: int) -> np.ndarray:
@@ -121,13 +107,10 @@ class DistantGroup:
         self.waiting = Call(self.label, limit, interrupt=self.interrupt)
 
     def send(self, actions: np.ndarray) -> None:
-        self.request({"actions": actions, "columns": True})
+        self.request({"actions": actions})
 
     def receive(self) -> Outcomes:
-        reply = self.reply()
-        if isinstance(reply, list):  # from the env server of an earlier release
-            return Outcomes.of([Outcome(*outcome) for outcome in reply])
-        return _unpacked(reply)
+        return _unpacked(self.reply())
 
     def request(self, message: dict[str, Any]) -> None:
         self.failure: OSError | None = None

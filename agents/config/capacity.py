@@ -77,8 +77,12 @@ def check_capacity(
     action_size: int = 1,
     image_bytes: int = 0,
     choices: int = 1,
+    row_bytes: int = 4,
 ) -> None:
-    """`image_bytes` are those that each step adds to replay, and `choices` a critic's outputs."""
+    """`image_bytes` are those that each step adds to replay, and `choices` a critic's outputs.
+
+    `row_bytes` are those of one whole observation.
+    """
     rows, workers = settings.replay_memory, max(1, settings.hogwild)
     columns = 2 * observation_size + action_size + 2 + settings.memory_columns(action_size)
     replay = rows * (4 * columns + 9 * settings.prioritized)
@@ -93,12 +97,16 @@ def check_capacity(
     update += 32 * settings.batch * settings.quantiles**2 * settings.distributional
     update += 8 * settings.batch * (observation_size + image_bytes)
     update += 3 * settings.batch * settings.sequence * (settings.recurrent or 0)
+    if settings.recurrent:  # 8 transitions share a sequence, which is gathered and then copied
+        steps = math.ceil(settings.batch / 8) * (settings.sequence + settings.n_step - 1)
+        update += steps * 4 * row_bytes
     update += 16 * sum(a * b for a, b in pairwise(hidden_layers(settings)))
     apart = settings.worker * (settings.vector == "process")
     own, shared = usable_memory(), shared_memory()
+    longer = ", --sequence" if settings.recurrent else ""
     needs = [
         (f"A replay of {rows} rows", replay, min(shared, own * workers), "-repm"),
-        ("One update", update, own, "-layer_size, -bs or -w"),
+        ("One update", update, own, f"-layer_size, -bs{longer} or -w"),
         (f"A run of {apart} env processes", apart * ENV_PROCESS_BYTES, shared, "-w"),
         (f"A run of {workers} workers", settings.hogwild * WORKER_BYTES, shared, "--hogwild"),
     ]

@@ -10,11 +10,11 @@ from typing import Any
 from ..errors import UserError
 from ..log import warn
 from .flags import SPELLINGS, flag_named, parse_mapping
-from .settings import FLAGS
+from .migrations import upgraded_flags
 from .text import read_data
 from .values import count
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def stamp(kind: str) -> dict[str, Any]:
@@ -43,12 +43,6 @@ def check_stamp(data: Any, kind: str, path: Path) -> int:
     return version
 
 
-def upgraded(flags: dict[str, Any], version: int) -> dict[str, Any]:
-    """A stored run goes on with the behaviour that it began with."""
-    flags = {"behaviour": min(version, 2)} | flags
-    return {"shared_return": True} | flags if version < 3 and flags.get("return_scale") else flags
-
-
 NOT_FLAGS = ("format", "format_version", "versions", "machine", "sources")
 # The original writes all its flags, these among them. So do its forks, and they add their own.
 ORIGINALS = {"env", "info", "seed", "lr_a", "lr_c", "replay_memory", "batch_size", "saved_model"}
@@ -60,9 +54,8 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UserError(f'{path} must hold one object of flags, such as {{"per": 1}}.')
     if "format" in data or "format_version" in data:
-        data = upgraded(data, check_stamp(stamp("config") | data, "config", path))
-        if data.get("preset") and "versions" in data:  # a run's recipe gains no later flag
-            data = {name: FLAGS[name].default for name in FLAGS if not FLAGS[name].neutral} | data
+        version = check_stamp(stamp("config") | data, "config", path)
+        data = upgraded_flags(data, version, is_of_a_run="versions" in data)
     elif data.keys() >= ORIGINALS and (added := [key for key in data if key not in SPELLINGS]):
         warn(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
         data = {key: data[key] for key in data if key in SPELLINGS}

@@ -13,6 +13,29 @@ from .settings import FLAGS, Settings
 from .text import DEEPEST, Switch
 
 SPELLINGS = {spelling: name for name, flag in FLAGS.items() for spelling in (name, *flag.aliases)}
+# What Stable-Baselines3 and CleanRL call things. The nearest spelling would be another flag.
+PEERS_NAMES = {
+    "learning_rate": "--lr_a and --lr_c",
+    "lr": "--lr_a and --lr_c",
+    "policy_lr": "--lr_a",
+    "q_lr": "--lr_c",
+    "buffer_size": "--replay_memory",
+    "net_arch": "--layer_size",
+    "policy_kwargs": "--layer_size, --critic_size and --critics",
+    "n_critics": "--critics",
+    "gradient_steps": "--updates",
+    "train_freq": "--updates, which may be a fraction",
+    "policy_frequency": "--actor_every",
+    "ent_coef": "--alpha, or --initial_alpha for a learned one",
+    "n_envs": "--worker",
+    "num_envs": "--worker",
+    "total_timesteps": "--frames",
+    "env_id": "--env",
+    "eval_freq": "--eval_every",
+    "n_eval_episodes": "--eval_runs",
+    "tensorboard_log": "--runs_dir",
+    "verbose": "--quiet",
+}
 DESCRIPTION = """Soft Actor-Critic and its extensions.
 
   python run.py -env Pendulum-v0 -per 1 -ere 1
@@ -26,6 +49,8 @@ def flag_named(spelling: str) -> str:
     key = spelling.strip().lstrip("-").replace("-", "_")
     if key in SPELLINGS:
         return SPELLINGS[key]
+    if key.lower() in PEERS_NAMES:
+        raise UserError(f"There is no flag {spelling!r}. Here that is {PEERS_NAMES[key.lower()]}.")
     nearest = difflib.get_close_matches(key[:100].lower(), SPELLINGS, 1, 0.5)
     hint = f"Did you mean --{SPELLINGS[nearest[0]]}?" if nearest else "-h lists the flags."
     raise UserError(f"There is no flag {spelling[:100]!r}. {hint}")

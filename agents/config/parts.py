@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from ..errors import UserError
 from ..ipc.modules import import_own_module
-from .presets import with_preset
+from .presets import Traits, with_preset
 from .settings import Settings
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
@@ -67,10 +67,9 @@ class _Inner(list[Any]):
 
 def _with_own_preset(settings: Settings, arguments: list[Any]) -> Settings:
     """For settings that a program made itself. Flags that are not at their defaults win."""
-    for task in (task for task in arguments if hasattr(task, "observation_size")):
-        return with_preset(
-            settings, settings.changed(), task.observation_size, task.action_size, task
-        )
+    for task in arguments:
+        if isinstance(task, Traits):
+            return with_preset(settings, task)
     raise UserError(
         "A preset depends on the task. Apply it first: run.with_preset(settings, task)."
     )

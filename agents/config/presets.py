@@ -5,11 +5,11 @@ docs/algorithms.md has the reasons, and docs/results.md the measurements.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
-from ..errors import UserError
+from .conflicts import refuse_idle_flags
 from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
@@ -27,22 +27,46 @@ NEED_OWN = {
 }
 
 
+# The flags that change what a recipe is sized for.
+SIZED_BY = (
+    "preset", "env", "env_kwargs", "wrappers", "frame_stack", "action_repeat", "pixels", "encoder",
+    "masks", "privileged", "recurrent", "her", "worker", "hogwild", "actors", "parts",
+)  # fmt: skip
+
+
+@runtime_checkable
 class Traits(Protocol):
-    """What else a recipe may know of a task."""
+    """What a recipe may know of a task. `envs/task.py` describes each."""
 
-    image_bytes: int
-    continuous: int  # actions
-    choices: int | None
-    combinations: int | None  # of discrete actions
-    mask: tuple[int, int] | None
-    max_steps: int | None
-    batched: bool
+    # fmt: off
+    @property
+    def observation_size(self) -> int: ...
+    @property
+    def action_size(self) -> int: ...
+    @property
+    def image_bytes(self) -> int: ...
+    @property
+    def continuous(self) -> int: ...
+    @property
+    def choices(self) -> int | None: ...
+    @property
+    def combinations(self) -> int | None: ...
+    @property
+    def mask(self) -> tuple[int, int] | None: ...
+    @property
+    def max_steps(self) -> int | None: ...
+    @property
+    def batched(self) -> bool: ...
+    # fmt: on
 
 
-def recipe_for(
-    settings: Settings, observation_size: int, action_size: int, task: Traits | None = None
-) -> dict[str, Any]:
-    images, limit = bool(task and task.image_bytes), (task and task.max_steps) or math.inf
+def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
+    images, limit = bool(task.image_bytes), task.max_steps or math.inf
+    observation_size, action_size, continuous = (
+        task.observation_size,
+        task.action_size,
+        task.continuous,
+    )
     width = 32 * round((observation_size + action_size) / 2)
     width = 128 if images else min(max(width, 64), WIDEST)
     # A row of several steps spreads rewards faster, and blames its first action for all the others.
@@ -62,17 +86,16 @@ def recipe_for(
         "return_scale": True,
         "bins": 64,
         "pessimism": 0.0,
-        "predict": 0.0 if images or (task and task.choices) else 1.0,
+        "predict": 0.0 if images or task.choices else 1.0,
         "initial_alpha": 0.01,
         "min_alpha": 1e-4,
         "learning_starts": 2000 if limit == math.inf else min(max(20 * limit, 1000), 5000),
         "warmup_hold": 100 if action_size <= 3 else 1,  # a body of more joints only falls over
     }
-    continuous = task.continuous if task else action_size
     if continuous:
         recipe |= {"target_entropy": -continuous / 2, "pessimism": "auto"}
         recipe |= {"bins": width} if width < WIDEST else {}  # narrow critics have the time
-    elif task and task.mask is None:  # or else the entropy follows the number of legal actions
+    elif task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
     if settings.worker >= MANY_ENVS:
         recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
@@ -87,52 +110,44 @@ def recipe_for(
     return recipe
 
 
-def with_preset(
-    settings: Settings,
-    given: Collection[str],
-    observation_size: int,
-    action_size: int,
-    task: Traits | None = None,
-) -> Settings:
-    """The flags that were `given` win."""
-    settings = replace(settings, settled=True)
-    if settings.resume:
+def with_preset(settings: Settings, task: Traits, fixed: Collection[str] = ()) -> Settings:
+    """Chooses the flags that the user has left open, and that are not `fixed`."""
+    if settings.settled:
         return settings
-    if settings.preset is not None:
-        recipe = recipe_for(settings, observation_size, action_size, task)
-        settings = with_recipe(settings, given, recipe)
-    return for_many_envs(settings, given, bool(task and task.batched))
-
-
-def with_recipe(settings: Settings, given: Collection[str], recipe: dict[str, Any]) -> Settings:
-    left_out = {*given, *clashes(settings, recipe)}
-    if "layer_size" in given:  # which is for both networks
-        left_out.add("critic_size")
+    if settings.given is None:  # a program has made these settings itself
+        settings = replace(settings, given=",".join(settings.changed()) or None)
+    recipe = recipe_for(settings, task) if settings.preset else {}
+    if "layer_size" in settings.given_flags:  # which is for both networks
+        recipe.pop("critic_size", None)
     if settings.init_from:  # there is a policy and a temperature to begin with
-        left_out |= {"learning_starts", "initial_alpha"}
+        recipe.pop("learning_starts", None)
+        recipe.pop("initial_alpha", None)
     if settings.her:  # the env that relabels has been made by now, for the rows' length
-        left_out.add("n_step")
+        recipe.pop("n_step", None)
+    recipe |= for_many_envs(with_recipe(settings, recipe, fixed), task.batched)
+    return with_recipe(settings, recipe, fixed)
+
+
+def with_recipe(
+    settings: Settings, recipe: dict[str, Any], left_alone: Collection[str]
+) -> Settings:
+    """The user's flags win, also over those that they conflict with."""
+    left_out = {*settings.given_flags, *left_alone, *clashing(settings, recipe)}
     merged = replace(settings, **{k: v for k, v in recipe.items() if k not in left_out})
-    for name in recipe:  # each comes after the flag that it needs
+    for name in (name for name in FLAGS if name in recipe):  # each comes after the one it needs
         if FLAGS[name].needs not in (None, *merged.changed()):
             merged = replace(merged, **{name: getattr(settings, name)})
-    check_needs(merged, to_come=FLAGS.keys() - recipe.keys())
-    return merged
+    refuse_idle_flags(merged)
+    chosen = {*recipe, *left_alone}.intersection(merged.changed()) - settings.given_flags
+    automatic = {name: getattr(merged, name) for name in FLAGS if name in chosen}
+    return replace(merged, automatic=automatic, settled=True)
 
 
-def check_needs(settings: Settings, to_come: Collection[str]) -> None:
-    """Flags that need one of `to_come` are checked at another time."""
-    used = settings.changed()
-    for name in used:
-        if (needed := FLAGS[name].needs) not in (None, *used, *to_come):
-            raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
-
-
-def for_many_envs(settings: Settings, given: Collection[str], batched: bool) -> Settings:
+def for_many_envs(settings: Settings, batched: bool) -> dict[str, Any]:
     """A batch of -bs times -w is too large for many envs, and one update a step too few."""
-    envs = settings.worker
+    envs, given = settings.worker, settings.given_flags
     if envs == 1 or not (batched or settings.preset):
-        return settings
+        return {}
     chosen: dict[str, Any] = {}
     if "scale_batch" not in given and (batched or "batch_size" not in given):
         growth = 2 ** max(0, round(math.log2(envs / 32) / 2))  # with the square root of the envs
@@ -147,13 +162,11 @@ def for_many_envs(settings: Settings, given: Collection[str], batched: bool) -> 
             "checkpoint_every": 2000,
         }
         chosen |= {name: max(getattr(settings, name), steps[name] * envs) for name in steps}
-    return replace(settings, **{name: chosen[name] for name in chosen if name not in given})
+    return chosen
 
 
-def clashes(settings: Settings, recipe: dict[str, Any]) -> set[str]:
-    """The flags of the recipe that those in use leave no room for."""
+def clashing(settings: Settings, names: Iterable[str]) -> set[str]:
+    """Returns those of `names` that the flags in use leave no room for."""
     used = set(settings.changed())
     ruled_out = {other for name in used for other in FLAGS[name].conflicts}
-    return {
-        name for name in recipe if name in ruled_out or used.intersection(FLAGS[name].conflicts)
-    }
+    return {name for name in names if name in ruled_out or used.intersection(FLAGS[name].conflicts)}

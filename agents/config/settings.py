@@ -30,6 +30,7 @@ from .values import (
 positive, fraction = number(0, above=True), number(0, 1)
 ENTROPY_SHARE = 0.6  # of a uniform choice's
 MIXED_SHARE = 0.2  # beside continuous actions, which explore too. With more, dithering pays
+FROM_PYTHON = "()"  # ends the name of an env that is not from Gymnasium's registry
 NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
 BOOKKEEPING = {"may_change": True, "neutral": True}
 SHAPING = {"inherited": True, **PLAYBACK}
@@ -148,6 +149,8 @@ class Settings:
     action_bound: float | None = flag(
         None, number(0, 1e8, above=True), "keep continuous actions within plus and minus this",
         unset="the env's own bounds", **SHAPING)
+    masks: bool = flag(
+        True, switch, "obey the env's action mask, if it has one", may_change=True, **SHAPING)
     env_timeout: float | None = flag(
         None, positive, "seconds that an env's step, reset or close may take", neutral=True,
         **MACHINE)
@@ -190,15 +193,15 @@ class Settings:
     patched: str | None = flag(
         None, name, "the build_ functions that a program had replaced in run", hidden=True,
         may_change=True, eject_ignores=True, **NETWORK)
-    behaviour: int = flag(
-        2, count(1, 2), "1 for a run that began in format version 1",
-        hidden=True, **BOOKKEEPING, **NETWORK)
     key_order: dict[str, Any] = flag(
         {}, json_object, "the order in which a stored policy knows the keys of Dict spaces",
         hidden=True, eject_ignores=True, **BOOKKEEPING)
-    shared_return: bool = flag(
-        False, switch, "one running return for all envs, as before format version 3",
-        hidden=True, **BOOKKEEPING)
+    given: str | None = flag(
+        None, keys, "the flags that the run's user gave",
+        hidden=True, eject_ignores=True, **BOOKKEEPING)
+    automatic: dict[str, Any] | None = flag(
+        None, json_object, "the values that a preset, or the number of envs, chose",
+        hidden=True, eject_ignores=True, **BOOKKEEPING)
 
     per_alpha: float = flag(0.6, fraction, "PER's priority exponent", heading="add-on constants")
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
@@ -298,7 +301,7 @@ class Settings:
     # fmt: on
 
     factory: Callable[..., Any] | None = field(default=None, compare=False)  # from run.train(env=)
-    settled: bool = field(default=False, compare=False)  # or else the builders apply the preset
+    settled: bool = field(default=False, compare=False)  # whether the preset has been applied
 
     def flags(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FLAGS}
@@ -307,6 +310,18 @@ class Settings:
     def modules(self) -> list[str]:
         """Of --parts."""
         return self.parts.split(",") if self.parts else []
+
+    @property
+    def given_flags(self) -> set[str]:
+        return set(self.given.split(",")) if self.given else set()
+
+    @property
+    def has_own_parts(self) -> bool:
+        return bool(self.parts or self.patched)
+
+    @property
+    def wrapper_names(self) -> list[str]:
+        return [next(iter(entry)) if isinstance(entry, dict) else entry for entry in self.wrappers]
 
     @property
     def info_columns(self) -> list[str]:
@@ -342,12 +357,6 @@ class Settings:
         return size if isinstance(size, int) else size[-1]
 
     @property
-    def has_statistics(self) -> bool:
-        """Whether a part learns from each row as it is stored."""
-        scaled = self.normalize or self.reward_scale is not None or self.parts is not None
-        return self.return_scale or bool(self.privileged) or (scaled and self.behaviour > 1)
-
-    @property
     def prioritized(self) -> bool:
         return self.per or self.lap
 
@@ -356,7 +365,7 @@ class Settings:
         """`ere_span`, settled. A short run scales it down, or its window would hold every row."""
         if self.ere_span is not None:
             return self.ere_span
-        return min(self.replay_memory, 10 * self.frames) if self.behaviour > 1 else 0
+        return min(self.replay_memory, 10 * self.frames)
 
     @property
     def taped(self) -> bool:
@@ -365,7 +374,7 @@ class Settings:
     @property
     def keeps_on_device(self) -> bool:
         """Whether rows may stay on a GPU. What is listed here works on numpy's arrays."""
-        on_host = self.demos or self.recurrent or self.parts or self.patched
+        on_host = self.demos or self.recurrent or self.has_own_parts
         return self.device != "cpu" and not on_host
 
     @property
@@ -390,7 +399,7 @@ class Settings:
 
     @property
     def default_info(self) -> str:
-        env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2].removesuffix("()"))
+        env = re.sub(r"[^\w.-]", "-", self.env.rpartition(":")[2].removesuffix(FROM_PYTHON))
         return "_".join([env, self.preset or "sac", *self.add_ons, f"seed{self.seed}"])
 
 

@@ -80,7 +80,7 @@ def or_auto(parse_other: Parser) -> Parser:
 
 def widths(text: str) -> int | list[int]:
     """One width for all layers, or a list of them. `256,` is a single layer."""
-    words = re.split(r"\s*,\s*", text.strip(" []()"))
+    words = [word.strip("\"'") for word in re.split(r"\s*,\s*", text.strip(" []()"))]
     try:
         if len(words) > 100 or any(re.match(r"0\d", word) for word in words[1:]):  # 1,024
             raise ValueError
@@ -242,6 +242,11 @@ class Flag:
     eject_ignores: bool = False  # an ejected script has no use for it. Others it follows or refuses
     needs: str | None = None  # a flag without which it has no effect
     conflicts: Sequence[str] = ()
+
+    @property
+    def is_of_the_algorithm(self) -> bool:
+        """Whether it changes what is learned, and so holds for a whole run."""
+        return not self.neutral and not self.may_change
 
 
 def flag(default: Any, parse: Parser, help: str, *aliases: str, **facts: Any) -> Any:

@@ -20,10 +20,13 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from ..config.secrets import without_secrets
 from ..envs.layout import dotted, leaves
 from ..envs.task import Task
 from ..errors import import_extra
 from ..records.atomic import replacing
+
+RESERVED = ("action", "next_state")  # the names of the outputs
 
 
 class Standalone(nn.Module):
@@ -57,19 +60,21 @@ class Standalone(nn.Module):
         if isinstance(space, spaces.Discrete):
             return actions[:, 0].long() + int(space.start)
         if task.continuous:
-            middle, reach, low, high = (
-                torch.from_numpy(array).float()
-                for array in (task.middle, task.reach, task.low, task.high)
-            )
+            bounds = task.actions.middle, task.actions.reach, task.actions.low, task.actions.high
+            middle, reach, low, high = (torch.from_numpy(array).float() for array in bounds)
             values = (middle + reach * actions[:, : task.continuous]).maximum(low).minimum(high)
-            whole = torch.tensor([index in task.whole for index in range(task.continuous)])
-            parts += [torch.where(whole, values.round(), values) if len(task.whole) else values]
+            whole = torch.tensor([index in task.actions.whole for index in range(task.continuous)])
+            parts += [
+                torch.where(whole, values.round(), values) if len(task.actions.whole) else values
+            ]
         if task.factors:
             hot = actions[:, task.continuous :].split(task.factors, dim=-1)
             chosen = torch.stack([piece.argmax(dim=-1) for piece in hot], dim=-1)
-            parts += [chosen + torch.tensor(task.starts)]
+            parts += [chosen + torch.tensor(task.actions.starts)]
         if task.is_mixed:
-            return torch.cat([part.float() for part in parts], -1)[:, torch.from_numpy(task.order)]
+            return torch.cat([part.float() for part in parts], -1)[
+                :, torch.from_numpy(task.actions.order)
+            ]
         return parts[0] if space.shape is None else parts[0].reshape(-1, *space.shape)
 
     def examples(self, rows: int) -> tuple[Tensor, ...]:
@@ -111,7 +116,9 @@ def interface(model: Standalone) -> dict[str, str]:
     vectors = [(part.name, part.space) for part in layout.vectors]
     words = {"observation": columns(task.observation_space, vectors)} if vectors else {}
     for part in layout.images:
-        name = "image" if part.name in words else part.name
+        name = "image" if part.name in (*words, *RESERVED) else part.name
+        while name in words:
+            name += "_"
         words[name] = f"{part.dtype} {['batch', *part.shape]}".replace("'", "")
     if model.state_size:
         name = "memory_state" if "state" in words else "state"
@@ -134,7 +141,7 @@ def duties(task: Task) -> dict[str, str]:
         "frame_stack": "give the last {} observations, oldest first, with copies of an episode's "
         "first one until there are so many",
     }
-    shaping = task.shaping
+    shaping = without_secrets(task.shaping)
     return {
         f"you supply {k}": texts[k].format(json.dumps(shaping[k])) for k in texts if k in shaping
     }

@@ -15,8 +15,8 @@ from ..envs.recipe import Recipe
 from ..envs.task import Task, task_of
 from ..envs.wrappers import shaped
 from ..errors import UserError
-from ..modes import acting
-from ..remembering import Remembering
+from ..refinements.remembering import Remembering
+from ..train.modes import acting
 
 
 class TrainedPolicy:
@@ -70,7 +70,7 @@ class TrainedPolicy:
                 "policy.reset() first."
             )
         chosen = (self.memory or self.choose)(rows, generator=generator)
-        actions = list(map(self.task.action, chosen))
+        actions = list(map(self.task.actions.to_env, chosen))
         space = self.task.action_space
         if batch is None:
             return actions[0]

@@ -22,7 +22,9 @@ class Actions:
         parts: list[Any] = [leaf for _, leaf in leaves(space)]
         counted = [part for part in parts if isinstance(part, COUNTABLE)]
         boxes = [part for part in parts if not isinstance(part, COUNTABLE)]
-        _check_boxes(name, space, boxes if parts else [space])
+        _check_boxes(name, space, boxes)
+        if not any(math.prod(part.shape) for part in parts):
+            raise UserError(f"{name} acts in {space}, which is empty. Give it at least one action.")
         self.choices = int(space.n) if isinstance(space, spaces.Discrete) else None
         options = np.concatenate([np.zeros((2, 0), int), *map(_sizes_and_starts, counted)], axis=1)
         # The sizes of the choices in any other space, and their first values.
@@ -32,16 +34,15 @@ class Actions:
         self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
         whole = [np.full(box.low.size, box.dtype.kind != "f") for box in boxes]
         self.whole = np.flatnonzero(np.concatenate([[], *whole]))  # which numbers are rounded
-        self.continuous, self.is_mixed = len(self.low), bool(boxes and counted)
+        self.continuous = len(self.low)
         self.action_size = 1 if self.choices else self.continuous + sum(self.factors)
         # For each of the env's numbers: its place, when those of the boxes come first.
         is_choice = [np.full(math.prod(part.shape), isinstance(part, COUNTABLE)) for part in parts]
         self.order = np.concatenate(is_choice).argsort(kind="stable").argsort()
         self.options = [self.choices] if self.choices else self.factors  # which a mask covers
-        self.combinations = math.prod(self.options) if self.options else None
         self.offsets = np.cumsum([0, *self.options])
 
-    def action(self, action: np.ndarray) -> Any:
+    def to_env(self, action: np.ndarray) -> Any:
         """The member of the env's action space that the learner's `action` stands for.
 
         For `[envs, actions]`, each array in the result has the envs first.
@@ -62,8 +63,8 @@ class Actions:
             values.astype(space.dtype) if len(space.shape or ()) == 1 else _member(space, values)[0]
         )
 
-    def learner_action(self, action: Any) -> np.ndarray:
-        """The opposite of `action`. One outside a box's bounds comes out beyond [-1, 1]."""
+    def from_env(self, action: Any) -> np.ndarray:
+        """The opposite of `to_env`. One outside a box's bounds comes out beyond [-1, 1]."""
         space = self.action_space
         if isinstance(space, spaces.Discrete):
             return np.asarray(action, np.float32).reshape(1) - np.float32(space.start)
@@ -72,7 +73,7 @@ class Actions:
         values = (values - self.middle) / np.where(self.reach, self.reach, 1)
         return np.concatenate([values, self.one_hot(chosen - self.starts)], dtype=np.float32)
 
-    def random_actions(
+    def random(
         self, count: int, rng: np.random.Generator, masks: np.ndarray | None = None
     ) -> np.ndarray:
         if self.choices and masks is None:
@@ -136,7 +137,7 @@ def _bounded(space: Any, bound: float) -> Any:
 
 def _check_boxes(name: str, space: spaces.Space[Any], parts: list[Any]) -> None:
     for part in parts:
-        if not isinstance(part, spaces.Box) or not part.low.size:
+        if not isinstance(part, spaces.Box):
             raise UserError(
                 f"{name} acts in {space}, which is not supported. Wrap the env to take Box, "
                 "Discrete, MultiDiscrete or MultiBinary spaces, or a Dict or Tuple of them."

@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from ..config.settings import FROM_PYTHON
 from ..errors import UserError
-from .checks import refuse_old_gym
-from .recipe import GIVEN
+from .old_api import refuse_old_gym
 from .simulator import is_batched
 
 
@@ -32,7 +32,7 @@ def flags_for(env: object, given: dict[str, Any]) -> dict[str, Any]:
     if given.get("remote"):
         raise UserError("With remote=, the server makes the env. Leave env= out.")
     if callable(env) and not isinstance(env, gym.Env) and not is_batched(env):
-        return given | {"env": GIVEN, "factory": env}
+        return given | {"env": FROM_PYTHON, "factory": env}
     instance = checked(env)
     one: dict[str, Any] = {"hogwild": 0, "actors": 0, "eval_env": "training"}
     one |= {} if is_batched(env) else {"worker": 1}
@@ -43,9 +43,10 @@ def flags_for(env: object, given: dict[str, Any]) -> dict[str, Any]:
         )
     if given.get("vector") == "process" or given.get("env_kwargs"):
         raise UserError("An env object exists already, in this process. Give a factory instead.")
-    here = {"eval_env": "training", "vector": "sync"}
+    here: dict[str, Any] = {"eval_env": "training", "vector": "sync"}
     borrowed = (BorrowedSimulator if is_batched(env) else Borrowed)(instance)
-    return given | here | {"env": GIVEN, "factory": lambda **_: borrowed}
+    here |= {} if is_batched(env) else {"worker": 1}  # whatever a stored run had
+    return given | here | {"env": FROM_PYTHON, "factory": lambda **_: borrowed}
 
 
 def checked(env: object) -> Any:
@@ -66,4 +67,4 @@ def made_by(
         kwargs = kwargs | {"render_mode": render_mode}
     env = checked(factory(**kwargs))
     inner = getattr(env, "unwrapped", env)
-    return env, getattr(getattr(inner, "spec", None), "id", type(inner).__name__) + GIVEN
+    return env, getattr(getattr(inner, "spec", None), "id", type(inner).__name__) + FROM_PYTHON

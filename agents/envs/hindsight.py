@@ -15,6 +15,7 @@ from gymnasium import spaces
 
 from ..errors import UserError
 from ..log import warn
+from .checks import layers
 from .layout import is_image
 from .masks import method_of
 
@@ -32,6 +33,27 @@ class Step(NamedTuple):
     other_end: bool
 
 
+class Tap(gym.ObservationWrapper[Any, Any, Any]):
+    """Keeps the latest goals, since a wrapper above it may rescale them."""
+
+    def observation(self, observation: Any) -> Any:
+        self.latest = {key: np.array(observation[key]) for key in GOALS}
+        return observation
+
+
+def _tap_above(judge: object, env: gym.Env[Any, Any]) -> Tap | None:
+    """Puts one between the layer that has `compute_reward` and the next, if there is one."""
+    for layer in layers(env):
+        if isinstance(layer, gym.Wrapper) and layer.env is judge:
+            space = layer.env.observation_space
+            if isinstance(layer, Tap):  # an env object has been through this before
+                return layer
+            if isinstance(space, spaces.Dict) and space.keys() >= set(GOALS):
+                layer.env = Tap(layer.env)
+                return layer.env
+    return None
+
+
 class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], goals: int, steps: int) -> None:
         super().__init__(env)
@@ -40,6 +62,10 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         self.takes_batches: bool | None = None
         self.fruitless = 0.0  # episodes so far, unless another goal has ever changed a reward
         _check_interface(env.observation_space, self.pays)
+        self.judges = [
+            getattr(method, "__self__", env.unwrapped) for method in (self.pays, self.ends)
+        ]
+        self.own_view = _tap_above(self.judges[0], env)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         seed = options.get("seed")
@@ -47,10 +73,29 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         self.log: list[Step] = []
         self.best_without_end = -math.inf
         observation, info = self.env.reset(**options)
-        self.desired = np.array(observation[GOALS[1]])
+        self.desired = self.goals_in(observation)[1]
         return observation, info
 
+    def goals_in(self, observation: Any) -> list[np.ndarray]:
+        """The achieved and the desired one, in the units that `compute_reward` knows."""
+        if self.own_view and not np.array_equal(
+            self.own_view.latest[GOALS[0]], observation[GOALS[0]]
+        ):
+            observation = self.own_view.latest
+        return [np.array(observation[key]) for key in GOALS]
+
     def judge(self, achieved: Any, goal: Any, info: dict[str, Any]) -> tuple[float, bool]:
+        """Returns the reward and whether it terminates. The env's attributes stay as they were."""
+        before = [dict(vars(judge)) for judge in self.judges]
+        verdict = self.ask(achieved, goal, info)
+        for judge, attributes in zip(self.judges, before, strict=True):
+            for name, value in attributes.items():
+                if vars(judge).get(name) is not value:
+                    vars(judge)[name] = value
+                    _distrust(f"judging a goal changes the env's {name!r}, which is put back")
+        return verdict
+
+    def ask(self, achieved: Any, goal: Any, info: dict[str, Any]) -> tuple[float, bool]:
         """One goal at a time, since not every env takes a batch; or else as a batch of one."""
         given = (
             (achieved[None], goal[None], [info]) if self.takes_batches else (achieved, goal, info)
@@ -61,13 +106,13 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
             if self.takes_batches is not None:
                 raise
             self.takes_batches = True
-            return self.judge(achieved, goal, info)
+            return self.ask(achieved, goal, info)
         self.takes_batches = bool(self.takes_batches)
         return reward, self.ends is not None and bool(np.squeeze(self.ends(*given)))
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        achieved, desired = (np.array(observation[key]) for key in GOALS)
+        achieved, desired = self.goals_in(observation)
         paid, won = self.judge(achieved, desired, info)
         before, self.desired = self.desired, desired
         if not np.array_equal(before, desired):  # it may have paid for the goal that it had before
@@ -114,8 +159,7 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         self.fruitless = self.fruitless + 1 if same else math.nan
         if self.fruitless == PATIENCE:
             _distrust(
-                "no other goal has changed a reward. compute_reward must judge by its two goals, "
-                "in the units that the observation has them in"
+                "no other goal has changed a reward. compute_reward must judge by its two goals"
             )
         return table
 

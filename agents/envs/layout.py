@@ -137,7 +137,7 @@ def dotted(path: Keys) -> str:
 
 def is_privileged(path: Keys, shaping: dict[str, Any]) -> bool:
     """A key inside another is named as in `outer.inner`."""
-    named = shaping.get("privileged", "").split(",")
+    named = shaping["privileged"].split(",") if "privileged" in shaping else []
     return any(dotted(path[: length + 1]) in named for length in range(len(path)))
 
 

@@ -10,12 +10,13 @@ import gymnasium as gym
 from ..errors import EnvError, RunError, UserError, headline, import_extra, own_frames, told
 from ..ipc.child import signal_handlers_kept
 from ..ipc.watchdog import Call, Hung
-from .checks import SHIMMY, Notices, OldApi, adapted_inside, check_wrappers, layers, refuse_old_gym
+from .checks import Notices, check_wrappers, layers
 from .given import made_by
 from .guard import Guard, Guarded
 from .layout import with_images
-from .masks import UNFIT, find_mask
+from .masks import find_mask
 from .names import quiet_c_output, resolve
+from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
 from .recipe import Recipe
 from .screens import ATARI_SKIP, ATARI_STACK, choose_opengl, prepare_rendering
 from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
@@ -95,7 +96,7 @@ def _make(
                     raise UserError(
                         f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}"
                     )
-                simulator = Simulator(env, name, recipe, notices)
+                simulator = Simulator(env, name, recipe)
                 check_wrappers(env, notices)
                 return simulator, simulator.task
             refuse_old_gym(name, env.observation_space, env.action_space)
@@ -167,17 +168,15 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
         remedy = ". Check the arguments in --wrappers."
         raise UserError(f"Cannot wrap {notices.name}: {headline(told(error), remedy)}") from None
     env, source = find_mask(env, recipe.first_seed) if recipe.masks else (env, None)
-    if source == "unfit":
-        notices(UNFIT)
-    elif source:
+    if source:
         outer["masks"] = source
-    env = shaped(env, outer)
+    env = shaped(env, outer, recipe.batch_keys)
     return env, inner | with_images(outer, env.observation_space, recipe.images)
 
 
 def _shows_atari(name: str, recipe: Recipe) -> bool:
     screen = recipe.kwargs.get("obs_type") != "ram" and not recipe.pixels
-    return name.rpartition(":")[2].startswith("ALE/") and screen and recipe.images != "large"
+    return name.rpartition(":")[2].startswith("ALE/") and screen
 
 
 def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:

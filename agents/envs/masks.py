@@ -10,11 +10,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ..errors import UserError
 from .actions import COUNTABLE, Actions
 from .layout import leaves
 
 Env = gym.Env[Any, Any]
-UNFIT = "observes an action_mask that lacks a number for each option, so it is not obeyed."
+IGNORING = "To train without the mask, and so take illegal actions, add --masks 0"
+ONLY_IN_STEP = f"it gives info['action_mask'] in step but not in reset. Give it in both. {IGNORING}"
 
 
 def method_of(env: Env, name: str) -> Any:
@@ -26,17 +28,22 @@ def method_of(env: Env, name: str) -> Any:
 
 
 def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
-    """Whether there is one that is `observed`, or `unfit`; or else if the env must be `asked`."""
+    """Says whether the mask is `observed`, or the env must be `asked`, if there are choices."""
     if not any(isinstance(leaf, COUNTABLE) for _, leaf in leaves(actions)):
         return None
-    if isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces:
-        fits = spaces.flatdim(observations["action_mask"]) == sum(Actions("", actions).options)
-        return "observed" if fits else "unfit"
-    return "asked"
+    if not (isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces):
+        return "asked"
+    size, options = spaces.flatdim(observations["action_mask"]), sum(Actions("", actions).options)
+    if size != options:
+        raise UserError(
+            f"The env's action_mask has {size} numbers, and needs {options}: one for each option "
+            f"of each choice. {IGNORING}."
+        )
+    return "observed"
 
 
 def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
-    """The env to go on with, and the same, but that asking finds a mask to be `added`, or none."""
+    """Returns the env to go on with, and whether its mask is `observed`, `added` or absent."""
     if (source := observed_mask(env.observation_space, env.action_space)) != "asked":
         return env, source
     if method_of(env, "action_masks") is not None:

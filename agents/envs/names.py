@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from gymnasium.envs.registration import find_highest_version, parse_env_id, registry
 from gymnasium.error import Error as GymError
 
+from ..config.settings import FROM_PYTHON
 from ..errors import UserError, import_extra
 from ..ipc.modules import import_own_module
-from .checks import refuse_old_id
-from .recipe import GIVEN
+from .old_api import refuse_old_id
 
 # The 57 standard games, so that an old Atari id is recognised without the Atari extra.
 ATARI_GAMES = """
@@ -61,7 +61,7 @@ def ram_command(game: str) -> str:
 
 def resolve(name: str) -> str:
     """An id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
-    if name.endswith(GIVEN):
+    if name.endswith(FROM_PYTHON):
         raise UserError(
             f"The env {name} came from Python, and is not stored. Give it again, with env= in "
             "run.train or run.evaluate."

@@ -17,27 +17,25 @@ def derive_seed(seed: int, purpose: str, *indices: int) -> int:
 
 
 SUCCESS_KEYS = ("success", "is_success")  # the later one wins
-GIVEN = "()"  # ends the name of an env that came from Python, and not from Gymnasium's registry
 SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels", "action_bound")
 LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100, "steps": 1000}
 
 
 class Recipe(NamedTuple):
-    """The defaults are those of format version 1, whose env servers know only the first two."""
-
     name: str  # empty, for whatever an env server serves
     kwargs: dict[str, Any] = {}  # noqa: RUF012
     info_keys: tuple[str, ...] = ()  # what each step passes on from its `info`
+    batch_keys: tuple[str, ...] = ()  # those of them that replay keeps
     wrappers: list[Any] = []  # noqa: RUF012
     frame_stack: int | None = None
     action_repeat: int = 1
     pixels: int | None = None
     action_bound: float | None = None
     privileged: str | None = None  # keys, which the task sets apart
-    images: str = "large"  # which boxes are images: those, "all" with small grids, or "none"
+    images: str = "all"  # which boxes of the right shape are images: "all" or "none"
     goals: int | None = None  # for each step, to relabel it with
     steps: int = 1  # that a relabelled row spans
-    masks: bool = False  # whether to look for an action mask
+    masks: bool = True  # whether to look for an action mask
     first_seed: int = 0  # of the reset that this may take
     key_order: dict[str, list[str]] = {}  # noqa: RUF012
     num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
@@ -56,7 +54,9 @@ class Recipe(NamedTuple):
     def from_json(cls, data: dict[str, Any]) -> "Recipe":
         fields = {key: data[key] for key in cls._fields[1:] if key in data and key != "factory"}
         recipe = cls(data["env"] or "", **fields)
-        return recipe._replace(info_keys=tuple(recipe.info_keys))
+        return recipe._replace(
+            info_keys=tuple(recipe.info_keys), batch_keys=tuple(recipe.batch_keys)
+        )
 
     def shaping(self) -> dict[str, Any]:
         """The wrapping that it asks for."""
@@ -71,7 +71,6 @@ class Recipe(NamedTuple):
 
 def recipe_of(settings: Settings) -> Recipe:
     first = "evaluation" if settings.eval_runs else "training"
-    images = "all" if settings.behaviour > 1 else "large"
     return Recipe(
         settings.env,
         settings.env_kwargs,
@@ -81,10 +80,11 @@ def recipe_of(settings: Settings) -> Recipe:
             *HINDSIGHT_KEYS * settings.her,
             *(settings.log_info.split(",") if settings.log_info else ()),
         ),
-        images="none" if settings.encoder == "none" else images,
+        images="none" if settings.encoder == "none" else "all",
+        batch_keys=tuple(settings.info_columns),
         goals=settings.her_goals if settings.her else None,
         steps=settings.n_step if settings.her else 1,
-        masks=settings.behaviour > 1,
+        masks=settings.masks,
         first_seed=derive_seed(settings.seed, first, 0, 0),
         num_envs=settings.worker if settings.worker > 1 else None,
         key_order=settings.key_order,

@@ -9,6 +9,7 @@ import difflib
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +18,12 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import load_env_creator
 
+from ..config.secrets import require_secrets
 from ..config.values import with_tuples
 from ..errors import UserError, import_extra
 from .actions import Actions, bounded
-from .checks import Notices
 from .layout import with_images
-from .masks import UNFIT, flat_mask, observed_mask, with_mask
+from .masks import flat_mask, observed_mask, with_mask
 from .recipe import Recipe
 from .task import task_of
 
@@ -58,6 +59,7 @@ def default_count(recipe: Recipe) -> int | None:
 
 def sized(recipe: Recipe) -> dict[str, Any]:
     """The arguments for the env, with `num_envs` if it takes that."""
+    require_secrets(recipe.kwargs, "env_kwargs")
     default, kwargs = default_count(recipe), dict(with_tuples(recipe.kwargs))
     return kwargs | ({} if default is None else {"num_envs": recipe.num_envs or default})
 
@@ -103,7 +105,7 @@ def on_host(value: Any) -> Any:
 class Simulator:
     """Its spaces are those of one env, and whatever goes in or comes out is numpy's."""
 
-    def __init__(self, env: Any, name: str, recipe: Recipe, notices: Notices) -> None:
+    def __init__(self, env: Any, name: str, recipe: Recipe) -> None:
         self.env, self.device = env, None
         self.pool = env.unwrapped if hasattr(getattr(env, "unwrapped", 0), "is_async") else None
         self.count = int(self.attribute("num_envs"))
@@ -124,16 +126,14 @@ class Simulator:
             shaping["masks"] = "added"
         elif source == "observed":
             shaping["masks"] = source
-        elif source == "unfit":
-            notices(UNFIT)
         if "masks" in shaping and recipe.action_repeat > 1:
             raise UserError(
                 f"--action_repeat would repeat actions that {name} has masked since. Leave it out."
             )
         shaping = with_images(shaping, observations, recipe.images)
         limit = self.max_steps(recipe.action_repeat)
-        self.task = task_of(name, observations, actions, recipe, limit, recipe.kwargs, shaping)
-        self.task.batched = True
+        task = task_of(name, observations, actions, recipe, limit, recipe.kwargs, shaping)
+        self.task = replace(task, batched=True)
 
     def attribute(self, name: str) -> Any:
         return getattr(self.env, name, getattr(getattr(self.env, "unwrapped", None), name, None))
@@ -180,7 +180,7 @@ class Simulator:
 
     def step(self, actions: np.ndarray) -> tuple[Any, ...]:
         """`info` is left as it is, since most of it is never read."""
-        commands = self.task.action(actions)
+        commands = self.task.actions.to_env(actions)
         if self.device is not None:
             import torch
 
@@ -196,7 +196,7 @@ class Simulator:
         """`mask` is for a task that adds one. An env that gives none may do anything."""
         if self.task.shaping.get("masks") == "added":
             mask = each(on_host, mask)
-            legal = np.zeros((count, self.task.offsets[-1]), bool)
+            legal = np.zeros((count, self.task.actions.offsets[-1]), bool)
             if isinstance(mask, tuple):  # one for each choice
                 mask = np.concatenate(mask, axis=1)
             if isinstance(mask, np.ndarray) and mask.dtype != object:

@@ -3,56 +3,144 @@
 A task is also plain data, for policy files and for envs in other processes.
 """
 
-import copy
 import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ..config.secrets import without_secrets
 from ..errors import UserError
 from .actions import COUNTABLE, Actions
 from .hindsight import GOALS
 from .layout import Keys, Layout, dotted, is_privileged, leaves, new_bytes
 from .recipe import Recipe
+from .space_json import MOST_NUMBERS, space_from_json, space_to_json
 
 
-class Task(Actions):
-    def __init__(
-        self,
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Make one with `Task.of`. A builder gets the sizes that its own part will see."""
+
+    name: str
+    observation_space: spaces.Space[Any]  # after the `shaping`, as is the next
+    action_space: spaces.Space[Any]
+    max_steps: int | None
+    kwargs: dict[str, Any]
+    shaping: dict[str, Any]  # how the env was wrapped
+    batched: bool
+    layout: Layout  # turns the env's observations into the learner's
+    actions: Actions  # and the learner's actions into the env's
+    observation_size: int
+    action_size: int
+
+    @classmethod
+    def of(
+        cls,
         name: str,
         observation_space: spaces.Space[Any],
         action_space: spaces.Space[Any],
         max_steps: int | None = None,
         kwargs: dict[str, Any] | None = None,
         shaping: dict[str, Any] | None = None,
-    ) -> None:
-        """The spaces are those after `shaping`, which says how the env was wrapped."""
+    ) -> "Task":
         _check_observations(name, observation_space)
-        for kind, space in (("observation", observation_space), ("action", action_space)):
-            sizes = [spaces.flatdim(leaf) for _, leaf in leaves(space) if leaf.is_np_flattenable]
-            if sum(sizes) > MOST_NUMBERS:
-                raise UserError(
-                    f"An {kind} of {name} has {sum(sizes):,} numbers, counting one for each option "
-                    f"of a discrete space. The limit is {MOST_NUMBERS:,}. Use a smaller space."
-                )
-        super().__init__(name, action_space)
-        self.name, self.max_steps, self.kwargs = name, max_steps, kwargs or {}
-        self.observation_space, self.shaping = observation_space, shaping or {}
-        self.layout = Layout(observation_space, self.shaping)
-        self.observation_scale = self.layout.scale
-        self.observation_size = self.layout.size
-        self.vector_size, self.cuts = self.layout.vector_size, self.layout.cuts
-        self.images = [(part.start, part.shape, part.dtype) for part in self.layout.images]
-        self.pictures = [(p.shape, p.channels_last, p.scale) for p in self.layout.images]
+        _check_size(name, "observation", observation_space)
+        _check_size(name, "action", action_space)
+        layout = Layout(observation_space, shaping)
+        actions = Actions(name, action_space)
+        return cls(
+            name=name,
+            observation_space=observation_space,
+            action_space=action_space,
+            max_steps=max_steps,
+            kwargs=kwargs or {},
+            shaping=shaping or {},
+            batched=False,
+            layout=layout,
+            actions=actions,
+            observation_size=layout.size,
+            action_size=actions.action_size,
+        )
+
+    @property
+    def continuous(self) -> int:
+        """The number of continuous actions."""
+        return self.actions.continuous
+
+    @property
+    def choices(self) -> int | None:
+        """The number of actions in a single Discrete space."""
+        return self.actions.choices
+
+    @property
+    def factors(self) -> list[int]:
+        """The size of each discrete choice in any other space."""
+        return self.actions.factors
+
+    @property
+    def options(self) -> list[int]:
+        """The size of each discrete choice, whatever the space. A mask covers these."""
+        return self.actions.options
+
+    @property
+    def combinations(self) -> int | None:
+        return math.prod(self.options) if self.options else None
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.continuous and self.options)
+
+    @property
+    def rounds_actions(self) -> bool:
+        return len(self.actions.whole) > 0
+
+    @property
+    def vector_size(self) -> int:
+        """The numbers of an observation that are not in an image."""
+        return self.layout.vector_size
+
+    @property
+    def privileged(self) -> int:
+        """How many of them, at the end, only the critics see."""
+        return sum(part.shape[0] for part in self.layout.vectors if part.role == "privileged")
+
+    @property
+    def mask(self) -> tuple[int, int] | None:
+        """Where the action mask starts and ends among them."""
+        return self.layout.span("action_mask") if "masks" in self.shaping else None
+
+    @property
+    def goals(self) -> list[tuple[int, int]]:
+        """The same for the achieved and the desired goal, under --her."""
+        return list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
+
+    @property
+    def images(self) -> list[tuple[int, tuple[int, ...], str]]:
+        """The first byte, the shape and the dtype of each, for `networks.Encoder`."""
+        return [(part.start, part.shape, part.dtype) for part in self.layout.images]
+
+    @property
+    def pictures(self) -> list[tuple[tuple[int, ...], bool, float]]:
+        """The shape, the order of axes and the scale of each, for `networks.ImageEncoder`."""
+        return [(part.shape, part.channels_last, part.scale) for part in self.layout.images]
+
+    @property
+    def cuts(self) -> list[int]:
+        """The bytes at which the vector and each frame end, for `buffers.ImageReplay`."""
+        return self.layout.cuts
+
+    @property
+    def image_bytes(self) -> int:
+        """What the images of one step add to replay."""
         stack = self.shaping.get("frame_stack", 1)
-        self.image_bytes = sum(new_bytes(image, stack) for image in self.layout.images)
-        self.goals = list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
-        self.privileged = sum(p.shape[0] for p in self.layout.vectors if p.role == "privileged")
-        unscaled = bool((self.layout.scale == 1).all())
-        self.is_plain = unscaled and not self.images and not self.privileged  # only flattened
-        self.is_encoded = self.batched = False
-        self.mask = self.layout.span("action_mask") if "masks" in self.shaping else None
+        return sum(new_bytes(image, stack) for image in self.layout.images)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an observation only needs flattening."""
+        return bool((self.layout.scale == 1).all()) and not self.images and not self.privileged
 
     def observation(self, raw: Any) -> np.ndarray:
         return self.layout.row(raw)
@@ -60,25 +148,13 @@ class Task(Actions):
     def masks(self, rows: np.ndarray) -> np.ndarray | None:
         return self.mask and self.layout.floats(rows)[..., slice(*self.mask)]
 
-    def encoded(self, size: int) -> "Task":
-        """The task as it looks to a part that gets `size` numbers in place of each observation."""
-        seen = copy.copy(self)
-        seen.observation_size, seen.is_encoded = size, True
-        seen.mask = self.mask and (size - self.mask[1] + self.mask[0], size)  # they end with it
-        return seen
-
-    def sized(self, size: int) -> "Task":
-        """For a network that gets more or fewer numbers at the end of each observation."""
-        seen = copy.copy(self)
-        seen.observation_size = size
-        return seen
-
     def public(self) -> "Task":
         """Without its privileged parts, as a trained policy has it."""
         if not self.privileged:
             return self
         space = _without_privileged(self.observation_space, self.shaping)
-        return Task(self.name, space, self.action_space, self.max_steps, self.kwargs, self.shaping)
+        layout = Layout(space, self.shaping)
+        return replace(self, observation_space=space, layout=layout, observation_size=layout.size)
 
     def sizes(self) -> str:
         """Equal for two tasks exactly when an actor for one fits the other."""
@@ -119,15 +195,15 @@ class Task(Actions):
             "observations": space_to_json(self.observation_space, compact=bool(self.images)),
             "actions": space_to_json(self.action_space),
             "max_steps": self.max_steps,
-            "kwargs": self.kwargs,
-            "shaping": self.shaping,
+            "kwargs": without_secrets(self.kwargs),
+            "shaping": without_secrets(self.shaping),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
         observations, actions = map(space_from_json, (data["observations"], data["actions"]))
-        rest = data["max_steps"], data["kwargs"], data.get("shaping")
-        return cls(data["name"], observations, actions, *rest)
+        rest = data["max_steps"], data["kwargs"], data["shaping"]
+        return cls.of(data["name"], observations, actions, *rest)
 
 
 def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
@@ -160,7 +236,7 @@ def task_of(
     both = {"observations": observations, "actions": actions}
     observations, actions = (in_order(both[k], recipe.key_order.get(k, [])) for k in both)
     shaping = shaping | ({"privileged": recipe.privileged} if recipe.privileged else {})
-    return Task(name, observations, actions, max_steps, kwargs, shaping)
+    return Task.of(name, observations, actions, max_steps, kwargs, shaping)
 
 
 def _without_privileged(space: Any, shaping: dict[str, Any], path: Keys = ()) -> Any:
@@ -183,56 +259,10 @@ def _check_observations(name: str, space: spaces.Space[Any]) -> None:
         raise UserError(f"{name} observes nothing. Give it at least one number to observe.")
 
 
-MOST_NUMBERS = 2**26  # in one observation or action
-
-
-def space_to_json(space: spaces.Space[Any], compact: bool = False) -> dict[str, Any]:
-    """`compact` gives equal bounds once, which format version 1 cannot read."""
-    match space:
-        case spaces.Box() if (
-            compact and len(np.unique(space.low)) == len(np.unique(space.high)) == 1
-        ):
-            bounds = {"low": space.low.min().item(), "high": space.high.max().item()}
-            return {"kind": "Box", "dtype": str(space.dtype), "shape": list(space.shape), **bounds}
-        case spaces.Box():
-            bounds = {"low": space.low.tolist(), "high": space.high.tolist()}
-            return {"kind": "Box", "dtype": str(space.dtype), **bounds}
-        case spaces.Discrete():
-            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
-        case spaces.MultiDiscrete():
-            return {
-                "kind": "MultiDiscrete",
-                "n": space.nvec.tolist(),
-                "start": space.start.tolist(),
-            }
-        case spaces.MultiBinary():
-            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
-        case spaces.Tuple():
-            return {"kind": "Tuple", "parts": [space_to_json(part, compact) for part in space]}
-        case spaces.Dict():
-            return {
-                "kind": "Dict",
-                "parts": [[k, space_to_json(v, compact)] for k, v in space.items()],
-            }
-    raise TypeError(f"cannot describe {space}")
-
-
-def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
-    match data["kind"]:
-        case "Box":
-            shape = data.get("shape", np.shape(data["low"]))
-            if math.prod(shape) > MOST_NUMBERS:
-                raise ValueError(f"a space has over {MOST_NUMBERS} numbers")
-            low, high = (np.full(shape, data[bound], data["dtype"]) for bound in ("low", "high"))
-            return spaces.Box(low, high, low.shape, data["dtype"])
-        case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["n"], start=data["start"])
-        case "MultiBinary":
-            return spaces.MultiBinary(data["n"])
-        case "Tuple":
-            return spaces.Tuple([space_from_json(part) for part in data["parts"]])
-        case "Dict":  # from a list of pairs, which keeps its order
-            return spaces.Dict([(key, space_from_json(part)) for key, part in data["parts"]])
-    raise ValueError(f"unknown kind of space {data['kind']!r}")
+def _check_size(name: str, kind: str, space: spaces.Space[Any]) -> None:
+    size = sum(spaces.flatdim(leaf) for _, leaf in leaves(space) if leaf.is_np_flattenable)
+    if size > MOST_NUMBERS:
+        raise UserError(
+            f"An {kind} of {name} has {size:,} numbers, counting one for each option of a discrete "
+            f"space. The limit is {MOST_NUMBERS:,}. Use a smaller space."
+        )

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ..config.secrets import require_secrets
 from ..config.values import with_tuples
 from ..errors import UserError
 from ..ipc.modules import import_own_module
@@ -21,12 +22,14 @@ from .screens import Pixels, preprocessed
 Env = gym.Env[Any, Any]
 
 
-def shaped(env: Env, shaping: dict[str, Any]) -> Env:
+def shaped(env: Env, shaping: dict[str, Any], summed: Sequence[str] = ()) -> Env:
+    """`summed` are the keys of `info` that add up over the repeats of an action."""
     if shaping.get("fresh_world"):
         env = FreshWorld(env)
     if shaping.get("atari"):
         env = preprocessed(env)
     for wrapper, options in map(wrapper_of, shaping.get("wrappers", [])):
+        require_secrets(options, "wrappers")
         env = wrapper(env, **with_tuples(options))
     if "action_bound" in shaping:
         env = gym.Wrapper(env)
@@ -36,7 +39,7 @@ def shaped(env: Env, shaping: dict[str, Any]) -> Env:
     if "hindsight" in shaping:
         env = Hindsight(env, *shaping["hindsight"])
     if "action_repeat" in shaping:
-        env = ActionRepeat(env, shaping["action_repeat"], "masks" in shaping)
+        env = ActionRepeat(env, shaping["action_repeat"], "masks" in shaping, summed)
     if "pixels" in shaping:
         env = Pixels(env, shaping["pixels"])
     if "frame_stack" in shaping:
@@ -68,9 +71,11 @@ class FreshWorld(gym.Wrapper[Any, Any, Any, Any]):
 class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
     """Sums the rewards. It stops early when the episode ends, or the action mask changes."""
 
-    def __init__(self, env: Env, times: int, masked: bool = False) -> None:
+    def __init__(
+        self, env: Env, times: int, masked: bool = False, summed: Sequence[str] = ()
+    ) -> None:
         super().__init__(env)
-        self.times, self.masked = times, masked
+        self.times, self.masked, self.summed = times, masked, summed
 
     def mask_in(self, observation: Any) -> Any:
         space: Any = self.observation_space
@@ -83,12 +88,16 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         total, before = 0.0, self.mask
+        sums: dict[str, Any] = {}
         for _ in range(self.times):
             observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
             total, self.mask = total + float(np.squeeze(reward)), self.mask_in(observation)  # type: ignore[call-overload]
+            for key in self.summed:
+                if key in info:
+                    sums[key] = sums.get(key, 0.0) + np.asarray(info[key], float)
             if terminated or truncated or not np.array_equal(self.mask, before):
                 break
-        return observation, total, terminated, truncated, info
+        return observation, total, terminated, truncated, info | sums
 
 
 class FrameStack(gym.Wrapper[Any, Any, Any, Any]):

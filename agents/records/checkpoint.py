@@ -12,6 +12,7 @@ import numpy as np
 
 from ..config.capacity import usable_memory
 from ..config.files import check_stamp, stamp
+from ..config.migrations import upgraded_checkpoint
 from ..errors import RunError, UserError, quoted
 from ..ipc.wire import array_hook, split_arrays
 from .atomic import replacing
@@ -57,9 +58,12 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 @contextmanager
 def reading_checkpoint(
-    path: Path, arrays: bool = True, only: str | None = None
+    path: Path, arrays: bool = True, without: str | None = None
 ) -> Iterator[dict[str, Any]]:
-    """A state that does not fit what loads it, inside the block, counts as damage too."""
+    """A state that does not fit what loads it, inside the block, counts as damage too.
+
+    The arrays under the key `without` are not read.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
 
@@ -69,10 +73,12 @@ def reading_checkpoint(
             if archive.getinfo("state.json").file_size > LARGEST_STATE:
                 raise ValueError("its state.json is over the limit")
             text = archive.read("state.json")
-            check_stamp(json.loads(text), "checkpoint", path)
-            if only is not None:
-                text = json.dumps({only: json.loads(text)[only]}).encode()
+            skeleton = json.loads(text)
+            version = check_stamp(skeleton, "checkpoint", path)
+            if without is not None:
+                text = json.dumps(skeleton | {without: {}}).encode()
             state = json.loads(text, object_hook=array_hook(array_at) if arrays else None)
+            state = upgraded_checkpoint(state, version)
         yield state
     except (UserError, RunError):
         raise

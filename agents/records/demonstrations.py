@@ -143,7 +143,7 @@ class Demonstrations:
         """Observation, action, reward, next observation, terminated and truncated."""
         first, task = 0, self.task
         for step in range(self.count):
-            action = task.learner_action(nested({p: a[step] for p, a in self.actions.items()}))
+            action = task.actions.from_env(nested({p: a[step] for p, a in self.actions.items()}))
             before, after = (
                 self.observation(step, first, following) for following in (False, True)
             )

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..config.files import stamp
+from ..config.secrets import without_secrets
 from ..config.settings import Settings
 from ..config.text import LARGEST_JSON
 from ..errors import FolderLost, UserError
@@ -98,7 +99,7 @@ class LiveFolder:
 
 def stored_flags(settings: Settings) -> dict[str, Any]:
     """What describes the run, as opposed to the command that started it this time."""
-    return settings.flags() | {"resume": None, "config": None}
+    return without_secrets(settings.flags()) | {"resume": None, "config": None}
 
 
 def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> None:

@@ -43,7 +43,7 @@ class Logs:
     def __init__(self, folder: Path, state: dict[str, Any] | None = None) -> None:
         self.folder = folder
         self.rows: list[list[float]] = state["rows"] if state else []
-        self.columns: list[str] = list((state or {}).get("columns", COLUMNS))
+        self.columns: list[str] = list(state["columns"] if state else COLUMNS)
         self.sizes: dict[str, int] = state["sizes"] if state else {}
         for path in folder.glob("events.out.tfevents.*.sackit"):
             if path.name in self.sizes:

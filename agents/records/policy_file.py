@@ -4,15 +4,16 @@ import io
 import re
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..config.files import check_stamp, stamp, upgraded
+from ..config.files import check_stamp, stamp
 from ..config.flags import parse_mapping
+from ..config.migrations import upgraded_policy, without_idle_normalizer
 from ..config.settings import FLAGS, Settings
 from ..config.text import read_data
 from ..envs.task import Task
@@ -31,6 +32,8 @@ class SavedPolicy:
     eval_return: float | None = None
     is_original: bool = False
     unscaled: bool = False  # its actions go to the env as they are, only clipped
+    checkpoint: Path | None = None  # of its run, if that was named and not the policy's file
+    corrections: dict[str, Any] = field(default_factory=dict)  # to its run's config.json
 
 
 def save_policy(
@@ -48,8 +51,9 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
     path = Path(name).expanduser()
     if not path.exists() and (Path(runs_dir).expanduser() / name).exists():
         path = Path(runs_dir).expanduser() / name
-    if path.is_dir():
-        path /= "policy.pt"
+    is_a_run = path.is_dir() or path.name == "checkpoint.npz"
+    if is_a_run:
+        path = (path if path.is_dir() else path.parent) / "policy.pt"
     if not path.is_file():
         raise UserError(f"There is no policy at {path}. Give a run folder or a policy file.")
     try:
@@ -65,6 +69,8 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
             f"{path} is damaged, or is not a policy{cause}. Give a run's policy.pt or best.pt, or "
             "a .pth of the original's actor. Files that hold pickled objects are never opened."
         ) from None
+    if is_a_run and (checkpoint := path.with_name("checkpoint.npz")).exists():
+        saved.checkpoint = checkpoint
     return saved
 
 
@@ -76,6 +82,8 @@ def _load(path: Path) -> Any:
     if is_zip:
         source = io.BytesIO()
         with zipfile.ZipFile(path) as archive, zipfile.ZipFile(source, "w") as checked:
+            if "state.json" in archive.namelist():
+                raise UserError(f"{path} is a checkpoint. Give the policy.pt of its run.")
             check_size(archive)
             for name in archive.namelist():
                 checked.writestr(name, archive.read(name))
@@ -89,30 +97,26 @@ def _interpret(path: Path, data: Any) -> SavedPolicy:
     if isinstance(data, dict) and "log_std_linear.weight" in data:
         return _from_original(path, data)
     if isinstance(data, dict) and "format" not in data and (flags := _flags_of_ejected(path, data)):
-        return SavedPolicy(path, data, flags, None)
-    version = check_stamp(data, "policy", path)
-    task = Task.from_json(data["task"])
-    flags = _policy_flags(upgraded(data["flags"], version))
-    return SavedPolicy(path, data["weights"], flags, task, data.get("eval_return"))
+        return SavedPolicy(path, without_idle_normalizer(data, flags), flags, None)
+    data = upgraded_policy(data, check_stamp(data, "policy", path))
+    flags, task = _known_flags(data["flags"]), Task.from_json(data["task"])
+    score = data.get("eval_return")
+    return SavedPolicy(path, data["weights"], flags, task, score, corrections=data["corrections"])
 
 
-def _policy_flags(stored: dict[str, Any]) -> dict[str, Any]:
-    """A user's own builders may read any flag of the algorithm. Ours say which they need."""
-    own = stored.get("parts") or stored.get("patched")
-    needed = [
-        name
-        for name, flag in FLAGS.items()
-        if flag.policy or (own and not flag.neutral and not flag.may_change)
-    ]
-    return parse_mapping({name: stored[name] for name in needed if name in stored})
+def _known_flags(stored: dict[str, Any]) -> dict[str, Any]:
+    return parse_mapping({name: stored[name] for name in FLAGS if name in stored})
 
 
 def _flags_of_ejected(path: Path, weights: dict[str, Tensor]) -> dict[str, Any]:
     """From the .json that the script wrote beside them, and from the shapes."""
-    flags = _policy_flags(_beside(path))
+    flags = _known_flags(_beside(path))
     layers = [weights[k].shape for k in weights if re.search(r"trunk\.layers\.\d+\.weight", k)]
-    if not any(re.match(r"(0|unmasked)\.", key) for key in weights) and (flags or layers):
-        flags["behaviour"] = 1  # it has no encoder and obeys no mask, whatever the env offers
+    if not flags and not layers:
+        return {}
+    if not any(name.startswith("0.") for name in weights):
+        flags["encoder"] = "none"
+    flags["masks"] = any("unmasked." in name for name in weights)
     if flags.get("parts") or not layers:
         return flags
     return flags | {
@@ -130,8 +134,11 @@ def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
         weights[f"{ours}.weight"] = torch.cat([old[f"{name}.weight"] for name in theirs]).T
         weights[f"{ours}.bias"] = torch.cat([old[f"{name}.bias"] for name in theirs])[None]
     flags: dict[str, Any] = {"layer_size": len(old["fc1.bias"]), "d2rl": len(layers) > 2}
-    flags["behaviour"] = 1
-    later = "n_updates" in _beside(path)  # since February 2021
+    flags |= {"encoder": "none", "masks": False}
+    beside = _beside(path)
+    if beside.get("env") is not None:
+        flags |= parse_mapping({"env": beside["env"]})
+    later = "n_updates" in beside  # since February 2021
     return SavedPolicy(path, weights, flags, None, is_original=True, unscaled=later)
 
 
@@ -141,7 +148,39 @@ def _beside(path: Path) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def original_env(path: Path) -> str:
-    if (env := _beside(path).get("env")) is None:
-        raise UserError(f"{path} does not name its env, and no {path.stem}.json does. Add -env ID.")
-    return parse_mapping({"env": env})["env"]
+V2_OBSERVATIONS = {
+    f"{name}-v5": f"-env {name}-v4"
+    for name in ("Humanoid", "HumanoidStandup", "Reacher", "InvertedDoublePendulum")
+} | {"Ant-v5": "-env Ant-v4 --env_kwargs use_contact_forces=true"}
+
+
+def load_weights(actor: torch.nn.Module, saved: SavedPolicy, task: Task) -> None:
+    trained_on = (
+        "another env" if saved.task is None else f"{saved.task.name} ({saved.task.sizes()})"
+    )
+    remedy = "Give the env that it was trained on."
+    if saved.is_original and (older := V2_OBSERVATIONS.get(task.name)):
+        remedy = f"The observations of v5 differ from those of v2. To get those, add: {older}"
+    mismatch = UserError(
+        f"{saved.path} does not fit {task.name} ({task.sizes()}): it was trained on {trained_on}. "
+        f"{remedy}"
+    )
+    if saved.task.sizes() != task.sizes() if saved.task else saved.is_original and task.choices:
+        raise mismatch
+    try:
+        actor.load_state_dict(saved.weights)
+    except RuntimeError:
+        problem = f"{saved.path} is damaged: its weights do not fit the network it names."
+        if module := saved.flags.get("parts"):
+            problem = (
+                f"The weights in {saved.path} do not fit the actor that {module} builds now. "
+                "Restore that module as it was, or name a copy of it with --parts."
+            )
+        elif names := saved.flags.get("patched"):
+            problem = (
+                f"{saved.path} was trained with {names} replaced in run. Replace them in the same "
+                "way before loading it, or put them in a file and name that with --parts."
+            )
+        raise (UserError(problem) if saved.task else mismatch) from None
+    if saved.unscaled:
+        task.actions.middle[:], task.actions.reach[:] = 0, 1

@@ -24,11 +24,10 @@ def own_sources(settings: Settings) -> dict[str, str]:
     """The text of each, by its module's name. They have been imported by now."""
     *prefixes, name = settings.env.split(":")
     maker = settings.factory or getattr(registry.get(name), "entry_point", None)
-    wrappers = [name for w in settings.wrappers for name in (w if isinstance(w, dict) else [w])]
     names = [Path(module).stem if "/" in module else module for module in settings.modules]
     names += [*prefixes, maker if isinstance(maker, str) else getattr(maker, "__module__", "")]
     library, sources = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])), {}
-    for name in (str(name).partition(":")[0] for name in names + wrappers):
+    for name in (str(name).partition(":")[0] for name in names + settings.wrapper_names):
         path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
         is_own = not INSTALLED & {*path.parts} and not str(path).startswith(library)
         if is_own and path.suffix == ".py" and path.is_file():
@@ -44,7 +43,12 @@ def stored_digests(folder: Path) -> Digests:
     """Several with + between them, if a file changed before the run was resumed."""
     try:
         return {str(k): str(v) for k, v in read_data(folder / "config.json")["sources"].items()}
-    except (UserError, LookupError, TypeError, AttributeError):  # older runs have none
+    except (
+        UserError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ):  # there is no config yet, or it has none
         return {}
 
 

@@ -8,8 +8,8 @@ from ..collect.group import Group
 from ..config.settings import Settings
 from ..errors import UserError
 from ..log import say, warn
+from ..train.builders import Builders
 from ..train.machine import pick_threads
-from .processes import Builders, builders_at, references
 
 ACTOR_BYTES = 500e6  # a process with torch loaded, with room to spare
 STORING_SHARE = 0.25  # of the learner's time, at most
@@ -23,10 +23,12 @@ class Timings(NamedTuple):
     update: float
 
 
-def measure(parts: Builders, settings: Settings, probe: Group) -> Timings:
+def measure(builders: Builders, settings: Settings, probe: Group) -> Timings:
     """On parts of its own, which are then thrown away."""
     settings = replace(settings, batch_size=settings.batch, worker=1, replay_memory=1000, n_step=1)
-    loop = parts.build_sync_loop(settings, [probe], parts.build_learner(settings, probe.task, 0), 0)
+    loop = builders.build_sync_loop(
+        settings, [probe], builders.build_learner(settings, probe.task, 0), 0
+    )
     samples: list[list[float]] = []
     while len(samples) < 40 and sum(map(sum, samples[1:])) < 3:
         start = time.perf_counter()
@@ -67,12 +69,12 @@ def choose(settings: Settings, timings: Timings, cpus: float, memory: float) -> 
     return actors, "\n".join(lines)
 
 
-def settle_actors(ray: Any, settings: Settings, probe: Group, parts: Builders | str) -> Settings:
+def settle_actors(ray: Any, settings: Settings, probe: Group, builders: Builders) -> Settings:
     """The settings with a number of actors that Ray's free CPUs can hold."""
     resources = ray.available_resources()
     cpus = resources.get("CPU", 0)
     if settings.actors == "auto":
-        timings = measure(builders_at(references(parts)), settings, probe)
+        timings = measure(builders, settings, probe)
         actors, why = choose(settings, timings, cpus, resources.get("memory", 0))
         say(why)
         settings = replace(settings, actors=actors)

@@ -13,14 +13,16 @@ from typing import Any
 
 from ..config.settings import Settings
 from ..errors import ContactLost, EnvError, RunError, UserError
+from ..ipc.modules import importable_name
 from ..ipc.watchdog import CLOSING
 from ..log import warn
-from ..observers import Experience
+from ..protocols import Experience
 from ..state import as_arrays
+from ..train.builders import Builders
 from ..train.sync import Stretch
 from ..train.trainer import Trainer
 from .apex_actor import Actor, Chunk, exploration_rate
-from .processes import Builders, ProcessReturns, references
+from .processes import ProcessReturns
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
 RESTARTS = 3  # in a row, of an actor that never delivers
@@ -41,12 +43,10 @@ class ActorSlot:
 
 
 class ApexLoop:
-    def __init__(
-        self, ray: Any, settings: Settings, trainer: Trainer, parts: Builders | str
-    ) -> None:
+    def __init__(self, ray: Any, settings: Settings, trainer: Trainer, builders: Builders) -> None:
         """Close this, to end the actors."""
         self.ray, self.settings, self.trainer = ray, settings, trainer
-        self.builders = references(parts)
+        self.builders = importable_name(builders.__name__)
         self.count = int(settings.actors)
         self.kind = f"in each of {self.count} Ray actors"
         self.slots = [ActorSlot(index) for index in range(self.count)]

@@ -1,5 +1,6 @@
 """One Ape-X actor: it plays with recent weights, and returns what it saw in chunks."""
 
+import importlib
 import os
 import sys
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ from ..envs.recipe import recipe_of
 from ..ipc.watchdog import Watchdog
 from ..state import load_state
 from ..train.machine import using_threads
-from .processes import builders_at
 
 
 class Chunk(NamedTuple):
@@ -37,18 +37,18 @@ def watchdog() -> Watchdog:
 class Actor:
     group: Group | None
 
-    def __init__(self, builders: list[str], settings: Settings, serial: int) -> None:
+    def __init__(self, builders: str, settings: Settings, serial: int) -> None:
         """`serial` is new for every actor ever started, so that none repeats an episode."""
         self.builders, self.settings, self.serial = builders, settings, serial
         self.version, self.group = -1, None
 
     def start(self) -> None:
         """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
-        parts, settings = builders_at(self.builders), self.settings
+        builders, settings = importlib.import_module(self.builders), self.settings
         del sys.argv[1:]  # an env's module may parse them
         self.group = group = open_here(recipe_of(settings), settings.worker)
-        self.network = parts.build_learner(settings, group.task, self.serial).whole_actor
-        self.rollout = parts.build_rollout(settings, [group], self.network, self.serial)
+        self.network = builders.build_learner(settings, group.task, self.serial).whole_actor
+        self.rollout = builders.build_rollout(settings, [group], self.network, self.serial)
 
     def collect(self, steps: int, random_share: float, weights: tuple[int, Any] | None) -> Chunk:
         with using_threads(1), watchdog():

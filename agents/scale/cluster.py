@@ -16,7 +16,6 @@ from typing import Any
 from ..config.capacity import usable_cores
 from ..errors import UserError, import_extra
 from ..ipc.child import signal_handlers_kept
-from ..ipc.modules import import_own_module
 from ..ipc.stop import descendants
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -32,13 +31,8 @@ QUIET = {
 
 
 @contextmanager
-def connected(address: str | None, parts: str | None = None) -> Iterator[Any]:
-    """Gives the `ray` module. A connection that the caller has made already is used and kept.
-
-    `parts` names a module that a cluster needs, and that may not have been imported yet.
-    """
-    if parts:
-        import_own_module(parts, "the parts module")
+def connected(address: str | None) -> Iterator[Any]:
+    """Gives the `ray` module. A connection that the caller has made already is used and kept."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sackit-ray-")))
         # Without this, Ray looks for the machine's outside address and listens there.

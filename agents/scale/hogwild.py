@@ -22,6 +22,7 @@ from ..collect.tally import Return
 from ..config.settings import Settings
 from ..errors import EnvError, UserError
 from ..ipc.child import Child, packed
+from ..ipc.modules import importable_name
 from ..ipc.stop import Stop
 from ..ipc.watchdog import CLOSING, FORCE, GRACE
 from ..ipc.wire import raise_if_error
@@ -29,9 +30,10 @@ from ..log import warn
 from ..records.atomic import move
 from ..records.checkpoint import reading_checkpoint
 from ..sac import SAC
+from ..train.builders import Builders
 from ..train.sync import Stretch
 from .hogwild_worker import ENDING, Shared, new_shared_file, work
-from .processes import Builders, ProcessReturns, references
+from .processes import ProcessReturns
 
 REPLACEMENTS = 3  # per worker
 NEXT = "next.npz"
@@ -66,7 +68,7 @@ class Worker:
 
 
 class HogwildLoop:
-    def __init__(self, settings: Settings, learner: SAC, parts: Builders | str) -> None:
+    def __init__(self, settings: Settings, learner: SAC, builders: Builders) -> None:
         """Close this, to end the workers."""
         if os.name != "posix":
             raise UserError("--hogwild needs Linux or macOS. On Windows, use WSL.")
@@ -76,7 +78,7 @@ class HogwildLoop:
         self.setup = {
             "flags": settings.flags(),
             "factory": packed(settings.factory),
-            "builders": references(parts),
+            "builders": importable_name(builders.__name__),
             "descriptor": self.descriptor,
         }
         self.inbox: SimpleQueue[tuple[Worker, Any]] = SimpleQueue()
@@ -188,7 +190,7 @@ class HogwildLoop:
 
     def load_state(self, state: dict[str, Any], folder: Path) -> None:
         self.shared.frames[:], self.shared.updates[:] = state["frames"], state["updates"]
-        wanted = state.get("generation")
+        wanted = state["generation"]
         for place, later in zip(self.files(folder), self.files(folder, NEXT), strict=True):
             with suppress(UserError):
                 if later.exists() and generation_of(later) == wanted:
@@ -209,4 +211,4 @@ class HogwildLoop:
 
 def generation_of(file: Path) -> str | None:
     with reading_checkpoint(file, arrays=False) as state:
-        return state.get("generation")
+        return state["generation"]

@@ -4,6 +4,7 @@ It obeys one order at a time, and ends each with a message that says `"idle": tr
 memory lives in a file without a name, so nothing is left behind however the run ends.
 """
 
+import importlib
 import mmap
 import os
 import tempfile
@@ -27,7 +28,6 @@ from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..sac import SAC
 from ..train.isolation import seeded_globally
 from ..train.sync import Schedule, SyncLoop
-from .processes import builders_at
 
 ALIGNMENT = 64  # a cache line
 
@@ -81,16 +81,16 @@ def work(channel: Channel) -> None:
     settings = own_share(
         Settings(**setup["flags"], settled=True, factory=unpacked(setup["factory"]))
     )
-    parts, index = builders_at(setup["builders"]), setup["index"]
+    builders, index = importlib.import_module(setup["builders"]), setup["index"]
     try:
         with (
             childs_watchdog(channel) as watchdog,
             closing(open_here(recipe_of(settings), settings.worker)) as group,
             seeded_globally(settings.seed, index),
         ):
-            learner = parts.build_learner(settings, group.task, index)
+            learner = builders.build_learner(settings, group.task, index)
             shared = Shared(setup["descriptor"], learner, settings.hogwild)
-            loop = parts.build_sync_loop(settings, [group], learner, index)
+            loop = builders.build_sync_loop(settings, [group], learner, index)
             parent_left, failure = watchdog.stopping, dict[str, str]()
             watchdog.stopping = lambda: shared.limit[0] == ENDING or parent_left()
             while True:

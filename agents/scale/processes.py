@@ -1,38 +1,7 @@
-"""What Hogwild and Ape-X share: how their processes build parts, and those processes' returns."""
+"""The returns of the processes of Hogwild and Ape-X, for TensorBoard."""
 
 import statistics
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple
-
-from torch import nn
-
-from ..collect.group import Group
-from ..config.settings import Settings
-from ..envs.task import Task
-from ..ipc.modules import function_at, reference_to
-from ..sac import SAC
-from ..train.rollout import Rollout
-from ..train.sync import SyncLoop
-
-
-class Builders(NamedTuple):
-    """The last argument of each tells apart the processes of one run, and so their randomness."""
-
-    build_learner: Callable[[Settings, Task, int], SAC]
-    build_rollout: Callable[[Settings, list[Group], nn.Module, int], Rollout]
-    build_sync_loop: Callable[[Settings, list[Group], SAC, int], SyncLoop]
-
-
-def references(builders: Builders | str) -> list[str]:
-    """To send to another process. A string names a module that holds the three functions."""
-    if isinstance(builders, str):
-        return [f"{builders}:{name}" for name in Builders._fields]
-    return [reference_to(getattr(builders, name)) for name in Builders._fields]
-
-
-def builders_at(references: list[str]) -> Builders:
-    return Builders(*map(function_at, references))
 
 
 class ProcessReturns:

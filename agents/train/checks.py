@@ -14,8 +14,9 @@ from ..envs.layout import dotted, is_image, leaves
 from ..envs.make import describe_error
 from ..envs.task import Task
 from ..errors import UserError
-from ..modes import acting
+from ..protocols import BinnedReturns
 from ..sac import SAC
+from .modes import acting
 
 ROWS = 13  # a size that no other axis is likely to have
 ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout", "build_window"}
@@ -57,7 +58,18 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
         refuse_beyond(usable_memory(), size, "One update of the encoder", "-bs, -w or --pixels")
 
 
-def check_prediction(settings: Settings, task: Task) -> None:
+def check_task(settings: Settings, task: Task, stored: Task | None) -> None:
+    """`stored` is the task of the policy that the run goes on from."""
+    if settings.resume and stored and stored.sizes() != task.sizes():
+        raise UserError(
+            f"{settings.resume} began with {stored.sizes()}, and {task.name} now has "
+            f"{task.sizes()}. Give the env as it was."
+        )
+    _check_prediction(settings, task)
+    _check_privileged(settings, task)
+
+
+def _check_prediction(settings: Settings, task: Task) -> None:
     if settings.predict and task.choices:
         raise UserError(
             f"--predict needs critics that are given the action, and those for {task.action_space} "
@@ -65,7 +77,16 @@ def check_prediction(settings: Settings, task: Task) -> None:
         )
 
 
-def check_privileged(settings: Settings, task: Task) -> None:
+def check_trunk(owner: nn.Module | None) -> None:
+    """`owner` is the part of the critics that has a `trunk`."""
+    if owner is None:
+        raise UserError(
+            "--predict needs the features of the critics' `trunk`, and yours have no such "
+            "attribute. Add it, or give --predict 0."
+        )
+
+
+def _check_privileged(settings: Settings, task: Task) -> None:
     """For training. A policy can be played on an env that lacks them."""
     if not settings.privileged:
         return
@@ -75,15 +96,17 @@ def check_privileged(settings: Settings, task: Task) -> None:
     for key in (key for key in settings.privileged.split(",") if key not in known):
         remedy = "Wrap it to observe a Dict, with the critics' numbers under a key of their own."
         remedy = f"Its keys are: {', '.join(dict.fromkeys(known))}." if known else remedy
+        if settings.init_from:
+            remedy += " To go on without it, give the source's policy.pt and --privileged None."
         raise UserError(f"--privileged names {key!r}, which {task.name} does not observe. {remedy}")
     secret = [part for part in task.layout.parts if part.role == "privileged"]
-    if not secret:
-        raise UserError("The env server does not know --privileged. Upgrade sackit there.")
     if len(secret) == len(paths):
         raise UserError(f"--privileged leaves the actor nothing of {task.name}. Name fewer keys.")
     for part in secret:
         if part.path[0] == "action_mask" and task.mask:
             raise UserError("The actor must see the action mask. Take it out of --privileged.")
+        if part.path[0] == "desired_goal" and settings.her:
+            raise UserError("The actor must see its goal. Take it out of --privileged.")
         if is_image(part.space, task.shaping) and settings.encoder != "none":
             raise UserError(
                 f"--privileged takes vectors, and {part.name} is an image, for which the critics "
@@ -91,7 +114,7 @@ def check_privileged(settings: Settings, task: Task) -> None:
             )
 
 
-def check_encoder(task: Task, encoder: nn.Module | None) -> None:
+def check_encoder(task: Task, encoder: object) -> None:
     if task.layout.images and encoder is None:
         raise UserError(
             f"{task.name} observes images of shape {task.layout.images[0].shape}, and "
@@ -126,13 +149,13 @@ def _call_each_part(learner: SAC, task: Task) -> None:
     noise = torch.Generator(device)
     rows = np.zeros((ROWS, task.layout.size), np.uint8 if task.layout.images else np.float32)
     seen = torch.as_tensor(rows, device=device)
-    if (encoder := learner.encoder) is not None:
+    if isinstance(encoder := learner.encoder, nn.Module):
         seen = _shaped("The encoder", lambda: encoder(seen), ROWS, "features")
     policy = _called("The actor", lambda: learner.actor(seen))
     if not hasattr(policy, "sample"):
         kind = "categorical.Categorical" if task.choices else "policy.SquashedGaussian"
         raise UserError(f"The actor returns a {type(policy).__name__}. Return a networks.{kind}.")
-    kinds = learner.temperature.log_value.numel()
+    kinds = 2 if task.is_mixed else 1
     actions = _shaped("The policy's mode()", policy.mode, ROWS, task.action_size)
     _shaped("The policy's sample()[0]", lambda: policy.sample(noise)[0], ROWS, task.action_size)
     _shaped("The policy's sample()[1]", lambda: policy.sample(noise)[1], ROWS, kinds)
@@ -147,7 +170,7 @@ def _call_each_part(learner: SAC, task: Task) -> None:
         shape = "critics", ROWS, *choices, outputs
         _shaped("The critic", lambda: learner.critic(*inputs, taus=taus), *shape)
     except UserError as error:
-        if learner.bins is not None:
+        if isinstance(learner.returns, BinnedReturns):
             raise UserError(f"{error} The last axis has a logit for each of --bins.") from None
         if taus is None:
             raise

@@ -8,7 +8,7 @@ from ..collect.group import Group, Start
 from ..collect.tally import Return, Tally
 from ..errors import Diverged
 from ..log import warn
-from ..remembering import Remembering
+from ..refinements.remembering import Remembering
 
 FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
 

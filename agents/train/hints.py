@@ -8,15 +8,15 @@ from torch import Tensor
 from ..config.settings import Settings
 from ..envs.task import Task
 from ..log import warn
-from ..observers import Experience, Observer
-from ..return_scale import ReturnScale
+from ..protocols import BinnedReturns, Experience
+from ..refinements.return_scale import ReturnScale
 from .trainer import Trainer
 
 LARGE = 1e3  # as a mean absolute value
 LOOK, LOOKS = 200, 25  # rows in each look, and looks
 
 
-class ScaleHint(Observer):
+class ScaleHint:
     def __init__(self, settings: Settings, task: Task) -> None:
         self.task, self.looks = task, LOOKS
         self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
@@ -63,7 +63,7 @@ AT_THE_EDGE = (
 )
 
 
-class TroubleHint(Observer):
+class TroubleHint:
     def __init__(self, settings: Settings, task: Task, trainer: Trainer) -> None:
         self.trainer, self.continuous = trainer, task.continuous
         learning = np.clip((settings.frames - settings.learning_starts) // 2, ROWS, PATIENCE)
@@ -75,7 +75,7 @@ class TroubleHint(Observer):
     def see(self, rows: Experience) -> None:
         if isinstance(rows.rewards, Tensor):  # looking would wait for the GPU
             return
-        self.waiting.append((rows.columns[1], rows.rewards, rows.discounts))
+        self.waiting.append((rows.actions, rows.rewards, rows.discounts))
         self.rows += len(rows)
         if self.rows >= self.looked + ROWS:
             self.look(*map(np.concatenate, zip(*self.waiting, strict=True)))
@@ -93,7 +93,11 @@ class TroubleHint(Observer):
             self.say(STUCK, share=share)
         learner: Any = self.trainer.learner
         scales = [part for part in learner.preparations if isinstance(part, ReturnScale)]
-        if learner.bins and scales and "policy/Q" in self.trainer.latest:
+        if (
+            isinstance(learner.returns, BinnedReturns)
+            and scales
+            and "policy/Q" in self.trainer.latest
+        ):
             value, limit = float(self.trainer.latest["policy/Q"]), scales[0].limit
             earned = (
                 rewards.mean() / max(1 - discounts.mean(), 1e-9) * limit / scales[0].largest.item()

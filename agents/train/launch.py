@@ -57,7 +57,7 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
         )
     if settings.frames <= settings.learning_starts:
         warn(
-            f"The run ends within --learning_starts {settings.learning_starts}, so will not learn."
+            f"The run ends within --learning_starts {settings.learning_starts}: it will not learn."
         )
     supervisor.run(folder)
     folder = supervisor.live.last

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from ..collect.placement import Load
 from ..config.capacity import check_capacity, critic_layers, hidden_layers, usable_cores
 from ..config.settings import Settings
+from ..envs.task import Task
 from ..errors import UserError
 from ..log import warn
 from ..tuned.native.compiler import has_bf16
@@ -21,14 +22,9 @@ WORK_PER_THREAD = {True: 2_000_000, False: 4_000_000}
 SECONDS_PER_WORK = 3.5e-10  # of a whole update on one thread, per such multiply-add
 
 
-def check_machine(
-    settings: Settings,
-    observation_size: int,
-    action_size: int,
-    image_bytes: int = 0,
-    choices: int = 1,
-) -> None:
-    check_capacity(settings, observation_size, action_size, image_bytes, choices)
+def check_machine(settings: Settings, task: Task) -> None:
+    sizes = task.vector_size, task.action_size, task.image_bytes, task.choices or 1
+    check_capacity(settings, *sizes, row_bytes=task.cuts[-1])
     check_device(settings)
     if settings.precision == "bf16" and not (settings.taped and has_bf16()):
         warn(

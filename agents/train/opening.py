@@ -47,8 +47,10 @@ def open_evaluation_env(
         warn(f"{task.name} is not as the stored policy knows it: {difference}.")
     if task.name != settings.env and not settings.remote and settings.factory is None:
         say(f"Using {task.name}, today's id for {settings.env}.")
-    wrappers = task.shaping.get("wrappers", [])
-    return group, replace(settings, env=task.name, env_kwargs=task.kwargs, wrappers=wrappers)
+    if settings.remote:  # the server has chosen them
+        wrappers = task.shaping.get("wrappers", [])
+        settings = replace(settings, env_kwargs=task.kwargs, wrappers=wrappers)
+    return group, replace(settings, env=task.name)
 
 
 def _with_count(settings: Settings, probe: Group) -> Settings:

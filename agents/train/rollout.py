@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from ..collect.collector import Collector, Steps
-from ..held_noise import HeldNoise
 from ..log import warn
-from ..observers import Experience
-from ..remembering import Remembering
+from ..protocols import Experience
+from ..refinements.held_noise import HeldNoise
+from ..refinements.remembering import Remembering
 from .isolation import restore
 
 PATIENCE = 1000
@@ -97,7 +97,7 @@ class Rollout:
         if random_share == 0:
             return self.act(collector.observations)
         masks = collector.task.masks(collector.observations)
-        actions = collector.task.random_actions(collector.count, rng, masks)
+        actions = collector.task.actions.random(collector.count, rng, masks)
         if random_share == 1 and self.memory is None:
             return actions
         random = rng.random((collector.count, 1)) < random_share

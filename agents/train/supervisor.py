@@ -13,8 +13,8 @@ from typing import Any, Protocol
 import torch
 
 from ..collect.tally import SUCCESS_KEYS, Return, averaged, facts_of
+from ..config.conflicts import refuse_changes
 from ..config.flags import parse_mapping
-from ..config.request import refuse_changes
 from ..config.settings import Settings
 from ..envs.guard import Guard
 from ..errors import (
@@ -42,7 +42,7 @@ from .isolation import in_turn, others_turn
 from .sync import Schedule, Stretch, SyncLoop
 
 
-class Loop(Protocol):
+class TrainingLoop(Protocol):
     kind: str  # for the user: where the envs run
     frames: int
     episodes: list[tuple[int, float]]  # frame and return of training episodes, until taken
@@ -66,7 +66,7 @@ def next_multiple(frames: int, every: int) -> int:
 
 class Supervisor:
     def __init__(
-        self, settings: Settings, loop: Loop, learner: SAC, evaluator: Evaluator, stop: Stop
+        self, settings: Settings, loop: TrainingLoop, learner: SAC, evaluator: Evaluator, stop: Stop
     ) -> None:
         self.settings, self.loop, self.learner = settings, loop, learner
         self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
@@ -79,7 +79,7 @@ class Supervisor:
         self.called_off = False
         # The one batched simulator cannot be taken from training, which then gives the scores.
         self.unplayed = evaluator.group.batched and settings.shares_env
-        self.draws = bool(settings.parts or settings.patched or self.task.images)
+        self.draws = settings.has_own_parts or bool(self.task.images)
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
@@ -240,8 +240,6 @@ class Supervisor:
             if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
                 warn(f"--log_info: no evaluation step had a number as info[{key!r}].")
         self.logs.scalars(frames, {f"eval/{name}": value for name, value in facts.items()})
-        if settings.behaviour == 1 and not settings.log_info:
-            facts = {}  # such a run keeps its columns
         row: dict[str, float] = {
             "frame": frames, "updates": updates, "eval_return": mean, "eval_std": std,
             "wall_s": round(time.perf_counter() - self.started, 3),

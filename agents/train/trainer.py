@@ -4,16 +4,15 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..errors import Diverged, UserError
-from ..extras import logged_in
-from ..observers import Experience, Observer, prefers
-from ..protocols import Batch, Row, Rows
+from ..protocols import Batch, Experience, Rows, Statistic
+from ..refinements.extras import logged_in
 from ..sac import SAC, Update
 from ..state import load_schedules, schedules_of
 from ..tuned.tape import Tape
@@ -45,15 +44,39 @@ class Replay(Protocol):
     def load_state(self, state: dict[str, Any]) -> None: ...
 
 
+@runtime_checkable
+class Resumable(Protocol):
+    """An observer that knows something which is not among the learner's weights."""
+
+    def state(self) -> Any: ...
+
+    def load_state(self, state: Any) -> None: ...
+
+
+def takes_columns(kind: type) -> bool:
+    """Whether a class of buffer has `extend`, and no subclass has changed `add` alone."""
+    for base in kind.__mro__:
+        if defined := vars(base).keys() & {"add", "extend"}:
+            return "extend" in defined
+    return False
+
+
 def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
-    """`learner.update` on the tuned path, for a loop of your own."""
+    """Returns `learner.update` on the compiled path, for a loop of your own."""
 
     def update(with_actor: bool, *rows: torch.Tensor) -> Update:
-        return learner.update(Batch(*rows), with_actor)
+        before = learner.batches_stand_in
+        learner.batches_stand_in = False  # statistics are Python, which a recording leaves out
+        try:
+            return learner.update(Batch(*rows), with_actor)
+        finally:
+            learner.batches_stand_in = before
 
     tapes = [Tape(partial(update, with_actor), learner, threads) for with_actor in (False, True)]
 
     def call(batch: Rows, with_actor: bool = True) -> Update:
+        if learner.statistics and learner.batches_stand_in:
+            learner.see(learner.as_tensors(batch))
         arrays = tapes[bool(with_actor)](*map(np.asarray, batch[:6]))
         return Update._make(x if x is None else torch.from_numpy(x.copy()) for x in arrays)
 
@@ -70,33 +93,47 @@ class Trainer:
         rate: float,
         decay: Callable[[float], None] | None = None,
         schedulers: Sequence[LRScheduler] = (),
-        observers: Sequence[Observer] = (),
+        observers: Sequence[Statistic] = (),
     ) -> None:
         """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
 
         `rate` is the updates per step of all envs. `decay` sets the learning rates from the
-        fraction of the run that is done, and `schedulers` step after each update.
+        fraction of the run that is done, and `schedulers` step after each update. The learner's
+        statistics and the `observers` are shown each transition that is stored. A checkpoint keeps
+        their states by name.
         """
         self.learner, self.cycle, self.replay = learner, list(cycle), replay
         self.batch_size, self.rate = batch_size, rate
         if decay and schedulers:
             raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
-        self.decay, self.schedulers, self.observers = decay, schedulers, list(observers)
+        self.decay, self.schedulers = decay, schedulers
+        self.observers: dict[str, Statistic] = {}
+        for statistic in learner.statistics:
+            name = type(statistic).__name__
+            while name in self.observers:
+                name += "'"
+            self.observers[name] = statistic
+        resumable = [observer for observer in observers if isinstance(observer, Resumable)]
+        others = [observer for observer in observers if observer not in resumable]
+        self.observers |= {f"own{i}": observer for i, observer in enumerate([*resumable, *others])}
+        learner.batches_stand_in = False
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, Any] = {}  # what is on a GPU stays there until it is logged
         self.demonstrations: str | None = None  # their digest
         self.stores_any_time = False  # no priority or statistic ties storing to the updates
         self.reads_errors = True  # replay needs them on the host
-        self.extends = cache(lambda _: prefers(self.replay, "extend", "add"))  # by its class
+        self.takes_columns = cache(takes_columns)
 
-    def store(self, rows: Experience | list[Row]) -> None:
+    def show(self, rows: Experience) -> None:
+        for observer in self.observers.values():
+            observer.see(rows)
+
+    def store(self, rows: Experience) -> None:
         if not len(rows):
             return
-        rows = rows if isinstance(rows, Experience) else Experience.of(rows)
-        for observer in self.observers:
-            observer.see(rows)
-        if self.extends(type(self.replay)):
+        self.show(rows)
+        if self.takes_columns(type(self.replay)):
             self.replay.extend(*rows.columns)  # type: ignore[attr-defined]
         else:
             for row in rows:
@@ -135,6 +172,9 @@ class Trainer:
     def scalars(self) -> dict[str, float]:
         return self.read() | logged_in(self.learner.parts().values())
 
+    def resumable(self) -> dict[str, Resumable]:
+        return {name: one for name, one in self.observers.items() if isinstance(one, Resumable)}
+
     def state(self) -> dict[str, Any]:
         assert self.learner.generator is not None
         return {
@@ -146,25 +186,26 @@ class Trainer:
             "latest": self.read(),
             "demonstrations": self.demonstrations,
             "schedules": schedules_of(self.learner.parts()),
-            "observers": [observer.state() for observer in self.observers],
+            "observers": {name: observer.state() for name, observer in self.resumable().items()},
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         assert self.learner.generator is not None
-        if state.get("demonstrations") != self.demonstrations:
+        if state["demonstrations"] != self.demonstrations:
             raise UserError(
                 "The demonstrations are not those that the run began with. Name those with "
                 "--demos, or start a new run with --init_from."
             )
         self.replay.load_state(state["replay"])
         restore(self.learner.generator, state["generator"])
-        if "global generator" in state:
+        if state["global generator"] is not None:
             restore(torch.default_generator, state["global generator"])
         self.steps, self.updates = state["steps"], state["updates"]
-        self.latest = state.get("latest", {})
-        load_schedules(self.learner.parts(), state.get("schedules", []))
-        for observer, stored in zip(self.observers, state.get("observers", ()), strict=False):
-            observer.load_state(stored)
+        self.latest = state["latest"]
+        load_schedules(self.learner.parts(), state["schedules"])
+        for name, observer in self.resumable().items():
+            if name in state["observers"]:
+                observer.load_state(state["observers"][name])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             for _ in range(self.updates if self.schedulers else 0):  # they may hold any object

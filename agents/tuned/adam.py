@@ -19,7 +19,7 @@ from . import private
 DENORMAL_GUARD = 1e-13
 
 
-class Group(dict[str, Any]):
+class ParameterGroup(dict[str, Any]):
     """A group of parameters, whose `rate` follows its "lr"."""
 
     def __init__(self, options: dict[str, Any]) -> None:
@@ -41,12 +41,12 @@ class Group(dict[str, Any]):
         for key, value in dict(*args, **options).items():
             self[key] = value
 
-    def __ior__(self, other: Any) -> "Group":  # type: ignore[override,misc]
+    def __ior__(self, other: Any) -> "ParameterGroup":  # type: ignore[override,misc]
         self.update(other)
         return self
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
-        return Group, (dict(self),)
+        return ParameterGroup, (dict(self),)
 
 
 class FusedAdam(torch.optim.Optimizer):
@@ -59,7 +59,9 @@ class FusedAdam(torch.optim.Optimizer):
         """Torch's own, like its `zero_grad`, imports its compiler, which takes seconds."""
         given = param_group["params"]
         parameters = [given] if isinstance(given, Tensor) else list(given)
-        self.param_groups.append(Group(self.defaults | param_group | {"params": parameters}))
+        self.param_groups.append(
+            ParameterGroup(self.defaults | param_group | {"params": parameters})
+        )
         for parameter in parameters:
             self.moments(parameter)
 
@@ -72,19 +74,12 @@ class FusedAdam(torch.optim.Optimizer):
         return [state[key] for key in ("step", "exp_avg", "exp_avg_sq")]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"param_groups": list(map(Group, state["param_groups"]))})
+        super().__setstate__(
+            state | {"param_groups": list(map(ParameterGroup, state["param_groups"]))}
+        )
 
     def _patch_step_function(self) -> None:
         """Leaves out the profiler's wrapper around `step`."""
-
-    @property
-    def lr(self) -> float:
-        return self.param_groups[0]["lr"]
-
-    @lr.setter
-    def lr(self, rate: float) -> None:
-        for group in self.param_groups:
-            group["lr"] = rate
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:

@@ -64,7 +64,7 @@ def aligned_bytes(size: int) -> np.ndarray:
     return memory[-memory.ctypes.data % alignment :]
 
 
-class Memory:
+class Placement:
     def __init__(
         self, recording: Recording, uses: Sequence[set[int]], sizes: list[int], kept: set[int]
     ) -> None:

@@ -1,7 +1,7 @@
-"""Turns a recording into stretches of machine code, with calls of torch between them if need be.
+"""Turns a recording into segments of machine code, with calls of torch between them if need be.
 
     operations -> kernels (native/lowering.py) -> fewer kernels (native/fusion.py)
-               -> places in memory (memory.py) -> code, shared out to threads (native/stretch.py)
+               -> places in memory (memory.py) -> code, shared out to threads (native/segment.py)
 
 Every choice follows from shapes and the kind of CPU alone. Choosing by timing or by the number of
 threads would round differently from run to run.
@@ -16,12 +16,12 @@ import torch
 from torch import Tensor
 
 from . import private
-from .memory import Memory, lasting_blocks, refuse_aliases, split_constants, without_unused
+from .memory import Placement, lasting_blocks, refuse_aliases, split_constants, without_unused
 from .native.compiler import Compiler, host_compiler
 from .native.fusion import fused
 from .native.kernels import InTorch, Product
 from .native.operations import lowered
-from .native.stretch import Stretch
+from .native.segment import Segment
 from .native.team import team_of
 from .recording import Operation, Recording, replace
 from .slot import Slot
@@ -75,27 +75,27 @@ class Program:
         self.kernels = fused(lowering.kernels, results)
         uses = [{s.block for s in kernel.reads() + kernel.writes()} for kernel in self.kernels]
         uses += [{slot.block for slot in lowering.faults}]
-        self.memory = Memory(recording, uses, sizes, lasting_blocks(recording) | constant)
+        self.memory = Placement(recording, uses, sizes, lasting_blocks(recording) | constant)
         for operation in once:
             self.torch_call(operation)()
         self.outputs = replace(recording.outputs, Slot, lambda s: self.memory.tensor(s).numpy())
         self.faults = [self.memory.tensor(slot).numpy() for slot in lowering.faults]
         self.in_torch = [k.operation for k in self.kernels if isinstance(k, InTorch)]
         self.calls: list[Callable[..., None]] = []
-        self.stretches: list[Stretch] = []
+        self.segments: list[Segment] = []
         for is_torch, kernels in groupby(self.kernels, lambda kernel: isinstance(kernel, InTorch)):
             if is_torch:
                 self.calls += [self.torch_call(kernel.operation) for kernel in kernels]  # type: ignore[union-attr]
             else:
                 team = team_of(threads, compiler)
-                self.stretches.append(Stretch(list(kernels), self.memory, compiler, team))  # type: ignore[arg-type]
-                self.calls.append(self.stretches[-1].run)
+                self.segments.append(Segment(list(kernels), self.memory, compiler, team))  # type: ignore[arg-type]
+                self.calls.append(self.segments[-1].run)
         self.last = (
             self.calls.pop() if self.kernels and not isinstance(self.kernels[-1], InTorch) else None
         )
         if any(s.size > SMALL for op in self.in_torch for s in op.reads() + op.writes()):
             self.calls = [partial(_on_one_torch_thread, self.calls)]
-        use = partial(_share_out, self.stretches)  # a method would keep the memory in a cycle
+        use = partial(_share_out, self.segments)  # a method would keep the memory in a cycle
         self.governor = Governor(threads, use=use) if threads > 1 else None
 
     def run(self, meanwhile: Call | None = None) -> None:
@@ -136,6 +136,6 @@ def _on_one_torch_thread(calls: list[Call]) -> None:
         use_threads(before)
 
 
-def _share_out(stretches: list[Stretch], threads: int) -> None:
-    for stretch in stretches:
-        stretch.working = threads
+def _share_out(segments: list[Segment], threads: int) -> None:
+    for segment in segments:
+        segment.working = threads

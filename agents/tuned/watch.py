@@ -2,7 +2,8 @@
 
 It follows attributes, containers, closures, and the classes and globals that code names, but stays
 out of the code of torch, numpy and the standard library. The check runs before every call, so it
-is a few calls into C over flat lists.
+is a few calls into C over flat lists. A class may list, as the tuple `unwatched`, attributes that
+no recorded function reads. What they hold is then free to change.
 """
 
 import array
@@ -23,7 +24,7 @@ import torch
 from torch import Tensor
 
 from . import private
-from .adam import Group
+from .adam import ParameterGroup
 from .recording import NotRecordable
 
 LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
@@ -46,7 +47,7 @@ class Watch:
         self.tensors: list[Tensor] = []
         self.arrays: list[np.ndarray] = []
         self.buffers: list[Any] = []
-        self.groups: list[Group] = []
+        self.groups: list[ParameterGroup] = []
         self.generators: list[torch.Generator] = []
         self.streams: list[Any] = [random, np.random]  # of other random numbers
         self.is_own = True  # no code but sackit's and the libraries' is within reach
@@ -95,7 +96,7 @@ class Watch:
             case np.random.Generator() | np.random.RandomState() | random.Random():
                 self.streams.append(value)
                 return []
-            case Group():  # its rate reaches the operations in a tensor
+            case ParameterGroup():  # its rate reaches the operations in a tensor
                 self.groups.append(value)
                 return [value.rate, *(self.named(value, key) for key in value if key != "lr")]
             case dict() | list() | set() | deque() | CellType():
@@ -136,7 +137,8 @@ class Watch:
             self.instances.append(value)
         self.containers.append(attributes)
         self.seen[id(attributes)] = attributes
-        busy = (v for key, v in attributes.items() if not key.endswith(private.IDLE_ATTRIBUTES))
+        idle = private.IDLE_ATTRIBUTES + getattr(type(value), "unwatched", ())
+        busy = (v for key, v in attributes.items() if not key.endswith(idle))
         return [type(value), *busy]
 
     def visit_function(self, function: FunctionType) -> list[object]:

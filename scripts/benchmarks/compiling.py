@@ -10,8 +10,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from agents.config.flags import parse_command_line
 from agents.errors import UserError
 from agents.ipc.child import Child
+from agents.ipc.stop import Stop
 from agents.ipc.wire import Channel
 
 from ..project import ROOT
@@ -51,9 +53,7 @@ def first_calls(channel: Channel) -> None:
     os.environ["SACKIT_CACHE"] = order["cache"]
     words = f"{order['flags']} --learning_starts 100 --eval_max_steps 1".split()
     with ExitStack() as stack:
-        supervisor = run.build_supervisor(
-            stack, run.flags.parse_command_line(words), run.api.Stop()
-        )
+        supervisor = run.session.build_supervisor(run, stack, parse_command_line(words), Stop())
         advance(supervisor, 100)
         start = time.perf_counter()
         supervisor.evaluator()

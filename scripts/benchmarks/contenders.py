@@ -16,6 +16,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from agents.config.flags import parse_command_line
+from agents.ipc.stop import Stop
+
 Work = Callable[[int], dict[str, float] | None]
 WARM_UP = 1000  # frames of random actions, for every contender
 
@@ -26,8 +29,8 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
 
     stack = ExitStack()
     atexit.register(stack.close)
-    given = run.flags.parse_command_line(["-frames", "1e7", *flags.split()])
-    supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
+    given = parse_command_line(["-frames", "1e7", *flags.split()])
+    supervisor: Any = run.session.build_supervisor(run, stack, given, Stop())
     loop = supervisor.loop
     advance(supervisor, WARM_UP)
     if rows:
@@ -85,9 +88,7 @@ def collecting(flags: str) -> Work:
     gymnasium.register("Idle-v0", Idle)  # type: ignore[arg-type]
     words = f"{flags} -frames 1e9 --learning_starts 1e9 --eval_runs 0".split()
     stack, seconds = ExitStack(), Counter[str]()
-    supervisor: Any = run.build_supervisor(
-        stack, run.flags.parse_command_line(words), run.api.Stop()
-    )
+    supervisor: Any = run.session.build_supervisor(run, stack, parse_command_line(words), Stop())
     loop, env = supervisor.loop, supervisor.evaluator.group.simulator.env
     env.step = timed(env.step, seconds, "own")
 
@@ -224,8 +225,8 @@ def checkpoints(flags: str, rows: int) -> Work:
     from agents.records.checkpoint import save_checkpoint
 
     stack, folder = ExitStack(), tempfile.TemporaryDirectory()
-    given = run.flags.parse_command_line(flags.split())
-    supervisor: Any = run.build_supervisor(stack, given, run.api.Stop())
+    given = parse_command_line(flags.split())
+    supervisor: Any = run.session.build_supervisor(run, stack, given, Stop())
     advance(supervisor, WARM_UP + 10)
     fill(supervisor.loop.trainer.replay, rows)
     before = resident_bytes("VmHWM")
@@ -249,7 +250,7 @@ def frames(steps: int) -> Work:
     from agents.records.checkpoint import save_checkpoint
 
     space, rng = Box(0, 255, (3, 84, 84, 3), np.uint8), np.random.default_rng(0)
-    task = run.api.Task("", space, Box(-1, 1, (1,)), shaping={"frame_stack": 3})
+    task = run.api.Task.of("", space, Box(-1, 1, (1,)), shaping={"frame_stack": 3})
     buffer = run.whole_replay(run.api.Settings(replay_memory=steps, per=True), task)
     before, size = resident_bytes(), 84 * 84 * 3
     stack = rng.integers(0, 256, 3 * size, np.uint8)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from itertools import product
 
 from agents.config.capacity import usable_cores
+from agents.ipc.stop import Stop
 from agents.train.evaluation import Evaluator
 
 from ..baseline import stable_baselines
@@ -56,7 +57,7 @@ def ours(seed: int) -> Milestone:
 
     given = {"env": PENDULUM, "preset": "fast", "seed": seed, "eval_runs": EPISODES}
     with ExitStack() as stack:
-        supervisor = run.build_supervisor(stack, given, run.api.Stop())
+        supervisor = run.session.build_supervisor(run, stack, given, Stop())
         return time_to_score(lambda frames: advance(supervisor, frames), supervisor.evaluator)
 
 

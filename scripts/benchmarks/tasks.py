@@ -14,6 +14,8 @@ import numpy as np
 
 from agents.collect.tally import facts_of
 from agents.config.capacity import usable_cores
+from agents.config.flags import parse_command_line
+from agents.ipc.stop import Stop
 
 from .contenders import advance
 from .preset import EPISODES, Milestone, report_seeds, time_until
@@ -104,8 +106,8 @@ def reaching(seed: int) -> list[Milestone]:
 
     flags = f"-env {PANDA} --her {REACHING} -seed {seed} -eval_runs {EPISODES}"
     with ExitStack() as stack:
-        given = run.flags.parse_command_line(flags.split())
-        supervisor = run.build_supervisor(stack, given, run.api.Stop())
+        given = parse_command_line(flags.split())
+        supervisor = run.session.build_supervisor(run, stack, given, Stop())
         evaluator = supervisor.evaluator
         ours = time_to_success(lambda count: advance(supervisor, count), evaluator)
         return [ours, *(their_reaching(seed, c, evaluator) for c in THEIR_REACHING.values())]

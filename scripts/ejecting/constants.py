@@ -6,7 +6,6 @@ import math
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -62,13 +61,10 @@ def stand_in(owner: object, wanted: set[str], changing: set[str]) -> str:
     every = with_dependencies(owner, code) | set(names)
     code |= {n: s for n in every - set(names) if (s := source_of(owner, n))}
     order = [*vars(owner), *sorted(every - vars(owner).keys())]
-    lines = ["@dataclass"] * is_dataclass(owner) + [f"class {type(owner).__name__}:"]
+    lines = ["@dataclass", f"class {type(owner).__name__}:"]
     for name in (name for name in order if name in every and name not in code):
         value = getattr(owner, name)
         text = literal(value)
-        if not is_dataclass(owner):
-            lines.append(f"    {name}{': ClassVar' * isinstance(value, dict | list)} = {text}")
-            continue
         if isinstance(value, dict | list):
             text = (
                 f"field(default_factory=lambda: {text})"

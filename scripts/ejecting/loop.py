@@ -17,9 +17,15 @@ if TYPE_CHECKING or __package__ == "scripts.ejecting":
     import buffers
     import run
     from agents import api
+    from agents.envs.actions import Actions
+    from agents.envs.layout import Layout
+    from agents.envs.wrappers import shaped
 else:
     from ... import buffers, run
     from ...agents import api
+    from ...agents.envs.actions import Actions
+    from ...agents.envs.layout import Layout
+    from ...agents.envs.wrappers import shaped
 
 
 class Env:
@@ -31,11 +37,11 @@ class Env:
         if "Bullet" in settings.env:
             self.env.reset(seed=0)  # the very first episode differs from later ones
         if task.shaping:
-            self.env = api.shaped(self.env, task.shaping)
+            self.env = shaped(self.env, task.shaping)
         if not task.is_plain:
-            self.layout = api.Layout(self.env.observation_space, task.shaping)
-        if task.factors or task.mask:
-            self.actions = api.Actions(settings.env, self.env.action_space)
+            self.layout = Layout(self.env.observation_space, task.shaping)
+        if task.factors or task.mask or task.rounds_actions:
+            self.actions = Actions(settings.env, self.env.action_space)
         self.reset(0)
 
     def see(self, raw: Any) -> None:
@@ -51,14 +57,12 @@ class Env:
     def step(self, action: np.ndarray) -> tuple[float, bool, bool]:
         if self.task.choices:
             command = self.env.action_space.start + int(action[0])
-        elif self.task.factors:
-            command = self.actions.action(action)
+        elif self.task.factors or self.task.rounds_actions:
+            command = self.actions.to_env(action)
         else:
             box: Any = spaces.flatten_space(self.env.action_space)
             low, high = box.low.astype(float), box.high.astype(float)
             scaled = np.clip((high + low) / 2 + (high - low) / 2 * action, low, high)
-            if len(self.task.whole):
-                scaled[self.task.whole] = scaled[self.task.whole].round()
             command = spaces.unflatten(self.env.action_space, scaled)
         if self.task.goals:
             raw, reward, terminated, truncated, self.info = self.env.step(command)
@@ -100,9 +104,10 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     learner = run.build_learner(settings, task)
     actor = learner.whole_actor
     replay = run.whole_replay(settings, task) if task.images else run.build_replay(settings, task)
-    if settings.has_statistics:
-        observers = run.build_observers(settings, learner)
+    learner.batches_stand_in = False  # its statistics are shown each transition below
+    observers = list(learner.statistics)
     if settings.parts:
+        observers += run.build_observers(settings, learner)
         schedulers = run.build_schedulers(settings, learner)
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
@@ -138,9 +143,9 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
             steps += len(replay) > 0
         elif task.mask:
             rows = np.array([env.observation.view(np.float32) for env in envs])
-            actions = envs[0].actions.random_actions(len(envs), random, rows[:, slice(*task.mask)])
+            actions = envs[0].actions.random(len(envs), random, rows[:, slice(*task.mask)])
         elif task.factors:
-            actions = envs[0].actions.random_actions(len(envs), random)
+            actions = envs[0].actions.random(len(envs), random)
         elif task.choices:
             actions = random.integers(task.choices, size=(len(envs), 1)).astype(np.float32)
         else:
@@ -176,9 +181,8 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                 new += windows[env].relabel(env.info)
             for row in new:
                 replay.add(*row)
-            if settings.has_statistics:
-                for observer in observers if new else ():
-                    observer.see(api.Experience.of(new, envs.index(env)))
+            for observer in observers if new else ():
+                observer.see(api.Experience.of(new, envs.index(env)))
             if terminated or truncated:
                 recent_returns.append(env.total)
                 writer.add_scalar("Average100", np.mean(recent_returns), frame + len(envs))

@@ -22,7 +22,6 @@ from ..project import (
     values,
 )
 from . import constants, loop
-from .idle import without_idle
 from .shake import Program
 from .source import is_sackits
 from .specialise import Facts, specialised
@@ -40,7 +39,7 @@ TAIL = """if __name__ == "__main__":
         parser.add_argument(f"--{flag}", f"-{flag}", type=kind, default=getattr(Settings, flag))
     settings = Settings(**vars(parser.parse_args()))
     with gym.make(settings.env, **settings.env_kwargs) as env:
-        task = Task(env)
+        task = task_of(env)
     main(settings, task)
 """
 RUFF_OPTIONS = ["--isolated", "--no-cache", "--line-length=100", "--target-version=py311"]
@@ -68,34 +67,35 @@ def script(settings: Settings, task: Task) -> str:
     # For --saved_model, which sees d2rl in the shapes; and a user's code may call these anything.
     stored = {name for name in settings.changed() if flags.FLAGS[name].policy} - {"d2rl"}
     mentioned = set(re.findall(r"\.(\w+)", own_code)) | facts.open_names
-    wanted = {"settings": stored | mentioned, "task": mentioned & SIZES}
+    wanted = {"settings": stored | mentioned, "task": (mentioned | {"observation_size"}) & SIZES}
     classes = []
     for name, owner in facts.objects.items():
         used = wanted[name] | set(re.findall(rf"\b{name}\.(\w+)", code))
         constructor = sizes_from_the_env(task, used) if owner is task else ""
         classes += [constants.stand_in(owner, used, facts.open_names), constructor]
     head = HEAD.format(title=" + ".join(["SAC", *settings.add_ons]))
-    text = "\n".join([head, *imports, *classes, code, TAIL])
-    return tidied(text if own else without_idle(text))  # a user's code may use anything
+    return tidied("\n".join([head, *imports, *classes, code, TAIL]))
 
 
 def sizes_from_the_env(task: Task, used: set[str]) -> str:
-    """The constructor of the script's `Task`. It takes the sizes that it reads out of `used`."""
-    lines = ["def __init__(self, env):"]
-    if task.is_plain and not task.shaping and not task.factors and not len(task.whole):
-        kind = "isinstance" if task.choices else "not isinstance"
-        lines += [f"    if not {kind}(env.action_space, spaces.Discrete):".replace("not not ", "")]
-        actions = "discrete" if task.choices else "continuous"
-        lines += [f'        raise SystemExit("This script is for envs with {actions} actions.")']
-        sizes = {"observation_size": "spaces.flatdim(env.observation_space)"}
+    """The function that makes the script's `Task`. It reads the `used` sizes if it can."""
+    sizes = {}
+    if task.is_plain and not task.shaping and not task.factors and not task.rounds_actions:
+        is_wrong = f"{'not ' if task.choices else ''}isinstance(env.action_space, spaces.Discrete)"
+        problem = (
+            f"This script is for envs with {'discrete' if task.choices else 'continuous'} actions."
+        )
+        sizes["observation_size"] = "spaces.flatdim(env.observation_space)"
         for name in ("choices", "combinations") if task.choices else ("action_size",):
             sizes[name] = "spaces.flatdim(env.action_space)"
-        lines += [f"    self.{name} = {size}" for name, size in sizes.items() if name in used]
-        used -= sizes.keys()
     else:
-        lines += [f"    if env.spec.id != {task.name.rpartition(':')[2]!r}:"]
-        lines += ['        raise SystemExit("The sizes above are of another env. Eject again.")']
-    return "\n".join(f"    {line}" for line in lines) + "\n"
+        is_wrong = f"env.spec.id != {task.name.rpartition(':')[2]!r}"
+        problem = "The sizes above are of another env. Eject again."
+    arguments = ", ".join(f"{name}={size}" for name, size in sizes.items() if name in used)
+    return (
+        f"def task_of(env):\n    if {is_wrong}:\n        raise SystemExit({problem!r})\n"
+        f"    return Task({arguments})\n"
+    )
 
 
 def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
@@ -118,18 +118,14 @@ def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
 def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
     """From a learner that is really built, and checked as run.py would."""
     run, here = load_run(), replace(settings, device="cpu", tuned=True)
-    with run.api.seeded_globally(settings.seed):
+    with run.session.seeded_globally(settings.seed):
         learner = run.build_learner(here, task)
-        run.api.check_encoder(task, learner.encoder)
-        run.api.check_shapes(learner, task)
-    builders = [inspect.getsource(f) for f in vars(run).values() if hasattr(f, "__wrapped__")]
-    calls = [n for code in (own_code, *builders) for n in ast.walk(ast.parse(code))]
+        run.session.checks.check_encoder(task, learner.encoder)
+        run.session.checks.check_shapes(learner, task)
+    calls = [n for code in (own_code, inspect.getsource(run)) for n in ast.walk(ast.parse(code))]
     replacing = [c for c in calls if isinstance(c, ast.Call) and "replace" in ast.unparse(c.func)]
     changing = {str(keyword.arg) for call in replacing for keyword in call.keywords}
     changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
-    if learner.encoder is not None:
-        encoded = vars(task.encoded(task.observation_size + 1))
-        changing |= {name for name, value in vars(task).items() if encoded[name] is not value}
     return Facts({"settings": settings, "task": task}, changing)
 
 
@@ -143,7 +139,7 @@ def refuse_unread_flags(settings: Settings, own_code: str) -> None:
         )
         functions = {name: f for name, f in functions.items() if name not in called}
     read = constants.with_dependencies(settings, re.findall(r"settings\.(\w+)", code))
-    read |= {*SHAPING, "her_goals"}  # through the task
+    read |= {*SHAPING, "her_goals", "masks"}  # through the task
     read -= {"batch_info", "recurrent", "sequence"}  # which the builders honour, and not the loop
     for name in settings.changed():
         if name not in read | {"parts_kwargs"} and not flags.FLAGS[name].eject_ignores:

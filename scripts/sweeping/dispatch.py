@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..project import Channel, Child, Stop, UserError, load_run, say
 from ..reporting.curves import read_curve
-from .grid import Run
+from .grid import PlannedRun
 
 BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} runs [{elapsed}, {remaining} left]"
 
@@ -25,11 +25,11 @@ class Job(Protocol):
     def stop(self) -> None: ...
 
 
-def log_of(run: Run) -> Path:
+def log_of(run: PlannedRun) -> Path:
     return run.folder.with_name(f"{run.folder.name}.log")
 
 
-def latest(run: Run) -> tuple[float, float]:
+def latest(run: PlannedRun) -> tuple[float, float]:
     """The frame and the return of the last evaluation."""
     try:
         curve = read_curve(run.folder / "progress.csv")
@@ -38,7 +38,7 @@ def latest(run: Run) -> tuple[float, float]:
         return 0, float("nan")
 
 
-def why_it_failed(run: Run, status: int) -> str:
+def why_it_failed(run: PlannedRun, status: int) -> str:
     log = log_of(run)
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
     errors = [line for line in lines[-100:] if line.startswith("error: ")]
@@ -46,9 +46,11 @@ def why_it_failed(run: Run, status: int) -> str:
     return f"{errors[-1] if errors and status > 0 else ending} (see {log})"
 
 
-def work_through(runs: list[Run], start: Callable[[Run], Job], at_once: int, stop: Stop) -> int:
+def work_through(
+    runs: list[PlannedRun], start: Callable[[PlannedRun], Job], at_once: int, stop: Stop
+) -> int:
     """Returns how many failed."""
-    waiting, running = list(runs), list[tuple[Run, Job]]()
+    waiting, running = list(runs), list[tuple[PlannedRun, Job]]()
     ended = failed = 0
     quiet = not sys.stdout.isatty()
     with tqdm(total=len(runs), bar_format=BAR, file=sys.stdout, disable=quiet, leave=False) as bar:

@@ -21,18 +21,20 @@ from ..project import (
     recipe_of,
     request,
     say,
+    secrets,
     sources,
     with_preset,
 )
 
 Given = dict[str, Any]
 MOST_RUNS = 10_000
+SHOWN = [name for name, flag in flags.FLAGS.items() if not flag.hidden]
 # One core each, whatever --jobs is.
 ONE_CORE = {"threads": 1, "vector": "sync"}
 
 
 @dataclass
-class Run:
+class PlannedRun:
     given: Given
     settings: Settings
     folder: Path
@@ -88,43 +90,40 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     for choice in itertools.product(*axes(argv)):
         typed = {name: value for part in choice for name, value in part.items()}
         given = request.with_config(typed)
-        if given.get("init_from"):
-            given = load_run().api.with_inherited(given)
         for name in given:
             if given[name] and not flags.FLAGS[name].swept:
                 raise UserError(f"A sweep cannot use --{name}. Leave the flag out.")
+        one_core = {k: v for k, v in ONE_CORE.items() if given.get(k, "auto") == "auto"}
         given = {k: v for k, v in given.items() if k not in ("config", "info", "runs_dir")}
-        given = given | {k: v for k, v in ONE_CORE.items() if given.get(k, "auto") == "auto"}
-        settings = request.settings_from(given)
+        given |= one_core
+        wanted = request.resolve(typed | one_core)
+        settings = wanted.settings
         if settings.parts:
             load_run()  # which says what can be replaced
             for module in settings.modules:
                 import_parts(module)
         key = repr(recipe_of(replace(settings, seed=0)))
         if key not in tasks:
-            request.announce_import(replace(settings, config=typed.get("config")), typed)
             tasks[key] = describe(recipe_of(settings))
-        sizes = tasks[key].observation_size, tasks[key].action_size
-        settings = replace(settings, env=tasks[key].name)
-        if settings.parts:
-            settings = load_run().with_preset(settings, tasks[key], given)
+        settings = replace(settings, env=tasks[key].name, info=None)
+        if settings.parts:  # which the preset must try out
+            run = load_run()
+            settings = run.session.with_preset(run, settings, tasks[key], wanted.fixed)
         else:
-            settings = with_preset(settings, given, *sizes, tasks[key])
-        cells.setdefault(
-            fingerprint(settings, flags.FLAGS), (given | {"env": settings.env}, settings)
-        )
+            settings = with_preset(settings, tasks[key], wanted.fixed)
+        cells.setdefault(fingerprint(settings, SHOWN), (given | {"env": settings.env}, settings))
     return sorted(cells.values(), key=lambda cell: cell[1].seed)  # a first picture comes early
 
 
 def fingerprint(settings: Settings, names: Iterable[str]) -> str:
-    values = [getattr(settings, name) for name in sorted(names)]
+    values = [secrets.without_secrets(getattr(settings, name)) for name in sorted(names)]
     return json.dumps([float(v) if isinstance(v, int) else v for v in values], sort_keys=True)
 
 
-def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
+def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[PlannedRun]:
     """A run is known by its config, not its name, so a grid can grow without running it again."""
-    rows = [settings.flags() for _, settings in cells]
-    varying = [name for name in flags.FLAGS if any(row[name] != rows[0][name] for row in rows)]
+    rows = [secrets.without_secrets(settings.flags()) for _, settings in cells]
+    varying = [name for name in SHOWN if any(row[name] != rows[0][name] for row in rows)]
     fixed = [name for name, flag in flags.FLAGS.items() if not flag.may_change]
     identity = {*fixed, *varying} - {"info"}
     existing: dict[str, list[Path]] = {}
@@ -134,7 +133,7 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
     # What only a preset has set says nothing that the preset's name does not.
     typed = [k for k in varying if any(k in given for given, _ in cells)]
     named = [k for k in typed if not flags.FLAGS[k].named and not flags.FLAGS[k].label]
-    runs: list[Run] = []
+    runs: list[PlannedRun] = []
     taken: set[Path] = set()
     for (given, settings), row in zip(cells, rows, strict=True):
         extras = [f"{name}={flags.shown(row[name])}" for name in named]
@@ -148,6 +147,6 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[Run]:
                     f"{twin} ran with another version of {', '.join(edited)}, and is left as it is."
                 )
             twins += [twin] * (not edited)
-        runs.append(Run(given, settings, twins[0] if twins else next(free)))
+        runs.append(PlannedRun(given, settings, twins[0] if twins else next(free)))
         taken.add(runs[-1].folder)
     return runs

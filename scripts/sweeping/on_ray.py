@@ -11,7 +11,7 @@ from typing import Any
 
 from ..project import atomic
 from .dispatch import LocalJob
-from .grid import Run
+from .grid import PlannedRun
 
 Files = dict[str, bytes | None]  # by name; None for one that has not changed
 
@@ -72,7 +72,7 @@ class Host:
 
 
 class RayJob:
-    def __init__(self, ray: Any, run: Run, log: Path) -> None:
+    def __init__(self, ray: Any, run: PlannedRun, log: Path) -> None:
         self.ray, self.folder, self.log = ray, run.folder, log
         self.stopping = self.placed = False
         files = read_files(run.folder, {}) if run.started() else {}

@@ -6,14 +6,14 @@ import pytest
 import torch
 from torch import nn
 
-from agents.discrete_sac import DiscreteSAC
+from agents.discrete_sac import EveryAction
 from agents.munchausen import Munchausen
 from agents.protocols import Batch
 from agents.quantile import QuantileReturn
 from agents.sac import SAC
 from agents.temperature import Temperature
 from buffers import NStep
-from networks import D2RL, MLP, CategoricalActor, GaussianActor, IQNCritic, ScalarCritic
+from networks import D2RL, MLP, CategoricalActor, Encoder, GaussianActor, IQNCritic, ScalarCritic
 from networks.categorical import Categorical
 
 
@@ -95,7 +95,7 @@ def test_hand_computed_discrete_losses():
             return Categorical(self.logits)
 
     critic = Table([[[4, 9]] * 3, [[5, 8]] * 3])
-    learner = DiscreteSAC(Logits(), critic, Temperature(2.0), critic_lr=1e-12)
+    learner = SAC(Logits(), critic, Temperature(2.0), valuation=EveryAction(), critic_lr=1e-12)
     update = learner.update(batch_of([1, 1, 1], [0.5, 0, 0], actions=column(0, 1, 0)))
     entropy = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
     soft_value = 0.25 * 4 + 0.75 * 8 + 2 * entropy
@@ -161,8 +161,8 @@ def test_the_update_stays_on_its_device_and_never_reads_a_value(choices):
     actor = (CategoricalActor if choices else GaussianActor)(D2RL(4, 8), 8, 3).to("meta")
     critic = IQNCritic(D2RL(4 if choices else 7, 8, 2), 8, choices).to("meta")
     temperature, returns = Temperature(1.0, -3, device="meta"), QuantileReturn(5, device="meta")
-    learner_class = DiscreteSAC if choices else SAC
-    learner = learner_class(actor, critic, temperature, returns=returns, bonus=Munchausen())
+    parts = dict(returns=returns, bonus=Munchausen(), valuation=EveryAction() if choices else None)
+    learner = SAC(actor, critic, temperature, **parts)
     update = learner.update(random_batch(device="meta", choices=choices))
     assert all(tensor.is_meta for tensor in update)
     assert update.td_errors.shape == (7,)
@@ -175,10 +175,12 @@ def test_the_encoder_runs_once_on_each_observation_and_learns_from_the_critics_a
         encoder.register_forward_hook(lambda _, inputs, output: calls.append(output.requires_grad))
         actor = GaussianActor(MLP(5, 8, None, generator), 8, 3, generator)
         critic = ScalarCritic(MLP(8, 8, 2, generator), 8, None, generator)
-        learner = SAC(actor, critic, Temperature(), encoder=encoder, generator=generator)
+        whole = Encoder(encoder, 4, [])
+        calls.clear()
+        learner = SAC(actor, critic, Temperature(), encoder=whole, generator=generator)
         learner.update(random_batch(), with_actor)
         assert calls == [False, True]
-        assert learner.state_dict()["encoder.layers.0.weight.step"] == 1
+        assert learner.state_dict()["encoder.network.layers.0.weight.step"] == 1
         return encoder.layers[0].weight.grad
 
     assert torch.equal(gradient(True), gradient(False))

@@ -10,7 +10,7 @@ from agents import api
 from agents.state import as_arrays, load_state, state_of
 from agents.train.isolation import restore
 
-TASK = api.Task("toy", SPACES["nested"], SPACES["plain"])
+TASK = api.Task.of("toy", SPACES["nested"], SPACES["plain"])
 
 
 def filled_replay(settings):

@@ -11,7 +11,7 @@ def test_it_standardises_what_it_has_seen_and_bounds_the_rest():
     batches = torch.tensor([1e3, -2, 5]) + torch.tensor([50, 0.1, 0]) * noise
     normalizer = Normalizer(3)
     for observations in batches:
-        normalizer.observe(SimpleNamespace(observations=observations))
+        normalizer.see(SimpleNamespace(observations=observations.numpy()))
     torch.testing.assert_close(normalizer.mean, batches.mean(dim=(0, 1)))
     torch.testing.assert_close(normalizer(batches)[..., :2], noise[..., :2], atol=0.06, rtol=0)
     assert normalizer(torch.tensor([[0.0, 0, 5], [0, 0, 6]]))[:, 2].tolist() == [0, 10]

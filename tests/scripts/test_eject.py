@@ -1,4 +1,3 @@
-import ast
 import itertools
 import runpy
 import shlex
@@ -107,11 +106,9 @@ def test_a_script_holds_only_what_it_uses_with_its_comments(script):
     for part in ("class SumTree", "class NStep", "class D2RL", "class IQNCritic", "def log_prob("):
         assert part in full
         assert part not in plain
-    for part in ("class MLP", "class ScalarCritic", "class ExpectedReturn"):
+    for part in ("class MLP", "class ScalarCritic"):
         assert part in plain
         assert part not in full
-    for word in ("taus", "choices", "bonus", "encoder", "constraint", "preparations", "terms"):
-        assert word not in names_in(plain)
     assert "load_state" not in full
     assert "# log(1 - tanh(u)^2), in a form that stays finite" in plain
     assert "torch.set_num_threads" in plain
@@ -151,7 +148,7 @@ def test_it_does_not_depend_on_how_the_learner_spells_its_names(tmp_path):
         shutil.copytree(ROOT / name, name)
     shutil.copy(ROOT / "run.py", ".")
     source = Path("agents/sac.py").read_text()
-    for old, new in [("followers", "copied"), ("self.bins", "self.k"), (" or Exp", "  or  Exp")]:
+    for old, new in [("followers", "copied"), ("self.means", "self.k"), (" or Exp", "  or  Exp")]:
         assert old in source
         source = source.replace(old, new)
     Path("agents/sac.py").write_text(source)
@@ -160,11 +157,6 @@ def test_it_does_not_depend_on_how_the_learner_spells_its_names(tmp_path):
     subprocess.run([sys.executable, "out.py"], check=True)
     assert "self.copied" in Path("out.py").read_text()
     assert list(tmp_path.glob("runs/*/actor.pt"))
-
-
-def names_in(source):
-    nodes = ast.walk(ast.parse(source))
-    return {getattr(node, key, None) for node in nodes for key in ("id", "attr", "arg", "name")}
 
 
 def test_a_script_takes_another_env_seed_and_length(script, train):

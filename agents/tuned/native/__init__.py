@@ -6,5 +6,5 @@ bfloat16.py     packs the operands of a product, for --precision bf16
 fusion.py       joins kernels, so that values stay in registers
 loop_code.py, product_code.py   a kernel as LLVM IR, with explicit vectors
 compiler.py                     IR to machine code, once
-stretch.py, team.py             kernels in a row, shared out to threads
+segment.py, team.py             kernels in a row, shared out to threads
 """

@@ -38,7 +38,7 @@ def fused(kernels: list[Kernel], results: set[int]) -> list[Kernel]:
                 break
             del row[before]
             new, index = Placed(joined), before
-        # Torch's calls go early, where random draws gather in front of one long native stretch.
+        # Torch's calls go early, where random draws gather in front of one long native segment.
         row.insert(before + 1 if isinstance(new.kernel, InTorch) else index, new)
     return without_dead_stores([placed.kernel for placed in row], results)
 

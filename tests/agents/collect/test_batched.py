@@ -142,7 +142,7 @@ def test_it_trains_with_every_add_on_resumes_and_plays(kind, name, capsys):
     run.train(env=env, resume=folder, frames=120)
     assert rows(folder)[-1]["frame"] == 120
     assert len(replay_rows(folder)) >= before + 24
-    assert "cannot be replayed, so it starts new episodes" in capsys.readouterr().out
+    assert "cannot be replayed, so it starts new episodes" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", KINDS)

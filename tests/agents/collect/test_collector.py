@@ -76,7 +76,7 @@ def test_a_new_env_is_rebuilt_in_the_middle_of_an_episode(name):
             np.random.default_rng(0),
         )
         for _ in range(233):
-            original.send(first.task.random_actions(1, rng))
+            original.send(first.task.actions.random(1, rng))
             original.receive()
         assert original.episodes[0] > 0
         assert rebuilt.load_state(original.state())
@@ -95,19 +95,18 @@ def test_auto_takes_spare_cores_or_all_when_the_env_dominates(
     )
 
 
-def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch):
+def test_an_env_known_only_here_stays_here_or_is_refused(monkeypatch, capsys):
     monkeypatch.setitem(
         gym.registry, "Here-v0", gym.envs.registration.EnvSpec("Here-v0", toy_envs.Reach)
     )
     monkeypatch.setattr(placement, "MESSAGES", -1)
-    probe, said = LocalGroup(Recipe("Here-v0", {})), []
+    probe = LocalGroup(Recipe("Here-v0", {}))
     with ExitStack() as stack:
-        [group] = placement.open_groups(
-            stack, probe.recipe, probe, 2, "auto", SPARE_CORE, said.append
-        )
-        assert (group.kind, group.count, len(said)) == ("in this process", 2, 1)
+        [group] = placement.open_groups(stack, probe.recipe, probe, 2, "auto", SPARE_CORE)
+        assert (group.kind, group.count) == ("in this process", 2)
+        assert "Stepping envs in this process" in capsys.readouterr().err
         with pytest.raises(UserError, match="use -env module:Id, or use --vector sync"):
-            placement.open_groups(stack, probe.recipe, probe, 1, "process", SPARE_CORE, said.append)
+            placement.open_groups(stack, probe.recipe, probe, 1, "process", SPARE_CORE)
 
 
 @pytest.mark.parametrize("kind", [LocalGroup, ProcessGroup])

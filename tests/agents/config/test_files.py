@@ -14,6 +14,7 @@ from agents.config.files import read_config
 from agents.config.flags import FLAGS
 from agents.config.settings import Settings
 from agents.errors import UserError
+from agents.records.policy_file import load_weights, read_policy
 
 TYPED = '{\n  "info": "größe, // }",\n  "per": 1,\n  "frames": 1e5,\n  "lr_a": 0.001\n}\n'
 
@@ -100,9 +101,9 @@ def test_a_forks_file_trains_and_its_later_actor_acts_unscaled(sackit, tmp_path)
     assert run.load_policy("fork.pth").act([1, 1, 1]) == pytest.approx([2 * mean], abs=1e-6)
     assert run.evaluate("fork.pth") != unscaled
 
-    ant = api.Task("Ant-v5", spaces.Box(-1, 1, (105,)), spaces.Box(-1, 1, (8,)))
+    ant = api.Task.of("Ant-v5", spaces.Box(-1, 1, (105,)), spaces.Box(-1, 1, (8,)))
     with pytest.raises(UserError, match=r"v5 differ.*-env Ant-v4"):
-        api.load_weights(run.build_actor(Settings(), ant), api.read_policy("fork.pth"), ant)
+        load_weights(run.build_actor(Settings(), ant), read_policy("fork.pth"), ant)
 
 
 def test_it_reads_the_originals_file(tmp_path):
@@ -148,4 +149,4 @@ def test_any_file_gives_a_clear_error_or_flags_that_read_back(tmp_path_factory, 
 @pytest.mark.parametrize("version", ["1", "1.0", '"1"'])
 def test_the_format_version_is_read_like_any_number(tmp_path, version):
     (tmp_path / "flags.json").write_text(f'{{"format_version": {version}, "per": 1}}')
-    assert read_config(tmp_path / "flags.json") == {"per": True, "behaviour": 1}
+    assert read_config(tmp_path / "flags.json") == {"per": True, "masks": False, "encoder": "none"}

@@ -2,11 +2,13 @@ import json
 from pathlib import Path
 
 import pytest
+from gymnasium.spaces import Box
 from support import ROOT, between, task_env, weights
 
 from agents.config import presets
 from agents.config.flags import command_line, parse_mapping
 from agents.config.settings import Settings
+from agents.envs.task import Task
 from scripts import eject, report
 from scripts.sweeping import grid
 
@@ -14,12 +16,16 @@ SHORT = "-env Pendulum-v1 --learning_starts 30 -frames 60"
 BODY = between(actions="joints")
 
 
+def task(observations, actions):
+    return Task.of("", Box(-1, 1, (observations,)), Box(-1, 1, (actions,)))
+
+
 def config(folder):
     return json.loads(Path(folder, "config.json").read_text())
 
 
 def test_a_preset_is_only_flags_and_given_ones_win(sackit):
-    recipe = presets.recipe_for(Settings(preset="fast"), 3, 1) | {"gamma": 0.975}
+    recipe = presets.recipe_for(Settings(preset="fast"), task(3, 1)) | {"gamma": 0.975}
     assert parse_mapping(recipe) == recipe
     sackit(f"--preset fast {SHORT} -n_step 1 -info preset")
     sackit(f"{' '.join(command_line(recipe))} {SHORT} -n_step 1 -info flags")
@@ -68,7 +74,7 @@ def test_a_flag_is_refused_if_the_preset_cannot_give_what_it_needs(sackit, flags
 @pytest.mark.parametrize("sizes", [(3, 1), (8, 2), (348, 17)])
 def test_strong_differs_from_fast_only_in_compute(sizes):
     fast, strong = (
-        presets.recipe_for(Settings(preset=name), *sizes) for name in ("fast", "strong")
+        presets.recipe_for(Settings(preset=name), task(*sizes)) for name in ("fast", "strong")
     )
     assert {k for k in strong if strong[k] != fast.get(k)} <= {
         "updates",
@@ -86,7 +92,7 @@ def test_strong_differs_from_fast_only_in_compute(sizes):
     ],
 )
 def test_the_recipe_follows_the_number_of_envs(envs, expected):
-    settings = presets.with_preset(Settings(preset="fast", worker=envs), [], 17, 6)
+    settings = presets.with_preset(Settings(preset="fast", worker=envs), task(17, 6))
     assert settings.flags().items() >= expected.items()
     assert (settings.updates, settings.batch) == (4, 128 if envs == 16 else 256)
 
@@ -94,8 +100,8 @@ def test_the_recipe_follows_the_number_of_envs(envs, expected):
 def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
     stored = config(ROOT / "tests/fixtures/format-1/plain") | {"preset": "fast"}
     Path("old.json").write_text(json.dumps(stored))
-    sackit(f"--config old.json {BODY} -eval_runs 0 -frames 0 -info again")
-    assert config("runs/again").items() >= {"rms_norm": False, "lr_decay": 1}.items()
+    sackit("--config old.json -eval_runs 0 -frames 0 -info again")
+    assert (config("runs/again")["rms_norm"], config("runs/again")["lr_decay"]) == (False, 1)
 
 
 @pytest.mark.parametrize(
@@ -146,4 +152,4 @@ def test_it_swings_up_the_pendulum_soon_after_its_warm_up(sackit):
 
 @pytest.mark.parametrize(("observations", "bins"), [(2, 64), (8, 160), (12, 64)])
 def test_narrow_critics_have_as_many_bins_as_units(observations, bins):
-    assert presets.recipe_for(Settings(preset="fast"), observations, 2)["bins"] == bins
+    assert presets.recipe_for(Settings(preset="fast"), task(observations, 2))["bins"] == bins

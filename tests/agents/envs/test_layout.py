@@ -31,7 +31,7 @@ def test_each_part_has_a_name_a_shape_a_dtype_and_a_role():
 
 def test_an_encoder_gets_back_what_the_env_gave():
     SPACE.seed(0)
-    task, raw, got = Task("toy", SPACE, box(-1, 1, (1,))), SPACE.sample(), []
+    task, raw, got = Task.of("toy", SPACE, box(-1, 1, (1,))), SPACE.sample(), []
 
     class Spy(torch.nn.Module):
         def forward(self, *parts):

@@ -10,7 +10,7 @@ def said(capsys, rewards, discounts=0.99, actions=0.5, value=0.0):
     """Over 30,000 rows."""
     scale = api.ReturnScale()
     scale.largest.fill_(100)
-    learner = SimpleNamespace(bins=9, preparations=[scale])
+    learner = SimpleNamespace(returns=api.HistogramReturn(9), preparations=[scale])
     trainer = SimpleNamespace(learner=learner, latest={"policy/Q": value})
     hint = api.TroubleHint(api.Settings(), SimpleNamespace(continuous=1), trainer)
     columns = [np.resize(x, 100) for x in (0, actions, rewards, 0, discounts)]

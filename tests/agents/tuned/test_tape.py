@@ -13,6 +13,8 @@ from toy_envs import SPACES
 
 import run
 from agents import api
+from agents.config.flags import parse_command_line
+from agents.train.machine import using_threads
 from agents.tuned.tape import Eager, Tape
 from networks.policy import SquashedGaussian
 
@@ -22,7 +24,7 @@ def batches(size, task, count):
     for _ in range(count):
         observations, following = rng.standard_normal((2, size, task.observation_size), np.float32)
         rewards, discounts, weights = rng.random((3, size, 1), np.float32)
-        yield observations, task.random_actions(size, rng), rewards, following, discounts, weights
+        yield observations, task.actions.random(size, rng), rewards, following, discounts, weights
 
 
 def assert_same_training(tuned, plain, tape, size, task):
@@ -44,17 +46,18 @@ def assert_same_training(tuned, plain, tape, size, task):
     ["-layer_size 9 -bs 7", "-layer_size 1 -bs 1", "-layer_size 192 -bs 200 --threads 2"],
 )
 def test_values_gradients_and_steps_match_autograd(actions, add_ons, sizes):
-    task = api.Task("toy", SPACES["nested"], SPACES[actions])
+    task = api.Task.of("toy", SPACES["nested"], SPACES[actions])
     flags = f"{add_ons} {sizes} -lr_a 1e-6 -lr_c 1e-6"
-    given = run.flags.parse_command_line(shlex.split(flags))
+    given = parse_command_line(shlex.split(flags))
     settings = api.Settings(**given)
     tuned, plain = (run.build_learner(api.Settings(**given, tuned=t), task) for t in (True, False))
-    with api.using_threads(api.pick_threads(settings)):
+    with using_threads(api.pick_threads(settings)):
         trainer, other = (run.build_trainer(settings, task, each) for each in (tuned, plain))
         for each, (seen, action, reward, *rest, _) in product(
             (trainer, other), batches(1, task, 9)
         ):
-            each.store([(seen[0], action[0], reward.item(), rest[0][0], 0.9)])  # for the statistics
+            row = seen[0], action[0], reward.item(), rest[0][0], 0.9
+            each.store(api.Experience.of([row]))  # for the statistics
         tape = trainer.cycle[0]
         assert isinstance(tape, Tape)
         assert_same_training(tuned, plain, tape, settings.batch, task)
@@ -90,7 +93,9 @@ def test_a_users_own_modules_train_the_same_with_and_without_a_tape():
 
     tuned, plain = learner(api.FusedAdam), learner(torch.optim.Adam)
     tape = Tape(lambda *rows: tuned.update(api.Batch(*rows)), tuned)
-    assert_same_training(tuned, plain, tape, 7, api.Task("toy", SPACES["plain"], SPACES["plain"]))
+    assert_same_training(
+        tuned, plain, tape, 7, api.Task.of("toy", SPACES["plain"], SPACES["plain"])
+    )
     assert plain.actor.log_std.abs().min() > 0
 
 
@@ -180,7 +185,7 @@ def test_large_tensors_of_any_sizes_share_memory_once_they_are_dead():
 
 @pytest.mark.parametrize("with_actor", [True, False])
 def test_compiled_is_the_learners_update(with_actor):
-    task = api.Task("toy", SPACES["nested"], SPACES["plain"])
+    task = api.Task.of("toy", SPACES["nested"], SPACES["plain"])
     tuned, plain = (run.build_learner(api.Settings(layer_size=9), task) for _ in range(2))
     update = api.compiled(tuned)
     results = [(update(b, with_actor), plain.update(b, with_actor)) for b in batches(7, task, 3)]

@@ -250,7 +250,7 @@ def test_a_weight_that_is_stepped_before_its_second_backward_pass_is_the_same_er
         (Tape(step, encoder) if runner is Tape else Eager(step))(np.ones((2, 3), np.float32))
 
 
-def test_an_operation_without_a_kernel_goes_to_torch_between_native_stretches():
+def test_an_operation_without_a_kernel_goes_to_torch_between_native_segments():
     def function(x):
         return (x.exp().cumsum(1) * 2).logsumexp(0) + 1
 
@@ -286,7 +286,7 @@ def test_rarer_changes_count_from_the_very_next_call(kind, monkeypatch):
     assert tape.eager is None
 
 
-def test_a_run_of_sackits_own_parts_looks_once_a_stretch_and_any_other_at_each_update(
+def test_a_run_of_sackits_own_parts_looks_once_a_segment_and_any_other_at_each_update(
     train, monkeypatch
 ):
     looks, unchanged = [], Watch.unchanged

@@ -30,8 +30,11 @@ class HistogramReturn:
     def pessimistic(self, logits: Tensor) -> Tensor:
         return self.expected(logits).amin(dim=0)
 
+    def means(self, logits: Tensor) -> Tensor:
+        return (logits.softmax(dim=-1) * self.centres).sum(dim=-1)
+
     def expected(self, logits: Tensor) -> Tensor:
-        values = (logits.softmax(dim=-1) * self.centres).sum(dim=-1, keepdim=True)
+        values = self.means(logits).unsqueeze(-1)
         if self.pessimism == 1:
             return values
         return self.pessimism * values + (1 - self.pessimism) * values.mean(dim=0)

@@ -4,10 +4,12 @@ import pytest
 import torch
 from support import checkpoint
 
-from agents.histogram import HistogramReturn
-from agents.observers import Experience, Statistics
-from agents.protocols import Batch
-from agents.wary import WaryReturn
+from agents.protocols import Batch, Experience
+from agents.refinements.histogram import HistogramReturn
+from agents.refinements.wary import WaryReturn
+from agents.sac import SAC
+from agents.temperature import Temperature
+from networks import MLP, GaussianActor
 
 
 def test_the_value_is_the_mean_of_the_bins_and_the_target_takes_the_lower_critic():
@@ -34,15 +36,10 @@ def test_pessimism_goes_from_the_critics_mean_to_their_minimum(pessimism, value)
     )
 
 
-@pytest.mark.parametrize("shown", ["rows", "batches"])
-def test_auto_pessimism_is_the_targets_alone_for_2000_rows_after_a_termination(shown):
+def test_auto_pessimism_is_the_targets_alone_for_2000_rows_after_a_termination():
     logits, returns, values = 99 * torch.eye(2)[:, None], WaryReturn(2), []
-    observer = Statistics(returns) if shown == "rows" else None
     for discounts in ([0.9, 0.5], [0.9, 0.0], [0.9] * 1999, [0.9], [0.0]):
-        if observer:
-            observer.see(Experience.of([(0, 0, 0, 0, discount) for discount in discounts]))
-            discounts = [0.0]  # an old termination, sampled again
-        returns.observe(Batch(*[torch.tensor(discounts)[:, None]] * 6))
+        returns.see(Experience.of([(0, 0, 0, 0, discount) for discount in discounts]))
         values.append(returns.pessimistic(logits).item())
         assert returns.expected(logits).min().item() == pytest.approx(0)
     assert values == pytest.approx([0, -5, -5, 0, -5])
@@ -55,3 +52,17 @@ def test_auto_pessimism_is_the_targets_alone_for_2000_rows_after_a_termination(s
 def test_a_run_tells_a_termination_from_a_time_limit(train, env, wary):
     folder = train(f"-env {env} -frames 300 --return_scale --bins 11 --pessimism auto")
     assert (checkpoint(folder)["learner"]["returns.calm"] < 2000) == wary
+
+
+def test_the_priority_is_the_mean_of_each_critics_error_under_auto_pessimism():
+    class Opposed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.logits = torch.nn.Parameter(99 * torch.eye(2)[:, None])  # -5 and 5
+
+        def forward(self, *inputs, taus):
+            return self.logits * 1
+
+    learner = SAC(GaussianActor(MLP(1, 2), 2, 1), Opposed(), Temperature(), returns=WaryReturn(2))
+    update = learner.update(Batch(*[torch.zeros(1, 1)] * 6), with_actor=False)
+    assert update.td_errors.item() == pytest.approx(5)  # the error of their mean is 0

@@ -3,21 +3,21 @@
 Stored actions and the policy's next actions have different statistics, so a critic that saw them
 apart would normalise them differently. Here the critics and their targets always get both as one
 batch. The actor's loss uses the running statistics. Discrete critics see no actions, and need none
-of this. Copy with sac.py and the files that it names.
+of this. Copy with ../sac.py and the files that it names.
 """
 
 import torch
 from torch import Tensor, nn
 
-from .protocols import Batch, Policy
-from .sac import SAC, SampledActions
-from .temperature import priced
+from ..protocols import Batch, Policy
+from ..sac import SAC, SampledActions
+from ..temperature import priced
 
 
 class JointBatches:
     def __init__(self, valuation: SampledActions) -> None:
         """`valuation` is for the actor."""
-        self.valuation, self.soft_values = valuation, valuation.soft_values
+        self.valuation = valuation
 
     def next_values(self, sac: SAC, batch: Batch, temperature: Tensor) -> Tensor:
         actions, log_probs = sac.actor(batch.next_observations).sample(sac.generator)
@@ -37,12 +37,6 @@ class JointBatches:
             return self.valuation.policy_values(sac, observations, policy)
         finally:
             sac.critic.train()
-
-
-class JointBatchSAC(SAC):
-    """Short for `SAC(..., valuation=JointBatches(SampledActions()))`."""
-
-    valuation = JointBatches(SampledActions())
 
 
 def jointly(

@@ -2,13 +2,13 @@
 
 The target pools both critics' quantiles in place of their minimum, and the actor maximises the
 mean of both. The paper has five critics with fixed taus; here there are two, with IQN's.
-Copy with quantile.py.
+Copy with ../quantile.py.
 """
 
 import torch
 from torch import Tensor
 
-from .quantile import QuantileReturn
+from ..quantile import QuantileReturn
 
 
 class TruncatedReturn(QuantileReturn):

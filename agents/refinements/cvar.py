@@ -1,13 +1,13 @@
 """Risk-averse training (arXiv 1806.06923): the actor maximises the mean of the worst outcomes.
 
 That mean, the conditional value at risk, is the mean of the quantiles below `level`. The critics
-still learn the whole distribution. Copy with protocols.py.
+still learn the whole distribution. Copy with ../protocols.py.
 """
 
 import torch
 from torch import Tensor
 
-from .protocols import Returns
+from ..protocols import Returns
 
 
 class RiskAverse:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..memory import CACHE_LINE, Memory, aligned_bytes
+from ..memory import CACHE_LINE, Placement, aligned_bytes
 from ..slot import Slot
 from .compiler import Compiler, Target
 from .expressions import POSITIONS
@@ -19,13 +19,15 @@ from .team import Team
 from .vectors import Code
 
 WORK_PER_SHARE = 60_000  # about a microsecond; less is not worth the meeting of threads
-WORTH_SHARING = 12_000_000  # in a whole stretch; below that, moving data between cores costs more
+WORTH_SHARING = 12_000_000  # in a whole segment; below that, moving data between cores costs more
 Call = tuple[int, int, int, int, int]  # function, arguments, first and last piece, scratch
 _written: dict[object, Code] = {}
 
 
-class Stretch:
-    def __init__(self, kernels: list[Loop], memory: Memory, compiler: Compiler, team: Team) -> None:
+class Segment:
+    def __init__(
+        self, kernels: list[Loop], memory: Placement, compiler: Compiler, team: Team
+    ) -> None:
         self.team, threads = team, team.threads
         codes = [_code(kernel, compiler.target) for kernel in kernels]
         functions = compiler.functions([code.text for code in codes])
@@ -88,7 +90,7 @@ def _code(kernel: Loop, target: Target) -> Code:
     return _written[key]._replace(arguments=[slots[s.block] for s in _written[key].arguments])
 
 
-def _phases(kernels: list[Loop], counts: list[int], memory: Memory) -> list[list[int]]:
+def _phases(kernels: list[Loop], counts: list[int], memory: Placement) -> list[list[int]]:
     """By the blocks' places, since one that is reused must wait for its earlier readers too."""
     reads = [{memory.span(slot.block) for slot in kernel.reads()} for kernel in kernels]
     writes = [{memory.span(slot.block) for slot in kernel.writes()} for kernel in kernels]

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..sac import SAC, SampledActions
 from .factored_sac import DRAWS, compared
-from .sac import SAC, SampledActions
 
 
 class MixedDraws(SampledActions):

@@ -1,6 +1,6 @@
 import torch
 
-from agents.huber import HuberReturn
+from agents.refinements.huber import HuberReturn
 
 
 def test_the_loss_is_square_up_to_an_error_of_one_and_linear_beyond():

@@ -3,7 +3,7 @@
 The critics take the one-hot choices as they would a continuous action, so they can value any
 combination. No gradient passes through a choice. Instead the actor draws a few actions for each
 observation, and moves towards those that beat the others (leave-one-out REINFORCE, Kool et al.,
-2019), which is unbiased. Its entropy is exact. Copy with joint_batch.py and the files it names.
+2019), which is unbiased. Its entropy is exact. Copy with ../sac.py and the files it names.
 """
 
 from typing import Any
@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .joint_batch import JointBatches
-from .sac import SAC, SampledActions
+from ..sac import SAC, SampledActions
 
 DRAWS = 4
 
@@ -31,15 +30,3 @@ def compared(values: Tensor, log_probs: Tensor) -> Tensor:
     """The mean of `[DRAWS, batch, 1]` values, with a gradient for the draws' log-probabilities."""
     advantages = (values - values.mean(dim=0)).detach() * (DRAWS / (DRAWS - 1))
     return (values + advantages * (log_probs - log_probs.detach())).mean(dim=0)
-
-
-class FactoredSAC(SAC):
-    """Short for `SAC(..., valuation=ComparedDraws())`."""
-
-    valuation = ComparedDraws()
-
-
-class JointFactoredSAC(SAC):
-    """The same for critics with batch normalisation."""
-
-    valuation = JointBatches(ComparedDraws())

@@ -1,6 +1,6 @@
 import torch
 
-from agents.truncated import TruncatedReturn
+from agents.refinements.truncated import TruncatedReturn
 
 VALUES = torch.tensor([[[1.0, 9, 4], [0, 0, 3]], [[2, 3, 5], [7, 8, 6]]])  # critic, row, quantile
 

@@ -1,17 +1,16 @@
 """Brings rewards to a set size, so that one learning rate and temperature suit every task.
 
 Replay and the logs keep the env's own rewards; Q is in the scaled ones.
-Copy with observers.py and protocols.py.
+Copy with ../protocols.py.
 """
 
 import torch
 from torch import Tensor, nn
 
-from .observers import Experience
-from .protocols import Batch, Row
+from ..protocols import Batch, Experience
 
 # Long, since each change of scale shifts all the targets.
-REWARD_MEMORY, REWARD_ROWS = 10_000, 1_000_000  # batches, or else stored rows
+REWARD_ROWS = 1_000_000
 
 
 class RewardScale(nn.Module):
@@ -21,12 +20,9 @@ class RewardScale(nn.Module):
     def __init__(self, size: float) -> None:
         """`size` is the root mean square that rewards are to have."""
         super().__init__()
-        self.size, self.follows_batches = size, True
+        self.size = size
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean_square", torch.zeros(1))
-
-    def record(self, row: Row) -> None:
-        self.learn(1, float(row[2]) ** 2)
 
     def see(self, rows: Experience) -> None:
         if self.count.device.type == "cpu":
@@ -40,9 +36,5 @@ class RewardScale(nn.Module):
         self.mean_square.add_((mean_square - self.mean_square.item()) * share)
 
     def forward(self, batch: Batch) -> Batch:
-        if self.follows_batches:
-            self.count += 1
-            share = self.count.clamp(1, REWARD_MEMORY)
-            self.mean_square += (batch.rewards.square().mean(dim=0) - self.mean_square) / share
         scale = self.size / (self.mean_square + 1e-12).sqrt()
         return batch._replace(rewards=batch.rewards * scale)

@@ -4,9 +4,8 @@ import torch
 from support import checkpoint, replay_rows
 
 import buffers
-from agents.observers import Experience
-from agents.protocols import Batch
-from agents.return_scale import EnvReturns, ReturnScale
+from agents.protocols import Batch, Experience
+from agents.refinements.return_scale import ReturnScale
 
 
 @pytest.mark.parametrize("sampling", ["", "-per 1 -ere 1 --ere_min 3 --ere_eta 0.9"])
@@ -15,26 +14,26 @@ def test_statistics_are_those_of_the_stored_rows_however_they_are_sampled(train,
     [rows], learner = state["loop"]["trainer"]["replay"]["rows"], state["learner"]
     assert learner["actor.normalizer.mean"] == pytest.approx(rows[:, :5].mean(0), abs=1e-6)
     assert learner["actor.normalizer.variance"] == pytest.approx(rows[:, :5].var(0), rel=1e-4)
-    assert learner["preparation1.mean_square"] == pytest.approx(np.mean(rows[:, 8] ** 2), rel=1e-4)
+    assert learner["preparation0.mean_square"] == pytest.approx(np.mean(rows[:, 8] ** 2), rel=1e-4)
 
 
 def test_the_largest_return_so_far_is_scaled_to_five():
     scale = ReturnScale()
     for reward, discount in [(2, 0.5), (3, 0.0), (-3.5, 0.5), (1, 0.5)]:  # 2, 4, -3.5, -0.75
-        scale.record((None, None, reward, None, discount))
+        scale.see(Experience.of([(0, 0, reward, 0, discount)]))
     batch = Batch(*[torch.tensor([[2.0], [-1.0]])] * 6)
     assert scale(batch).rewards.flatten().tolist() == [2.5, -1.25]
 
 
 def test_each_env_has_a_running_return_of_its_own():
-    returns = EnvReturns(scale := ReturnScale())
+    scale = ReturnScale()
     for envs, rewards, discounts in [
         ([0, 2], [2, -3], [0.5, 0.5]),  # 2 and -3
         ([0, 0, 1, 2], [3, 1, 0.5, -3.5], [0.5, 0, 0.5, 0.5]),  # 4 and 3; 0.5; -5
     ]:
         columns = [None, None, np.array(rewards), None, np.array(discounts)]
-        returns.see(Experience(columns, np.array(envs)))
-    assert (scale.largest.item(), returns.state().tolist()) == (5, [0, 0.25, -2.5])
+        scale.see(Experience(columns, np.array(envs)))
+    assert (scale.largest.item(), scale.state().tolist()) == (5, [0, 0.25, -2.5])
 
 
 def test_statistics_of_many_envs_are_those_of_the_stored_rows(train):
@@ -42,7 +41,7 @@ def test_statistics_of_many_envs_are_those_of_the_stored_rows(train):
     [rows], learner = state["loop"]["trainer"]["replay"]["rows"], state["learner"]
     assert learner["actor.normalizer.mean"] == pytest.approx(rows[:, :5].mean(0), abs=1e-6)
     assert learner["actor.normalizer.variance"] == pytest.approx(rows[:, :5].var(0), rel=1e-4)
-    assert learner["preparation1.mean_square"] == pytest.approx(np.mean(rows[:, 8] ** 2), rel=1e-4)
+    assert learner["preparation0.mean_square"] == pytest.approx(np.mean(rows[:, 8] ** 2), rel=1e-4)
 
 
 @pytest.mark.parametrize("ere", [0, 1])

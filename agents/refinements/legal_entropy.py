@@ -1,15 +1,15 @@
 """Under an action mask, the entropy to hold follows the number of legal actions.
 
 A target made for all actions may be out of reach, and the temperature would then grow without
-bound. Copy with protocols.py and temperature.py.
+bound. Copy with ../protocols.py and ../temperature.py.
 """
 
 from collections.abc import Sequence
 
 import torch
 
-from .protocols import Batch
-from .temperature import Temperature
+from ..protocols import Batch
+from ..temperature import Temperature
 
 
 class LegalEntropy:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import checkpoint, replay_rows
 
-from agents.held_noise import HeldNoise
+from agents.refinements.held_noise import HeldNoise
 
 
 def test_holds_follow_the_power_law_up_to_the_longest():

@@ -4,15 +4,14 @@ The minimum of the critics is lowest where they know least, so it holds a policy
 tried. That guards against a fall that ends the episode, but keeps a body that has stopped falling
 standing still. So the target takes their minimum if one of the newest rows has terminated, and else
 their mean, as SimbaV2 does in tasks that never terminate (arXiv 2502.15280). The actor always takes
-their mean (REDQ, arXiv 2101.05982). Copy with histogram.py, observers.py and protocols.py.
+their mean (REDQ, arXiv 2101.05982). Copy with histogram.py and ../protocols.py.
 """
 
 import torch
 from torch import Tensor
 
+from ..protocols import Experience
 from .histogram import HistogramReturn
-from .observers import Experience
-from .protocols import Batch
 
 CALM_ROWS = 2000.0  # without a termination, after which pessimism ends
 
@@ -20,17 +19,11 @@ CALM_ROWS = 2000.0  # without a termination, after which pessimism ends
 class WaryReturn(HistogramReturn):
     def __init__(self, bins: int, device: torch.device | str = "cpu") -> None:
         super().__init__(bins, device=device)
-        self.calm, self.follows_batches = torch.full((), CALM_ROWS, device=device), True
+        self.calm = torch.full((), CALM_ROWS, device=device)
 
-    def see(self, rows: Experience | Batch) -> None:
-        discounts = torch.as_tensor(rows.discounts)
-        self.calm.add_(len(discounts)).clamp_(max=CALM_ROWS).mul_(discounts.all())
-
-    def observe(self, batch: Batch) -> Batch:
-        """The learner's batches stand in for the rows, in a loop that shows none."""
-        if self.follows_batches:
-            self.see(batch)
-        return batch
+    def see(self, rows: Experience) -> None:
+        none_terminated = torch.as_tensor(rows.discounts != 0).all()
+        self.calm.add_(len(rows)).clamp_(max=CALM_ROWS).mul_(none_terminated)
 
     def pessimistic(self, logits: Tensor) -> Tensor:
         values = super().expected(logits)

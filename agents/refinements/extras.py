@@ -1,6 +1,6 @@
 """For parts of your own: numbers in the logs, and keys of the env's `info` in the batch.
 
-Copy with protocols.py.
+Copy with ../protocols.py.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .protocols import Batch
+from ..protocols import Batch
 
 
 class Logged(nn.Module):
@@ -28,7 +28,7 @@ class Logged(nn.Module):
 
 
 def logged_in(parts: Iterable[Any]) -> dict[str, float]:
-    """Of those that have been called. The copy in a target network comes last, and is left out."""
+    """Returns the latest value of each `Logged` that was called. The targets' do not count."""
     found: dict[str, float] = {}
     for part in (getattr(part, "__self__", part) for part in parts):
         held = [part, *getattr(part, "__dict__", {}).values()]

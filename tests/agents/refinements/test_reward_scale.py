@@ -1,12 +1,14 @@
 import pytest
 import torch
 
-from agents.protocols import Batch
-from agents.reward_scale import RewardScale
+from agents.protocols import Batch, Experience
+from agents.refinements.reward_scale import RewardScale
 
 
 def scaled(scale, *rewards):
-    return scale(Batch(*[torch.tensor(rewards)[:, None]] * 6)).rewards[:, 0].tolist()
+    batch = Batch(*[torch.tensor(rewards)[:, None]] * 6)
+    scale.see(Experience.of_batch(batch))
+    return scale(batch).rewards[:, 0].tolist()
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e4])

@@ -1,12 +1,12 @@
 """The critic loss of LAP (arXiv 2007.06049): square up to an error of 1, and linear beyond.
 
-Copy with returns.py.
+Copy with ../returns.py.
 """
 
 import torch
 from torch import Tensor
 
-from .returns import ExpectedReturn
+from ..returns import ExpectedReturn
 
 
 class HuberReturn(ExpectedReturn):

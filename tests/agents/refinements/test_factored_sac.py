@@ -13,6 +13,9 @@ from support import EVERYTHING, NORMALISED, checkpoint, rows, simulator, slow
 
 import run
 from agents import api
+from agents.envs.actions import Actions
+from agents.envs.make import describe
+from agents.envs.recipe import recipe_of
 from networks.factored import Factored
 
 LEARNS = "-layer_size 64 -bs 64 -lr_a 3e-3 -lr_c 3e-3 -a 0.02 -eval_runs 30 -repm 5000"
@@ -20,7 +23,7 @@ LEARNS = "-layer_size 64 -bs 64 -lr_a 3e-3 -lr_c 3e-3 -a 0.02 -eval_runs 30 -rep
 
 def test_the_actors_gradient_is_that_of_the_exact_expectation():
     sizes, count = [3, 2, 2], 40_000
-    task = api.Task("", spaces.Box(0, 1, (1,)), spaces.MultiDiscrete(sizes))
+    task = api.Task.of("", spaces.Box(0, 1, (1,)), spaces.MultiDiscrete(sizes))
     learner = run.build_learner(api.Settings(layer_size=8), task)
     table = torch.randn(*sizes, generator=torch.Generator().manual_seed(0))
     learner.critic = lambda _, hot, taus: table[tuple(x.argmax(-1) for x in hot.split(sizes, -1))][
@@ -28,7 +31,7 @@ def test_the_actors_gradient_is_that_of_the_exact_expectation():
     ]
     logits = torch.linspace(-1, 1, 7, requires_grad=True)
     policy = Factored(logits.expand(count, -1), sizes)
-    values, log_probs = learner.policy_values(torch.zeros(count, 1), policy)
+    values, log_probs = learner.valuation.policy_values(learner, torch.zeros(count, 1), policy)
     [estimate] = torch.autograd.grad(values.mean(), logits)
     probs = [part.softmax(0) for part in logits.split(sizes)]
     joint = {
@@ -46,11 +49,11 @@ def test_choices_map_to_nested_spaces_and_back():
         b=spaces.Tuple([spaces.Discrete(4, start=1), spaces.MultiBinary(2)]),
         seed=0,
     )
-    actions = api.Actions("", space)
+    actions = Actions("", space)
     assert actions.factors == [2, 3, 4, 2, 2]
     for _ in range(20):
         action = space.sample()
-        back = actions.action(actions.learner_action(action))
+        back = actions.to_env(actions.from_env(action))
         assert space.contains(back)
         assert (spaces.flatten(space, back) == spaces.flatten(space, action)).all()
 
@@ -86,17 +89,17 @@ def test_no_illegal_action_is_taken_in_training_or_afterwards(train, sackit, siz
 
 
 def test_targets_and_the_entropy_to_hold_count_legal_actions_alone():
-    task = api.describe(
-        api.recipe_of(
-            api.Settings(env="simulators:Menu-v0", env_kwargs={"sizes": 3, "mask": "info"})
-        )
+    task = describe(
+        recipe_of(api.Settings(env="simulators:Menu-v0", env_kwargs={"sizes": 3, "mask": "info"}))
     )
     learner = run.build_learner(api.Settings(layer_size=8), task)
     learner.target_critic = lambda *_, taus: torch.tensor([1e3, 2.0, 2.0]).expand(2, 2, 3)[
         ..., None
     ]
     observations = torch.tensor([[1.0, 0, 0, 0, 1, 0], [1, 0, 0, 0, 1, 1]])
-    values = learner.soft_values(observations, torch.tensor(0.0))
+    values = learner.valuation.next_values(
+        learner, api.Batch(*[observations] * 6), torch.tensor(0.0)
+    )
     assert values.flatten().tolist() == pytest.approx([2, 2])
     learner.preparations[-1](api.Batch(*[observations] * 6))
     assert learner.temperature.target_entropy.item() == pytest.approx(0.6 * math.log(2) / 2)

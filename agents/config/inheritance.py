@@ -1,0 +1,130 @@
+"""Which of a stored run's flags a new command takes over. What is typed now always wins.
+
+A stored run lists the flags that its user gave as `given`, and the values that sackit chose for
+it as `automatic`.
+"""
+
+import inspect
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ..log import say
+from .flags import shown
+from .presets import SIZED_BY, clashing
+from .secrets import without_secrets
+from .settings import FLAGS, FROM_PYTHON, Settings
+
+Flags = dict[str, Any]
+
+# They suit only the env that they were given with.
+OF_THE_ENV = ("env", "env_kwargs", "worker", "demos", "env_timeout", "eval_max_steps", "log_info")
+# They shape the learning, but neither a policy nor a run that starts from its weights.
+OF_ONE_RUN = ("init_from", "initial_alpha", "worker", "hogwild")
+
+
+def users_flags(stored: Flags) -> Flags:
+    """Leaves out what sackit chose. A value that was edited in the file since is the user's too."""
+    if stored.get("automatic") is None:  # somebody typed the whole file
+        return dict(stored)
+    given = (stored.get("given") or "").split(",")
+    return {
+        name: value
+        for name, value in stored.items()
+        if not FLAGS[name].hidden
+        and (name in given or value != stored["automatic"].get(name, FLAGS[name].default))
+    }
+
+
+def merged(stored: Flags, typed: Flags) -> Flags:
+    """Dicts such as --env_kwargs are merged key by key, at every depth."""
+    both = stored | typed
+    for name in stored.keys() & typed.keys():
+        if isinstance(stored[name], dict) and isinstance(typed[name], dict):
+            both[name] = merged(stored[name], typed[name])
+    return both
+
+
+def is_same_env(stored: Flags, typed: Flags) -> bool:
+    """An env from Python is taken for the stored one, if it can take the stored arguments."""
+    if "env" not in typed or "env" not in stored:
+        return True
+    if typed.get("factory") is None:
+        return _without_version(typed["env"]) == _without_version(stored["env"])
+    try:
+        inspect.signature(typed["factory"]).bind_partial(**stored.get("env_kwargs", {}))
+    except TypeError:
+        return False
+    return stored["env"].endswith(FROM_PYTHON)
+
+
+def _without_version(env: str) -> str:
+    return re.sub(r"-v\d+$", "", env)
+
+
+def _for_the_env(stored: Flags, typed: Flags, dropped: Collection[str]) -> Flags:
+    """Returns `stored` as it is for the same env, and without the `dropped` flags for another."""
+    if is_same_env(stored, typed):
+        return stored
+    if stored.get("env_kwargs"):
+        kwargs = shown(without_secrets(stored["env_kwargs"]))
+        say(f"Leaving out --env_kwargs {kwargs}, which were for {stored['env']}.")
+    return {name: value for name, value in stored.items() if name not in dropped}
+
+
+def for_repeating(stored: Flags, typed: Flags) -> Flags:
+    """--config. A run's preset keeps its values, unless what it was sized for has changed."""
+    kept = users_flags(stored)
+    # A name that was made from the old flags should be made again from the new ones.
+    automatic_name = re.escape(Settings(**stored).default_info) + r"(_\d+)?"
+    if re.fullmatch(automatic_name, kept.get("info") or ""):
+        del kept["info"]
+    if stored.get("automatic") is None:
+        return merged(kept, typed)
+    flags = merged(_for_the_env(kept, typed, ["env_kwargs"]), typed)
+    then = Settings(**stored)
+    if all(flags[name] == getattr(then, name) for name in SIZED_BY if name in typed):
+        flags["automatic"] = stored["automatic"]
+    return flags
+
+
+def for_playing(stored: Flags, typed: Flags) -> Flags:
+    """--saved_model. A user's builders may read any flag of the algorithm, so all are kept."""
+    kept = {
+        name: value
+        for name, value in stored.items()
+        if FLAGS[name].policy or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
+    }
+    kept["her"] = False  # or else the env would have to judge goals
+    return merged(_for_the_env(kept, typed, ["env_kwargs"]), typed)
+
+
+def for_warm_start(stored: Flags, typed: Flags, with_critics: bool) -> tuple[Flags, Flags]:
+    """--init_from. Returns what the source's user chose, and the flags that its weights fix."""
+    chosen = {
+        name: value
+        for name, value in users_flags(stored).items()
+        if name in OF_THE_ENV or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
+    }
+    if "env" in stored and not typed.get("remote"):
+        chosen["env"] = stored["env"]
+    if typed.get("remote"):  # the server says which env it is
+        chosen = {name: value for name, value in chosen.items() if name not in OF_THE_ENV}
+    chosen = _for_the_env(chosen, typed, OF_THE_ENV)
+
+    fixed = {}
+    for name, flag in FLAGS.items():
+        of_the_actor = flag.policy == "network" or (flag.inherited and flag.policy)
+        if not flag.hidden and (of_the_actor or (flag.inherited and with_critics)):
+            fixed[name] = stored.get(name, flag.default)
+
+    # What is typed now displaces the flags that it conflicts with, and those that need them.
+    gone = clashing(Settings(**typed), FLAGS)
+    gone |= {name for name in typed if name in FLAGS and typed[name] == FLAGS[name].default}
+    gone |= {name for name in OF_THE_ENV if name not in chosen | typed}
+    for name, flag in FLAGS.items():
+        if flag.needs in gone:
+            gone.add(name)
+    chosen = {name: value for name, value in chosen.items() if name not in gone}
+    fixed = {name: value for name, value in fixed.items() if name not in gone | typed.keys()}
+    return chosen, fixed

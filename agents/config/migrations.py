@@ -1,0 +1,119 @@
+"""Translates what earlier releases stored into today's format, once, as it is read.
+
+No other file knows an earlier format. docs/formats.md says what each of them did differently.
+"""
+
+import re
+from typing import Any
+
+Stored = dict[str, Any]
+
+# Formats 1 to 3 do not say which values a preset chose. These are the flags that one could.
+PRESET_FLAGS = """
+layer_size critic_size batch_size scale_batch updates lr_a lr_c tau lr_decay gamma n_step
+actor_every normalize rms_norm batch_norm unit_norm return_scale reward_scale bins pessimism predict
+initial_alpha min_alpha target_entropy learning_starts warmup_hold noise_hold
+""".split()  # noqa: SIM905
+
+
+def upgraded_flags(stored: Stored, version: int, is_of_a_run: bool = True) -> Stored:
+    """A file of flags that somebody typed may carry a version too, and is not of a run."""
+    if version >= 4:
+        return stored
+    flags = dict(stored)
+    flags.pop("shared_return", None)
+    automatic: Stored = {}
+    if flags.pop("behaviour", version) in (1, "1"):  # it began in format 1, whichever has saved it
+        automatic["masks"] = False
+        if flags.get("encoder", "auto") == "auto" and not flags.get("pixels"):
+            automatic["encoder"] = "none"
+        if flags.get("ere") and flags.get("ere_span") is None:
+            automatic["ere_span"] = 0
+    flags |= automatic
+    if flags.get("preset"):
+        automatic |= {name: flags[name] for name in PRESET_FLAGS if name in flags}
+    return flags | {"automatic": automatic} if is_of_a_run else flags
+
+
+def upgraded_policy(stored: Stored, version: int) -> Stored:
+    """Adds `corrections`, the flags that only the weights show to have been other than stored."""
+    if version >= 4:
+        return stored | {"corrections": {}}
+    flags = upgraded_flags(stored["flags"], version)
+    weights = without_idle_normalizer(stored["weights"], flags)
+    corrections = _normalize_as_it_was(flags, weights)
+    has_choices = re.search("Discrete|MultiBinary", str(stored["task"]["actions"]))
+    if has_choices and "masks" not in stored["task"].get("shaping", {}):
+        corrections["masks"] = False  # a mask that did not fit was ignored, and is refused today
+    task = {"shaping": {}} | stored["task"]
+    upgraded = {"flags": flags | corrections, "weights": weights, "task": task}
+    return stored | upgraded | {"corrections": corrections}
+
+
+def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
+    """A Hogwild worker's file has only a `loop`."""
+    if version >= 4:
+        return stored
+    state: Stored = {"generation": None} | stored
+    loop: Stored = {"generation": None} | state["loop"]
+    state["loop"] = loop
+    if "learner" in state:
+        flags = upgraded_flags(state["flags"], version)
+        state["learner"] = without_idle_normalizer(state["learner"], flags)
+        state["flags"] = flags | _normalize_as_it_was(flags, state["learner"])
+        columns = "frame updates wall_s eval_return eval_std train_s eval_episodes"
+        state["logs"] = {"columns": columns.split()} | state["logs"]
+    if "trainer" in loop:
+        absent: Stored = {"demonstrations": None, "global generator": None, "latest": {}}
+        trainer = loop["trainer"] = absent | {"schedules": []} | loop["trainer"]
+        trainer["observers"] = _observers_by_name(trainer.get("observers", []))
+    if "rollout" in loop:
+        rollout = loop["rollout"]
+        rollout["collector"] = {"first": None, "tallies": []} | rollout["collector"]
+    return state
+
+
+def without_idle_normalizer(weights: Stored, flags: Stored) -> Stored:
+    """sackit's actor had its normaliser inside, which never learned if a part had wrapped it."""
+    if not (flags.get("normalize") and (flags.get("parts") or flags.get("patched"))):
+        return weights
+    for name in weights:
+        inner = name.removesuffix("normalizer.count")
+        is_a_wrapped_actor = any(other.startswith(f"{inner}network.head.") for other in weights)
+        if inner != name and is_a_wrapped_actor and not OUTER_NORMALIZER.fullmatch(name):
+            if name.startswith(("critic.", "target_critic.")):
+                continue
+            return {
+                other.replace(f"{inner}network.", inner, 1): value
+                for other, value in weights.items()
+                if not other.startswith(f"{inner}normalizer.")
+            }
+    return weights
+
+
+OUTER_NORMALIZER = re.compile(r"(actor\.)?(public\.)?(unmasked\.)?normalizer\.count")
+ENCODER = re.compile(r"(0|memory|encoder)\.")
+
+
+def _normalize_as_it_was(flags: Stored, weights: Stored) -> Stored:
+    """An actor that a program had assigned to `run.build_actor` got no normaliser."""
+    has_one = any(OUTER_NORMALIZER.fullmatch(name) or ENCODER.match(name) for name in weights)
+    if flags.get("normalize") and flags.get("patched") and not has_one:
+        return {"normalize": False}
+    return {}
+
+
+def _observers_by_name(states: list[Any]) -> Stored:
+    """They stood in a list: sackit's statistics, the user's observers, the links and the hints."""
+    named: Stored = {}
+    for state in states:
+        if isinstance(state, dict) and state.keys() == {"added", "before", "last"}:
+            named["links"] = state
+        elif isinstance(state, list) and len(state) == 3 and state is states[-1]:
+            named["trouble"] = state
+        elif hasattr(state, "shape") and not named:
+            named["ReturnScale"] = state
+        elif state is not None:
+            own = sum(name.startswith("own") for name in named)
+            named[f"own{own}"] = state
+    return named

@@ -1,0 +1,1 @@
+"""The learner's parts beyond plain SAC and the six add-ons. Each file changes one thing."""
