@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, rows
 
+from agents.config.files import FORMAT_VERSION
 from agents.config.flags import FLAGS, shown_default
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -70,3 +71,10 @@ def test_the_page_for_robots_leads_to_c_that_compiles(sackit, monkeypatch):
     sackit(f"{train} -frames 100")
     assert "0:1 brake, 1:2 force" in sackit(export)
     subprocess.run(["cc", "-Wall", "-Werror", "-c", "control.c", "policy.c"], check=True)
+
+
+def test_the_changelog_leads_with_todays_format_and_its_links_lead_somewhere():
+    page = ROOT / "CHANGELOG.md"
+    releases = re.findall(r"^## Format (\d+)", page.read_text(), re.MULTILINE)
+    assert list(map(int, releases)) == list(range(FORMAT_VERSION, 0, -1))
+    test_links_lead_somewhere(page)
