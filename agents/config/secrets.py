@@ -1,9 +1,11 @@
 """Keeps passwords and tokens among an env's arguments out of the files that people share."""
 
+import json
 import re
 from typing import Any
 
 from ..errors import UserError
+from .values import TUPLE
 
 HIDDEN = "<secret>"
 # The last word decides, so `max_tokens` and `secret_number` are stored.
@@ -12,11 +14,14 @@ SECRET_KEY = re.compile(
     r"(api|access|secret|private|license|licence)_key)$"
 )
 TOKEN_KEY = re.compile(r"(^|_)token$")  # a number under such a key is an index in a vocabulary
+BETWEEN_WORDS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\W")
 PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
 
 
 def is_secret(key: str, value: Any) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", key).lower()
+    if isinstance(value, dict) and ":" in key:  # a wrapper's name, such as module:BasicAuth
+        return False
+    words = BETWEEN_WORDS.sub("_", key).lower()
     if isinstance(value, str):
         named = SECRET_KEY.search(words) or TOKEN_KEY.search(words)
         return bool(value and (named or PASSWORD_IN_URL.search(value)))
@@ -27,6 +32,8 @@ def without_secrets(value: Any, key: str = "") -> Any:
     """Returns a copy of nested dicts and lists, with `HIDDEN` in the place of each secret."""
     if is_secret(key, value):
         return HIDDEN
+    if isinstance(value, dict) and list(value) == [TUPLE]:  # its items come under the outer key
+        return {TUPLE: without_secrets(value[TUPLE], key)}
     if isinstance(value, dict):
         return {inner: without_secrets(item, str(inner)) for inner, item in value.items()}
     if isinstance(value, list):
@@ -34,16 +41,32 @@ def without_secrets(value: Any, key: str = "") -> Any:
     return value
 
 
-def require_secrets(value: Any, flag: str, key: str = "") -> None:
-    """Asks for the first secret that a stored run has left out."""
-    if isinstance(value, str) and value == HIDDEN:
-        example = f"--{flag} {key}=..." if flag.endswith("kwargs") else f"all of --{flag}"
-        raise UserError(
-            f"{key!r} in --{flag} is a secret, and was not stored. Give {example} again."
-        )
+def require_secrets(arguments: dict[str, Any], flag: str) -> None:
+    """Asks for the secrets that a stored run has left out of the `arguments` in this flag."""
+    missing = _holding_secrets(arguments)
+    if not missing:
+        return
+    example = f"all of --{flag}"
+    if flag.endswith("kwargs"):  # which are merged into the stored ones
+        example = f"--{flag} '{json.dumps(missing).replace(HIDDEN, '...')}'"
+    raise UserError(
+        f"{next(iter(missing))!r} in --{flag} holds a secret, which was not stored. Give "
+        f"{example} again."
+    )
+
+
+def _holding_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Returns the entries that lead to a `HIDDEN`. A list stays whole, since none is merged."""
+    found = {}
+    for key, value in arguments.items():
+        if _has_hidden(value):
+            found[key] = _holding_secrets(value) if isinstance(value, dict) else value
+    return found
+
+
+def _has_hidden(value: Any) -> bool:
     if isinstance(value, dict):
-        for inner, item in value.items():
-            require_secrets(item, flag, inner)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            require_secrets(item, flag, key)
+        return any(map(_has_hidden, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_has_hidden, value))
+    return isinstance(value, str) and value == HIDDEN

@@ -111,8 +111,21 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
             settings = run.session.with_preset(run, settings, tasks[key], wanted.fixed)
         else:
             settings = with_preset(settings, tasks[key], wanted.fixed)
-        cells.setdefault(fingerprint(settings, SHOWN), (given | {"env": settings.env}, settings))
+        cell = given | {"env": settings.env}, settings
+        _, first = cells.setdefault(fingerprint(settings, SHOWN), cell)
+        refuse_secret_difference(first, settings)
     return sorted(cells.values(), key=lambda cell: cell[1].seed)  # a first picture comes early
+
+
+def refuse_secret_difference(one: Settings, other: Settings) -> None:
+    """Takes two runs with one fingerprint, which leaves out their secrets."""
+    for name in SHOWN:
+        value = getattr(one, name)
+        if value != getattr(other, name) and value != secrets.without_secrets(value):
+            raise UserError(
+                f"Two values of --{name} differ only in a secret. That is not stored, so their "
+                "runs could not be told apart. Sweep each under an -info of its own."
+            )
 
 
 def fingerprint(settings: Settings, names: Iterable[str]) -> str:
