@@ -7,6 +7,7 @@ the rows.
 """
 
 import math
+from collections import deque
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -23,6 +24,7 @@ GOALS = ("achieved_goal", "desired_goal")
 HINDSIGHT_KEYS = ("hindsight", "hindsight_ends")
 PATIENCE = 10  # episodes
 LONGEST = 1000  # steps, after which an episode's steps so far are relabelled
+MOST_WATCHED = 1000  # items of a container. Of a larger one, only the length is watched
 
 
 class Step(NamedTuple):
@@ -66,6 +68,11 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
             getattr(method, "__self__", env.unwrapped) for method in (self.pays, self.ends)
         ]
         self.own_view = _tap_above(self.judges[0], env)
+        self.is_rescaled = False
+        if self.own_view is not None:
+            own, shown = (layer.observation_space for layer in (self.own_view, env))
+            self.is_rescaled = own[GOALS[0]] != shown[GOALS[0]]  # type: ignore[index]
+        self.episodes = 0
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         seed = options.get("seed")
@@ -78,10 +85,12 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
 
     def goals_in(self, observation: Any) -> list[np.ndarray]:
         """The achieved and the desired one, in the units that `compute_reward` knows."""
-        if self.own_view and not np.array_equal(
-            self.own_view.latest[GOALS[0]], observation[GOALS[0]]
-        ):
-            observation = self.own_view.latest
+        if self.own_view is not None:
+            own = self.own_view.latest
+            # It is remembered, since a rescaling leaves some goals as they are, such as 0.
+            self.is_rescaled |= not np.array_equal(own[GOALS[0]], observation[GOALS[0]])
+            if self.is_rescaled:
+                observation = own
         return [np.array(observation[key]) for key in GOALS]
 
     def judge(self, achieved: Any, goal: Any, info: dict[str, Any]) -> tuple[float, bool]:
@@ -138,7 +147,21 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         """Where the env's own random numbers are."""
         return repr(getattr(getattr(self.np_random, "bit_generator", None), "state", None))
 
+    def containers(self) -> dict[str, object]:
+        """Describes the env's attributes that can change in place, in the first episodes only."""
+        described: dict[str, object] = {}
+        if self.episodes > PATIENCE:
+            return described
+        for judge in self.judges:
+            for name, value in vars(judge).items():
+                if isinstance(value, list | dict | set | deque | np.ndarray):
+                    size = value.size if isinstance(value, np.ndarray) else len(value)
+                    described[name] = repr(value) if size <= MOST_WATCHED else size
+        return described
+
     def relabelled(self) -> np.ndarray:
+        self.episodes += 1
+        before = self.containers()
         log, self.log, drawn = self.log, [], self.stream()
         table = np.zeros((len(log), self.goals, 1 + 3 * self.steps))
         for now, lines in enumerate(table):
@@ -155,6 +178,9 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
             raise ValueError("compute_reward gave a non-finite reward")
         if drawn != self.stream():
             _distrust("judging other goals draws random numbers, and so may change the episode")
+        for name, described in self.containers().items():
+            if before.get(name) != described:
+                _distrust(f"judging a goal changes the env's {name!r} in place")
         same = (table[..., 2] == np.array([[step.paid] for step in log])).all()
         self.fruitless = self.fruitless + 1 if same else math.nan
         if self.fruitless == PATIENCE:

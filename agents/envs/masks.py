@@ -83,11 +83,7 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
             with suppress(Exception if last else ()):  # type: ignore[arg-type]  # no action follows
                 given = method()
         mask = np.ones(self.size, np.int8) if given is None else flat_mask(given)
-        if len(mask) != self.size:
-            raise ValueError(
-                f"the action mask has {len(mask)} numbers, and needs {self.size}: one for each "
-                "option of each choice"
-            )
+        check_length(len(mask), self.size)
         return {
             **(observation if self.is_dict else {"observation": observation}),
             "action_mask": mask,
@@ -100,6 +96,14 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return self.joined(observation, info, bool(terminated)), reward, terminated, truncated, info
+
+
+def check_length(length: int, options: int) -> None:
+    if length != options:
+        raise ValueError(
+            f"the action mask has {length} numbers, and needs {options}: one for each option of "
+            "each choice"
+        )
 
 
 def with_mask(space: spaces.Space[Any], size: int) -> spaces.Dict:

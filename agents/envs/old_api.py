@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..errors import UserError
+from ..log import warn
 from .checks import Notice
 
 SHIMMY = (
@@ -51,11 +52,17 @@ TIME_LIMIT = re.compile(
 )
 
 
+def _counts_steps(name: str, value: object) -> bool:
+    """Rules out a switch such as has_time_limit, and a distance such as max_step_size."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    return is_whole and not name.lower().endswith("size")
+
+
 class OldApi(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], notice: Notice, limit: int | None = None) -> None:
         """`limit` is that of a TimeLimit around it."""
         super().__init__(env)
-        self.limit, self.warn = limit, notice
+        self.limit = limit
         self.steps = 0
         self.lengths: deque[int] = deque(maxlen=5)  # of the last episodes that ended unexplained
         self.notice = lambda habit: notice(f"{habit}, as in the old gym API. That is adapted.")
@@ -96,7 +103,7 @@ class OldApi(gym.Wrapper[Any, Any, Any, Any]):
         """The env's attributes whose names suit a time limit."""
         env = self.env.unwrapped
         named = {name: getattr(env, name, None) for name in dir(env) if TIME_LIMIT.search(name)}
-        return {name: value for name, value in named.items() if isinstance(value, Integral)}
+        return {name: value for name, value in named.items() if _counts_steps(name, value)}
 
     def is_out_of_time(self, info: dict[str, Any]) -> bool:
         """The old API has one flag for termination and for a time limit."""
@@ -110,8 +117,10 @@ class OldApi(gym.Wrapper[Any, Any, Any, Any]):
             return True
         self.lengths.append(self.steps)
         if self.steps > 1 and self.lengths.count(self.steps) == self.lengths.maxlen:
-            self.warn(
-                f"ends every episode after {self.steps} steps, which counts as termination. If "
-                "that is a time limit, give the env an attribute max_episode_steps that says so."
+            # Not a notice: only the evaluation env shows those, and it plays few episodes.
+            warn(
+                f"{type(self.unwrapped).__name__} ends every episode after {self.steps} steps, "
+                "which counts as termination. If that is a time limit, give the env an attribute "
+                "max_episode_steps that says so."
             )
         return False

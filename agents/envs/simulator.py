@@ -23,7 +23,7 @@ from ..config.values import with_tuples
 from ..errors import UserError, import_extra
 from .actions import Actions, bounded
 from .layout import with_images
-from .masks import flat_mask, observed_mask, with_mask
+from .masks import check_length, flat_mask, observed_mask, with_mask
 from .recipe import Recipe
 from .task import task_of
 
@@ -200,9 +200,14 @@ class Simulator:
             if isinstance(mask, tuple):  # one for each choice
                 mask = np.concatenate(mask, axis=1)
             if isinstance(mask, np.ndarray) and mask.dtype != object:
+                check_length(mask.size // count, legal.shape[1])
                 legal[:] = mask.reshape(legal.shape)
             elif mask is not None:
-                legal[:] = [flat_mask(legal[0] & 0 if own is None else own) for own in mask]
+                for row, own in zip(legal, mask, strict=True):
+                    if own is not None:
+                        flat = flat_mask(own)
+                        check_length(len(flat), len(row))
+                        row[:] = flat
             legal |= ~legal.any(axis=1, keepdims=True)
             raw = {**(raw if self.is_dict else {"observation": raw}), "action_mask": legal}
         return self.task.layout.row(raw, count)
