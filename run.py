@@ -109,12 +109,12 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
 
 @api.replaceable
 def build_returns(settings: api.Settings) -> api.Returns:
-    if settings.pessimism == "auto":
-        return api.WaryReturn(settings.bins or 0, settings.device)
     if settings.bins:
-        return api.HistogramReturn(
-            settings.bins, device=settings.device, pessimism=float(settings.pessimism)
-        )
+        kind = api.WideningBins if settings.follows_values else api.EvenBins
+        bins = kind(settings.bins, settings.device)
+        if settings.pessimism == "auto":
+            return api.WaryReturn(bins)
+        return api.HistogramReturn(bins, float(settings.pessimism))
     if not settings.distributional:
         return api.HuberReturn() if settings.lap else api.ExpectedReturn()
     if settings.truncate is None:
@@ -129,12 +129,20 @@ def build_returns(settings: api.Settings) -> api.Returns:
 @api.replaceable
 def build_valuation(settings: api.Settings, task: api.Task) -> api.Valuation:
     """How the learner values this kind of action."""
+    valuation: Any
     if task.choices:
-        return api.EveryAction()
-    valuation = api.SampledActions()
-    if task.factors:
-        valuation = api.MixedDraws() if task.is_mixed else api.ComparedDraws()
-    return api.JointBatches(valuation) if settings.batch_norm else valuation
+        valuation = api.EveryAction()
+    elif task.is_mixed:
+        valuation = api.MixedDraws()
+    elif task.factors:
+        valuation = api.ComparedDraws()
+    else:
+        valuation = api.SampledActions()
+    if settings.batch_norm and not task.choices:
+        valuation = api.JointBatches(valuation)
+    if settings.follows_values:
+        valuation = api.RelativeValues(valuation)
+    return valuation
 
 
 @api.replaceable
@@ -147,6 +155,8 @@ def build_bonus(settings: api.Settings, task: api.Task) -> api.Bonus | None:
 @api.replaceable
 def build_preparations(settings: api.Settings, task: api.Task) -> list[api.Preparation]:
     """What sees each batch first, and may change it."""
+    if settings.follows_values:
+        return [api.ValueScale()]
     if settings.return_scale:
         return [api.ReturnScale()]
     return [api.RewardScale(settings.reward_scale)] if settings.reward_scale else []
@@ -175,6 +185,7 @@ def temperature_of(
         optimizer,
         settings.device,
         settings.min_alpha,
+        settings.max_alpha,
     )
 
 
@@ -199,8 +210,8 @@ def add_encoder(parts: Parts, settings: api.Settings, task: api.Task) -> None:
         return
     sizes = task.vector_size - task.privileged, task.images, settings.normalize
     parts.encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
-    if settings.normalize:
-        parts.statistics.append(parts.encoder)
+    if settings.normalize and task.vector_size > task.privileged:
+        parts.statistics.append(parts.encoder.normalizer)
     if settings.recurrent:
         lane = buffers.learned_steps(settings.sequence, settings.batch), settings.n_step
         weights = generator(settings, "weights", 2)
@@ -470,6 +481,7 @@ def build_trainer(
         add_sequences(trainer, settings)
     if index == 0:
         trainer.observers["scale"] = api.ScaleHint(settings, task)
+        trainer.observers["pace"] = api.PaceHint(settings, task)
         trainer.observers["trouble"] = api.TroubleHint(settings, task, trainer)
     tied = settings.prioritized or learner.statistics or settings.has_own_parts
     trainer.stores_any_time = not tied

@@ -31,7 +31,7 @@ from .refinements.cvar import RiskAverse
 from .refinements.extras import InfoColumns, Logged
 from .refinements.factored_sac import ComparedDraws
 from .refinements.held_noise import HeldNoise
-from .refinements.histogram import HistogramReturn
+from .refinements.histogram import EvenBins, HistogramReturn, WideningBins
 from .refinements.huber import HuberReturn
 from .refinements.joint_batch import JointBatches
 from .refinements.legal_entropy import LegalEntropy
@@ -41,13 +41,14 @@ from .refinements.remembering import Remembering
 from .refinements.return_scale import ReturnScale
 from .refinements.reward_scale import RewardScale
 from .refinements.truncated import TruncatedReturn
+from .refinements.value_scale import RelativeValues, ValueScale
 from .refinements.wary import WaryReturn
 from .returns import ExpectedReturn
 from .sac import SAC, SampledActions
 from .temperature import Temperature
 from .train.checks import check_gathers, check_trunk
 from .train.evaluation import Evaluator
-from .train.hints import ScaleHint, TroubleHint
+from .train.hints import PaceHint, ScaleHint, TroubleHint
 from .train.machine import pick_threads
 from .train.modes import acting
 from .train.rollout import Rollout

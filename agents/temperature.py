@@ -23,16 +23,18 @@ class Temperature:
         optimizer: MakeOptimizer = torch.optim.Adam,
         device: torch.device | str = "cpu",
         least: float = 0.0,
+        most: float | None = None,
     ) -> None:
         """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold.
 
         While no reward tells actions apart, that target is met by following the critics' errors.
-        A `least` value keeps the policy wide until then.
+        A `least` value keeps the policy wide until then. At the `most`, the entropy falls below its
+        target, since the noise that it takes would cost too much.
         """
         self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
         if isinstance(target_entropy, Tensor):  # a value for each kind of action
             self.log_value = self.log_value.expand_as(target_entropy).clone()
-        self.target_entropy, self.least = target_entropy, least
+        self.target_entropy, self.least, self.most = target_entropy, least, most
         self.optimizer = optimizer([self.log_value], lr=lr)
 
     def value(self) -> Tensor:
@@ -45,6 +47,8 @@ class Temperature:
             self.optimizer.step()
             if self.least:
                 self.log_value.clamp_(min=math.log(self.least))
+            if self.most is not None:
+                self.log_value.clamp_(max=math.log(self.most))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"": self.log_value}  # stored under the name of the part itself

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .normalizer import Normalizer, floats_in
+from .normalizer import Normalizer
 
 Image = tuple[int, tuple[int, ...], str]  # its first byte in the row, its shape and its dtype
 
@@ -54,10 +54,6 @@ class Encoder(nn.Module):
 
     def vector(self, rows: Tensor) -> Tensor:
         return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows
-
-    def see(self, rows: Any) -> None:
-        if isinstance(self.normalizer, Normalizer):
-            self.normalizer.learn(floats_in(rows.observations)[:, : self.vector_size])
 
     def encoded(self, batch: Any) -> Any:
         with torch.no_grad():

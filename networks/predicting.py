@@ -58,7 +58,7 @@ class Predicting(nn.Module):
             goes_on = batch.discounts > 0  # or else the next observation may be a stand-in
             self.count += 1
             self.mean_square.lerp_(changes.square().mean(dim=0), 1 / self.count.clamp(max=MEMORY))
-            changes = (changes * (self.mean_square + 1e-12).rsqrt()).clamp(-LARGEST, LARGEST)
+            changes = (changes * (self.mean_square + 1e-30).rsqrt()).clamp(-LARGEST, LARGEST)
         errors = (self.model(values.features) - changes).square()
         return (self.weight * goes_on * batch.weights) * errors
 

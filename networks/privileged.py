@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .dense import Dense
-from .normalizer import Normalizer, floats_in
+from .normalizer import Normalizer
 
 
 class Public(nn.Module):
@@ -27,8 +27,8 @@ class Privileged(nn.Module):
     def __init__(self, critic: nn.Module, stored: slice) -> None:
         """`stored` is where the privileged columns are in the vector that replay holds."""
         super().__init__()
-        self.critic, self.stored, self.size = critic, stored, stored.stop - stored.start
-        self.normalizer = Normalizer(self.size)
+        self.critic, self.size = critic, stored.stop - stored.start
+        self.normalizer = Normalizer(self.size, stored.start)
 
     def apart(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         return observations[:, : -self.size], self.normalizer(observations[:, -self.size :])
@@ -37,7 +37,13 @@ class Privileged(nn.Module):
         return self.critic(torch.cat(self.apart(observations), dim=-1), *actions, **options)
 
     def see(self, rows: Any) -> None:
-        self.normalizer.learn(floats_in(rows.observations)[:, self.stored])
+        self.normalizer.see(rows)
+
+    def state(self) -> dict[str, Any]:
+        return self.normalizer.state()
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.normalizer.load_state(state)
 
 
 class Estimating(Privileged):

@@ -22,6 +22,7 @@ from agents.config.text import read_data
 from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import release, start_up
+from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
@@ -48,7 +49,8 @@ ALL = (
     actors,
     remote,
 )
-SUITES = {suite.__name__: suite for suite in ALL}
+LEARNING = (plants, linear, simulated, guises)  # which run only when they are named
+SUITES = {suite.__name__: suite for suite in ALL + LEARNING}
 
 
 def describe_machine() -> dict[str, Any]:
@@ -63,7 +65,9 @@ def describe_machine() -> dict[str, Any]:
 def benchmark(argv: list[str]) -> None:
     listing = "\n".join(f"  {name:<12} {suite.__doc__}" for name, suite in SUITES.items())
     parser = flags.ScriptParser("benchmark.py [SUITE ...] [flags]", f"{__doc__}\n{listing}")
-    parser.add("suites", parse=values.choice(*SUITES), nargs="*", help="all, if none is named")
+    parser.add(
+        "suites", parse=values.choice(*SUITES), nargs="*", help="all that time, if none is named"
+    )
     parser.add("--repeats", parse=values.count(1), default=21, help="rounds")
     parser.add("--seconds", parse=values.number(0, above=True), default=0.25, help="of one lap")
     parser.add("--save", parse=Path, help="write the figures to this JSON file")
@@ -76,7 +80,7 @@ def benchmark(argv: list[str]) -> None:
         raise UserError(f"{args.against} holds no results. Give a file that --save wrote.")
     machine, race = describe_machine(), Race(args.repeats, args.seconds, earlier["results"])
     print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
-    for name in args.suites or SUITES:
+    for name in args.suites or [suite.__name__ for suite in ALL]:
         SUITES[name](race)
         if args.save:
             write_text(

@@ -38,6 +38,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def nothing_has_been_said():
+    if log.console not in log.logger.handlers:  # a test has imported a copy of the package
+        log.logger.handlers = [log.console]
     with log.afresh():
         yield
 

@@ -24,7 +24,7 @@ def run_examples(page):
 
 def test_the_page_for_stable_baselines_users_runs():
     run_examples("from-sb3.md")
-    assert rows("runs/Pendulum-v1_fast_3step_seed0_2")[0]["eval_return"] > -800
+    assert rows("runs/Pendulum-v1_fast_seed0_2")[0]["eval_return"] > -800
 
 
 def test_the_python_examples_run_and_learn():

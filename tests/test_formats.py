@@ -19,13 +19,13 @@ FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(
     path.parent.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("*/*/config.json")
 )
-# Statistics learned from batches in format 1, and many envs shared one running return in format 2.
-# The others had a normaliser that never learned, or priorities from the critics' mean.
+# The statistics of --normalize were plain moments. Besides, they learned from batches in format 1,
+# and many envs shared one running return in format 2.
 GO_ON_OTHERWISE = [
-    "format-1/refined",
-    "format-2/preset",
-    "format-3/wrapped-actor",
-    "format-3/mixed",
+    name
+    for name in RUNS
+    if json.loads((FIXTURES / name / "config.json").read_text()).get("normalize")
+    and "assigned-actor" not in name  # which got no normaliser
 ]
 every_run = pytest.mark.parametrize("name", RUNS)
 
@@ -77,8 +77,6 @@ def test_the_policy_loads_and_a_new_run_starts_from_it(name):
         "format-1/plain",
         "format-1/add-ons",
         "format-1/discrete",
-        "format-3/batched",
-        "format-3/memory",
     ],
 )
 def test_every_flag_of_the_config_is_read_and_it_repeats_the_run(sackit, name):

@@ -122,15 +122,24 @@ def test_an_update_makes_no_copy_in_and_no_read_out(gpu, monkeypatch, train, fla
     updates, stores = (crossings_in(gpu, monkeypatch, api.Trainer, n) for n in ("learn", "store"))
     train(f"{flags} --device cuda -frames 30")
     assert updates == [Counter()] * 10
-    assert not any(crossed["out"] for crossed in stores)
+    if "--normalize" not in flags and "--return_scale" not in flags:  # see the next test
+        assert not any(crossed["out"] for crossed in stores)
+
+
+def test_the_statistics_wait_for_the_device_once_in_a_hundred_steps(gpu, monkeypatch, train):
+    stores = crossings_in(gpu, monkeypatch, api.Trainer, "store")
+    train("--normalize --return_scale auto --device cuda -frames 600 --learning_starts 599")
+    assert 0 < sum(bool(crossed["out"]) for crossed in stores[300:]) <= 3
 
 
 @pytest.mark.parametrize("scale", ["return_scale", "reward_scale"])
 def test_a_step_of_a_simulator_on_the_device_makes_none_either(gpu, monkeypatch, scale):
     steps = crossings_in(gpu, monkeypatch, api.SyncLoop, "step")
-    env, more = partial(check_gpu.Points, device="cuda"), {"per": 1, "n_step": 3, "normalize": 1}
+    env, more = partial(check_gpu.Points, device="cuda"), {"per": 1, "n_step": 3}
     folder = run.train(env=env, worker=4, frames=100, updates=1, **SMALL | more | {scale: 1})
     assert steps[5:] == [Counter()] * 20  # the first have numpy's random actions
+    run.train(env=env, worker=4, frames=100, updates=1, normalize=1, **SMALL | more)
+    assert sum(map(bool, steps[30:])) <= 3  # at which the normaliser makes an estimate
     assert checkpoint(folder)["ledger"]["episodes"] == 4
     for frames, device in [(120, "cpu"), (140, "cuda")]:
         env = partial(check_gpu.Points, device=device)

@@ -122,7 +122,10 @@ def test_the_run_says_which_flags_of_a_preset_cannot_go_with_a_part(sackit, modu
     module("mean.py", "from sackit.agents import api\nclass Mine(api.ExpectedReturn): pass\n"
            "def build_returns(settings): return Mine()")  # fmt: skip
     printed = sackit(f"{TINY} --preset fast --parts mean")
-    assert "--preset fast goes without --bins --pessimism, for your build_returns" in printed
+    assert (
+        "--preset fast goes without --max_alpha --bins --pessimism, for your build_returns"
+        in printed
+    )
 
 
 def test_settings_with_a_preset_get_it():

@@ -138,7 +138,7 @@ def test_stopping_at_a_score_and_fine_tuning_from_there(train, sackit):
     old, new = checkpoint(source)["learner"], checkpoint("runs/tuned")["learner"]
     for name in ("critic.network.head.weight", "target_critic.network.head.weight", "temperature"):
         assert (new[name] == old[name]).all()
-    assert new["actor.normalizer.count"] == old["actor.normalizer.count"] + 10
+    assert 0 < new["actor.normalizer.count"] - old["actor.normalizer.count"] <= 10
     assert new["actor.network.head.weight.step"] == 0
 
     sackit(f"--init_from {source}/best.pt {again} -info actor -dist --critics 3")

@@ -122,7 +122,7 @@ def is_flag(word: str) -> bool:
 
 
 def is_switch(name: str) -> bool:
-    return FLAGS[name].parse is values.switch
+    return isinstance(FLAGS[name].default, bool)
 
 
 def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:

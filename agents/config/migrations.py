@@ -32,7 +32,8 @@ def upgraded_flags(stored: Stored, version: int, is_of_a_run: bool = True) -> St
     flags |= automatic
     if flags.get("preset"):
         automatic |= {name: flags[name] for name in PRESET_FLAGS if name in flags}
-    return flags | {"automatic": automatic} if is_of_a_run else flags
+    of_a_run = {"automatic": automatic, "origin": {}, "auto_images": "all"}
+    return flags | of_a_run if is_of_a_run else flags
 
 
 def upgraded_policy(stored: Stored, version: int) -> Stored:
@@ -40,7 +41,7 @@ def upgraded_policy(stored: Stored, version: int) -> Stored:
     if version >= 4:
         return stored | {"corrections": {}}
     flags = upgraded_flags(stored["flags"], version)
-    weights = without_idle_normalizer(stored["weights"], flags)
+    weights = upgraded_weights(stored["weights"], flags)
     corrections = _normalize_as_it_was(flags, weights)
     has_choices = re.search("Discrete|MultiBinary", str(stored["task"]["actions"]))
     if has_choices and "masks" not in stored["task"].get("shaping", {}):
@@ -59,7 +60,7 @@ def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
     state["loop"] = loop
     if "learner" in state:
         flags = upgraded_flags(state["flags"], version)
-        state["learner"] = without_idle_normalizer(state["learner"], flags)
+        state["learner"] = upgraded_weights(state["learner"], flags)
         state["flags"] = flags | _normalize_as_it_was(flags, state["learner"])
         columns = "frame updates wall_s eval_return eval_std train_s eval_episodes"
         state["logs"] = {"columns": columns.split()} | state["logs"]
@@ -71,6 +72,16 @@ def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
         rollout = loop["rollout"]
         rollout["collector"] = {"first": None, "tallies": []} | rollout["collector"]
     return state
+
+
+def upgraded_weights(weights: Stored, flags: Stored) -> Stored:
+    """A normaliser added 1e-6 to its variances. A checkpoint may be read without arrays."""
+    return {
+        name: value + 1e-6
+        if name.endswith("normalizer.variance") and hasattr(value, "shape")
+        else value
+        for name, value in without_idle_normalizer(weights, flags).items()
+    }
 
 
 def without_idle_normalizer(weights: Stored, flags: Stored) -> Stored:

@@ -14,6 +14,7 @@ from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
+NOISE_COST = 0.03  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
 # The flags of a recipe that need sackit's own builder.
 OF_CRITICS, OF_TRUNKS = {"bins", "pessimism"}, {"rms_norm", "predict"}
@@ -31,6 +32,7 @@ NEED_OWN = {
 SIZED_BY = (
     "preset", "env", "env_kwargs", "wrappers", "frame_stack", "action_repeat", "pixels", "encoder",
     "masks", "privileged", "recurrent", "her", "worker", "hogwild", "actors", "parts",
+    "layer_size", "init_from",
 )  # fmt: skip
 
 
@@ -69,41 +71,39 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
     )
     width = 32 * round((observation_size + action_size) / 2)
     width = 128 if images else min(max(width, 64), WIDEST)
-    # A row of several steps spreads rewards faster, and blames its first action for all the others.
-    most_steps = int(min(max(limit / 50, 1), 3))
     recipe: dict[str, Any] = {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
         "batch_size": 32 if images else 128,  # an encoder is most of an update
         **dict.fromkeys(("lr_a", "lr_c"), round(0.192 / width, 5)),
-        "tau": round(3.84 / width, 3),
+        "tau": 0.02,
         "lr_decay": 0.2,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
-        "n_step": min(max(9 // action_size, 1), most_steps),
         "actor_every": 2,
         "normalize": True,
         "rms_norm": True,
-        "return_scale": True,
+        "return_scale": "auto",
         "bins": 64,
         "pessimism": 0.0,
         "predict": 0.0 if images or task.choices else 1.0,
         "initial_alpha": 0.01,
         "min_alpha": 1e-4,
-        "learning_starts": 2000 if limit == math.inf else min(max(20 * limit, 1000), 5000),
+        "learning_starts": 2000 if limit == math.inf else min(max(5 * limit, 1000), 5000),
         "warmup_hold": 100 if action_size <= 3 else 1,  # a body of more joints only falls over
     }
     if continuous:
         recipe |= {"target_entropy": -continuous / 2, "pessimism": "auto"}
+        recipe["max_alpha"] = float(f"{NOISE_COST / continuous:.2g}")
         recipe |= {"bins": width} if width < WIDEST else {}  # narrow critics have the time
     elif task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
     if settings.worker >= MANY_ENVS:
         recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
-        recipe |= {"n_step": most_steps, "gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
+        recipe["n_step"] = 1 if settings.recurrent else int(min(max(limit / 50, 1), 3))
+        recipe.pop("max_alpha", None)
+        recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
         recipe |= {"initial_alpha": 0.001, "pessimism": 0.0}
         recipe |= {"target_entropy": 0.0} if continuous else {}
-    if settings.recurrent:
-        recipe["n_step"] = 1
     if settings.preset == "strong":
         recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
         recipe["batch_size"] *= 2
@@ -137,6 +137,10 @@ def with_recipe(
     for name in (name for name in FLAGS if name in recipe):  # each comes after the one it needs
         if FLAGS[name].needs not in (None, *merged.changed()):
             merged = replace(merged, **{name: getattr(settings, name)})
+    if recipe.get("return_scale") == "auto" and not (merged.bins and merged.follows_values):
+        # Only widening bins hold values of any size, and the temperature's cap is in their unit.
+        plain = {name: value for name, value in recipe.items() if name != "max_alpha"}
+        return with_recipe(settings, plain | {"return_scale": True}, left_alone)
     refuse_idle_flags(merged)
     chosen = {*recipe, *left_alone}.intersection(merged.changed()) - settings.given_flags
     automatic = {name: getattr(merged, name) for name in FLAGS if name in chosen}

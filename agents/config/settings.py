@@ -76,7 +76,7 @@ class Settings:
     lr_c: float = flag(3e-4, positive, "learning rate of the critics")
     alpha: float | None = flag(
         None, number(0), "a fixed temperature", "a", unset="learned",
-        conflicts=["target_entropy", "initial_alpha", "min_alpha"])
+        conflicts=["target_entropy", "initial_alpha", "min_alpha", "max_alpha"])
     gamma: float = flag(0.99, fraction, "discount", "g", inherited=True)
     tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
     layer_size: int | list[int] = flag(
@@ -101,6 +101,7 @@ class Settings:
     actor_every: int = flag(1, count(1, 1000), "updates of the critics per update of the actor")
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
     min_alpha: float = flag(0.0, number(0), "below which it does not fall")
+    max_alpha: float | None = flag(None, positive, "above which it does not rise")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     warmup_hold: int = flag(
         1, count(1, 1e6), "the same for the random actions before learning alone",
@@ -127,11 +128,12 @@ class Settings:
     predict: float = flag(
         0.0, number(0), "weight of a loss by which critics predict the next observation",
         conflicts=["batch_norm"], inherited=True)
-    return_scale: bool = flag(
-        False, switch, "scale rewards so that returns stay within -5 and 5",
+    return_scale: bool | str = flag(
+        False, or_auto(switch),
+        "scale rewards so that returns stay within -5 and 5; auto follows the recent returns",
         conflicts=["reward_scale"], inherited=True)
     bins: int | None = flag(
-        None, count(2, 1024), "categorical critics, with this many bins from -5 to 5",
+        None, count(2, 1024), "categorical critics, with this many bins",
         needs="return_scale", conflicts=["distributional"], inherited=True)
     pessimism: float | str = flag(
         1.0, or_auto(fraction),
@@ -195,6 +197,12 @@ class Settings:
         may_change=True, eject_ignores=True, **NETWORK)
     key_order: dict[str, Any] = flag(
         {}, json_object, "the order in which a stored policy knows the keys of Dict spaces",
+        hidden=True, eject_ignores=True, **BOOKKEEPING)
+    origin: dict[str, Any] | None = flag(
+        None, json_object, "what is taken off observations before they are rounded to float32",
+        hidden=True, eject_ignores=True, **BOOKKEEPING)
+    auto_images: str = flag(
+        "bounded", choice("bounded", "all"), "which boxes --encoder auto takes for images",
         hidden=True, eject_ignores=True, **BOOKKEEPING)
     given: str | None = flag(
         None, keys, "the flags that the run's user gave",
@@ -355,6 +363,10 @@ class Settings:
     def critic_width(self) -> int:
         size = self.critic_size or self.layer_size
         return size if isinstance(size, int) else size[-1]
+
+    @property
+    def follows_values(self) -> bool:
+        return self.return_scale == "auto"
 
     @property
     def prioritized(self) -> bool:

@@ -136,6 +136,7 @@ def duties(task: Task) -> dict[str, str]:
         "atari": "wrap the env, made with frameskip=1, in Gymnasium's AtariPreprocessing",
         "wrappers": "wrap the env in {}",
         "masks": "fill action_mask with 1 for each legal option, and 0 for the others",
+        "origin": "subtract {} from the observation, in float64",
         "action_repeat": "repeat each action for {} steps",
         "pixels": "observe the env's rendering, averaged down to {} pixels a side",
         "frame_stack": "give the last {} observations, oldest first, with copies of an episode's "

@@ -2,7 +2,8 @@
 
 Without images the row is float32: every part flattened, in the space's order. With images it is
 bytes: those of that float32 vector, and then each image, so that a pixel stays one byte.
-Privileged parts, which only the critics see, come last in the vector.
+Privileged parts, which only the critics see, come last in the vector. A part that has an origin is
+stored as its distance from that.
 """
 
 import math
@@ -73,6 +74,7 @@ class Layout:
                 scales.append(np.full(size, 1 / 255 if holds_bytes(leaf) else 1, np.float32))
                 end += size
         self.scale = np.concatenate(scales)  # bytes, such as Atari's RAM, are brought into [0, 1]
+        self.origin = _origin_of(self.vectors, (shaping or {}).get("origin", {}))
         self.vector_size, end = end, 4 * end
         self.cuts = [end]  # the bytes at which the vector and each frame end
         for path, leaf in leaves(space):
@@ -106,11 +108,13 @@ class Layout:
             return np.zeros((*envs, 0), np.float32)
         if not isinstance(self.space, spaces.Box):
             raw = np.concatenate([flattened(p, raw, *envs) for p in self.vectors], -1)
-        flat = np.asarray(raw, np.float32).reshape(*envs, -1)
+        flat = np.asarray(raw, np.float32 if self.origin is None else float).reshape(*envs, -1)
         if flat.shape[-1] != self.vector_size:
             raise ValueError(
                 f"the observation has {flat.shape[-1]} numbers, and its space {self.vector_size}"
             )
+        if self.origin is not None:
+            flat = (flat - self.origin).astype(np.float32)
         return flat * self.scale
 
     def span(self, key: str) -> tuple[int, int]:
@@ -121,6 +125,12 @@ class Layout:
     def floats(self, row: np.ndarray) -> np.ndarray:
         """The vector in a row, or in each of a batch of rows."""
         return row[..., : self.cuts[0]].view(np.float32) if self.images else row
+
+
+def _origin_of(parts: list[Part], by_name: dict[str, list[float]]) -> np.ndarray | None:
+    if not any(part.name in by_name for part in parts):
+        return None
+    return np.concatenate([by_name.get(part.name, np.zeros(part.shape)) for part in parts])
 
 
 def leaves(space: spaces.Space[Any], path: Keys = ()) -> Iterator[tuple[Keys, spaces.Space[Any]]]:
@@ -150,7 +160,8 @@ def take(raw: Any, path: Keys) -> Any:
 def flattened(part: Part, raw: Any, *envs: int) -> np.ndarray:
     """What `spaces.flatten` does, for each of `envs` if they are given."""
     space: Any = part.space
-    values = np.asarray(part.take(raw), space.dtype).reshape(*envs, -1)
+    dtype = float if space.dtype == np.float32 else space.dtype  # an origin may come off it yet
+    values = np.asarray(part.take(raw), dtype).reshape(*envs, -1)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return values
     sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
@@ -171,14 +182,31 @@ def holds_bytes(space: spaces.Space[Any]) -> bool:
 
 
 def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
-    """By the shape of one frame."""
-    if not isinstance(space, spaces.Box | spaces.MultiBinary) or shaping.get("images") == "none":
+    """By the shape of one frame. `images` is "all", "bounded" or "none"."""
+    asked = shaping.get("images")
+    if not isinstance(space, spaces.Box | spaces.MultiBinary) or asked == "none":
         return False
     shape = space.shape[1:] if "frame_stack" in shaping else space.shape
-    if shaping.get("images") == "all" and len(shape) == 3 and min(shape[1], max(shape[::2])) >= 7:
+    if asked == "bounded" and is_table(space, shape):
+        return False
+    if asked and len(shape) == 3 and min(shape[1], max(shape[::2])) >= 7:
         return True  # a grid of cells, such as MinAtar's
     sides = sum(size >= (8 if holds_bytes(space) else 32) for size in shape)
     return isinstance(space, spaces.Box) and sides >= 2 and (holds_bytes(space) or len(shape) > 2)
+
+
+def is_table(space: spaces.Space[Any], shape: tuple[int, ...]) -> bool:
+    """Numbers in units of their own, which the bounds cannot bring to one scale.
+
+    A depth camera's have no bounds either, but it has large planes, and one channel or square ones.
+    """
+    if not isinstance(space, spaces.Box) or space.dtype in (np.uint8, np.bool_):
+        return False
+    sides = [size for size in shape if size >= 32]
+    if len(sides) == 2 and (sides[0] == sides[1] or math.prod(shape) == math.prod(sides)):
+        return False
+    reach = np.maximum(np.abs(space.low.astype(float)), np.abs(space.high.astype(float)))
+    return bool(reach.max() > min(255, 100 * reach.min()))
 
 
 def with_images(shaping: dict[str, Any], space: spaces.Space[Any], images: str) -> dict[str, Any]:

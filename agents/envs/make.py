@@ -17,6 +17,7 @@ from .layout import with_images
 from .masks import find_mask
 from .names import quiet_c_output, resolve
 from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
+from .origin import find_origin
 from .recipe import Recipe
 from .screens import ATARI_SKIP, ATARI_STACK, choose_opengl, prepare_rendering
 from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
@@ -103,6 +104,9 @@ def _make(
             if not tame:
                 env = OldApi(env, notices) if recipe.factory else adapted_inside(env, notices)
             env, shaping = _shape(env, recipe, notices)
+            if recipe.origin_above and (recipe.wrappers or not tame):
+                env, origin = find_origin(env, shaping, recipe.first_seed, recipe.origin_above)
+                recipe = recipe._replace(origin=origin)
             spaces = env.observation_space, env.action_space
             task = task_of(name, *spaces, recipe, _max_steps(env, shaping), recipe.kwargs, shaping)
         except (Exception, SystemExit) as error:

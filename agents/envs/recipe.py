@@ -32,7 +32,9 @@ class Recipe(NamedTuple):
     pixels: int | None = None
     action_bound: float | None = None
     privileged: str | None = None  # keys, which the task sets apart
-    images: str = "all"  # which boxes of the right shape are images: "all" or "none"
+    images: str = "bounded"  # which boxes of the right shape are images; or "all", or "none"
+    origin: dict[str, list[float]] = {}  # noqa: RUF012
+    origin_above: float | None = None  # look for an origin, if a reading is larger than this
     goals: int | None = None  # for each step, to relabel it with
     steps: int = 1  # that a relabelled row spans
     masks: bool = True  # whether to look for an action mask
@@ -80,7 +82,8 @@ def recipe_of(settings: Settings) -> Recipe:
             *HINDSIGHT_KEYS * settings.her,
             *(settings.log_info.split(",") if settings.log_info else ()),
         ),
-        images="none" if settings.encoder == "none" else "all",
+        images={"none": "none", "auto": settings.auto_images}.get(settings.encoder, "all"),
+        origin=settings.origin or {},
         batch_keys=tuple(settings.info_columns),
         goals=settings.her_goals if settings.her else None,
         steps=settings.n_step if settings.her else 1,

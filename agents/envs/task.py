@@ -140,7 +140,8 @@ class Task:
     @property
     def is_plain(self) -> bool:
         """Whether an observation only needs flattening."""
-        return bool((self.layout.scale == 1).all()) and not self.images and not self.privileged
+        is_rescaled = (self.layout.scale != 1).any() or self.layout.origin is not None
+        return not (is_rescaled or self.images or self.privileged)
 
     def observation(self, raw: Any) -> np.ndarray:
         return self.layout.row(raw)
@@ -235,7 +236,8 @@ def task_of(
     """With the order of keys and the privileged parts that the recipe asks for."""
     both = {"observations": observations, "actions": actions}
     observations, actions = (in_order(both[k], recipe.key_order.get(k, [])) for k in both)
-    shaping = shaping | ({"privileged": recipe.privileged} if recipe.privileged else {})
+    asked = {"privileged": recipe.privileged, "origin": recipe.origin}
+    shaping = shaping | {name: value for name, value in asked.items() if value}
     return Task.of(name, observations, actions, max_steps, kwargs, shaping)
 
 

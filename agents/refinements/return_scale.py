@@ -18,30 +18,46 @@ from ..protocols import Batch, Experience
 class RunningReturns:
     """The discounted sum of rewards so far, for each env."""
 
-    def __init__(self) -> None:
-        self.sums: Any = []
-        self.largest = 0.0
+    def __init__(self, starts_steady: bool = False) -> None:
+        """If it `starts_steady`, each env's first reward is taken to have come for ever."""
+        self.starts_steady = starts_steady
+        self.sums: Any = {}  # by env; or on a GPU, a tensor
 
-    def add(self, rows: Experience) -> bool:
-        """Returns whether `largest` has grown."""
-        sums, before = self.sums, self.largest
-        envs = rows.envs.tolist()
-        sums += [0.0] * (envs[-1] + 1 - len(sums))
-        steps = zip(envs, rows.rewards.tolist(), rows.discounts.tolist(), strict=True)
+    def add(self, rows: Experience) -> Any:
+        """Returns the sum at each transition: in a list, or on a GPU in a tensor."""
+        if isinstance(rows.rewards, Tensor):
+            return self.add_on_device(rows.rewards, rows.discounts)
+        totals = []
+        steps = zip(rows.envs.tolist(), rows.rewards.tolist(), rows.discounts.tolist(), strict=True)
         for env, reward, discount in steps:
-            total = sums[env] + reward
-            sums[env] = total * discount
-            if abs(total) > self.largest:
-                self.largest = abs(total)
-        return self.largest > before
+            if env not in self.sums:
+                is_steady = self.starts_steady and discount < 1
+                self.sums[env] = reward * discount / (1 - discount) if is_steady else 0.0
+            totals.append(self.sums[env] + reward)
+            self.sums[env] = totals[-1] * discount
+        return totals
 
     def add_on_device(self, rewards: Tensor, discounts: Any) -> Tensor:
-        """Takes one transition for each env, and returns the largest of their sums."""
-        if len(self.sums) != len(rewards) or isinstance(self.sums, list):
-            self.sums = rewards.new_tensor([*self.sums, *[0] * len(rewards)][: len(rewards)])
+        """There is one transition for each env."""
+        if isinstance(self.sums, dict) and self.sums:
+            self.sums = rewards.new_tensor([self.sums.get(env, 0) for env in range(len(rewards))])
+        elif len(self.sums) != len(rewards):
+            steady = rewards * discounts / (1 - discounts)
+            self.sums = steady.where((discounts < 1) & self.starts_steady, 0)
         totals = self.sums + rewards
         self.sums = totals * discounts
-        return totals.abs().max()
+        return totals
+
+    def state(self) -> np.ndarray:
+        """Has NaN for an env that has not been seen."""
+        if isinstance(self.sums, Tensor):
+            return np.array(self.sums.tolist())
+        return np.array(
+            [self.sums.get(env, np.nan) for env in range(max(self.sums, default=-1) + 1)]
+        )
+
+    def load_state(self, state: np.ndarray) -> None:
+        self.sums = {env: total for env, total in enumerate(state.tolist()) if not np.isnan(total)}
 
 
 class ReturnScale(nn.Module):
@@ -55,17 +71,15 @@ class ReturnScale(nn.Module):
         self.register_buffer("largest", torch.full((1,), 1e-8))
 
     def see(self, rows: Experience) -> None:
-        if isinstance(rows.rewards, Tensor):
-            self.largest.clamp_(min=self.running.add_on_device(rows.rewards, rows.discounts))
-        elif self.running.add(rows):
-            self.largest.clamp_(min=self.running.largest)
+        totals = self.running.add(rows)
+        largest = totals.abs().max() if isinstance(totals, Tensor) else max(map(abs, totals))
+        self.largest.clamp_(min=largest)
 
     def forward(self, batch: Batch) -> Batch:
         return batch._replace(rewards=batch.rewards * (self.limit / self.largest))
 
     def state(self) -> np.ndarray:
-        sums = self.running.sums
-        return np.array(sums.tolist() if isinstance(sums, Tensor) else sums)
+        return self.running.state()
 
     def load_state(self, state: np.ndarray) -> None:
-        self.running.sums = state.tolist()
+        self.running.load_state(state)

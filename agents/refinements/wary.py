@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from ..protocols import Experience
-from .histogram import HistogramReturn
+from .histogram import EvenBins, HistogramReturn
 
 CALM_ROWS = 2000.0  # without a termination, after which pessimism ends
 
 
 class WaryReturn(HistogramReturn):
-    def __init__(self, bins: int, device: torch.device | str = "cpu") -> None:
-        super().__init__(bins, device=device)
-        self.calm = torch.full((), CALM_ROWS, device=device)
+    def __init__(self, bins: EvenBins) -> None:
+        super().__init__(bins)
+        self.calm = torch.full((), CALM_ROWS, device=bins.marks.device)
 
     def see(self, rows: Experience) -> None:
         none_terminated = torch.as_tensor(rows.discounts != 0).all()

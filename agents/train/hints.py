@@ -48,6 +48,71 @@ class ScaleHint:
             self.looks = 0
 
 
+PACE_ROWS = 2000  # of one env, over which its pace is measured
+SLOWEST, GOOD_PACE = 0.015, 0.1  # an observation's change in a step, over its standard deviation
+FEWEST_DECISIONS = 100  # that an episode is left with
+FEWEST_LUMPS = 20
+SHORTEST_GAP = 10  # between rewards, from which they count as lumps
+STEPS_PER_LUMP = 5  # that the repeat aims at
+TOO_FINE = (
+    "{name} moves by only {pace:.2g} standard deviations in a step, so that one action hardly "
+    "shows in the return. Add --action_repeat {repeat}."
+)
+IN_LUMPS = (
+    "{name} pays only every {gap} steps, which hides the actions that earned it. Pay at every "
+    "step, or add --action_repeat {repeat}."
+)
+
+
+class PaceHint:
+    """Names the --action_repeat for a task that steps far more often than it moves, or pays."""
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        self.task, self.settings = task, settings
+        self.is_over = settings.her or bool(task.images or task.mask)
+        self.seen: list[tuple[np.ndarray, np.ndarray]] = []  # observations, and rewards
+        self.count = 0
+
+    def see(self, rows: Experience) -> None:
+        if self.is_over or isinstance(rows.rewards, Tensor):
+            return
+        own = rows.envs == 0
+        self.seen.append((rows.observations[own], rows.rewards[own]))
+        self.count += int(own.sum())
+        if self.count < PACE_ROWS:
+            return
+        observations, rewards = map(np.concatenate, zip(*self.seen, strict=True))
+        self.is_over, self.seen = True, []
+        self.judge(pace_of(observations), regular_gap(rewards))
+
+    def judge(self, pace: float, gap: int) -> None:
+        name, repeat = self.task.name, self.settings.action_repeat
+        episode = self.task.max_steps or PACE_ROWS
+        more = min(round(GOOD_PACE / pace), episode // FEWEST_DECISIONS)
+        if pace < SLOWEST and more > 1:
+            warn(TOO_FINE.format(name=name, pace=pace, repeat=repeat * more))
+        elif SHORTEST_GAP <= gap <= episode / 2:
+            warn(IN_LUMPS.format(name=name, gap=gap, repeat=repeat * (gap // STEPS_PER_LUMP)))
+
+
+def pace_of(observations: np.ndarray) -> float:
+    """Returns the usual change in a step over the deviation, for the readings that move."""
+    values = observations.astype(float)
+    changes = np.median(np.abs(np.diff(values, axis=0)), axis=0)
+    deviations = np.subtract(*np.quantile(values, [0.84, 0.16], axis=0)) / 2
+    moves = (changes > 0) & (deviations > 0)
+    return float(np.quantile(changes[moves] / deviations[moves], 0.75)) if moves.any() else np.inf
+
+
+def regular_gap(rewards: np.ndarray) -> int:
+    """Returns the steps from one reward to the next, or 0 unless they come like clockwork."""
+    gaps = np.diff(np.flatnonzero(rewards))
+    if len(gaps) < FEWEST_LUMPS:
+        return 0
+    usual = int(np.median(gaps))
+    return usual if (gaps == usual).mean() > 0.7 else 0
+
+
 ROWS, PATIENCE = 1000, 10_000  # in each look; and before no reward is a problem, at most
 NO_REWARD = (
     "No reward has told one action from another in {rows} steps. Try --noise_hold 100 to explore "

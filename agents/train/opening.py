@@ -17,6 +17,8 @@ from ..log import say, warn
 from .machine import learner_load
 
 SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
+# A float64 reading above these may need an origin. Finding out takes a few steps and a reset.
+LARGE, LARGE_ON_A_MACHINE = 10.0, 10_000.0
 
 
 def open_evaluation_env(
@@ -24,11 +26,15 @@ def open_evaluation_env(
 ) -> tuple[Group, Settings]:
     """Also returns the settings with the env as it is really called.
 
-    The run's envs take their order of keys from a `stored` policy's task.
+    The run's envs lay out their observations as a `stored` policy's task does.
     """
-    settings = replace(settings, key_order=stored.key_order()) if stored else settings
+    settings = _laid_out_as(stored, settings) if stored else settings
     group: Group
     recipe = recipe_of(settings)._replace(auto_reset=False, notices=True)
+    if settings.origin is None and (settings.normalize or settings.preset):
+        recipe = recipe._replace(
+            origin_above=LARGE_ON_A_MACHINE if settings.one_instance else LARGE
+        )
     if not settings.shares_env:  # a batched simulator plays the episodes side by side
         recipe = recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
     render_mode = render_mode or ("human" if settings.render_evals else None)
@@ -50,7 +56,19 @@ def open_evaluation_env(
     if settings.remote:  # the server has chosen them
         wrappers = task.shaping.get("wrappers", [])
         settings = replace(settings, env_kwargs=task.kwargs, wrappers=wrappers)
-    return group, replace(settings, env=task.name)
+    origin = task.shaping.get("origin", {})
+    if origin and settings.origin is None:
+        say(f"To keep their precision, observations are stored as distances from {origin}.")
+    return group, replace(settings, env=task.name, origin=origin)
+
+
+def _laid_out_as(stored: Task, settings: Settings) -> Settings:
+    return replace(
+        settings,
+        key_order=stored.key_order(),
+        origin=stored.shaping.get("origin", {}),
+        auto_images="all" if stored.images else "bounded",
+    )
 
 
 def _with_count(settings: Settings, probe: Group) -> Settings:

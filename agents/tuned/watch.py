@@ -137,8 +137,12 @@ class Watch:
             self.instances.append(value)
         self.containers.append(attributes)
         self.seen[id(attributes)] = attributes
-        idle = private.IDLE_ATTRIBUTES + getattr(type(value), "unwatched", ())
-        busy = (v for key, v in attributes.items() if not key.endswith(idle))
+        unwatched = getattr(type(value), "unwatched", ())
+        busy = [
+            attribute
+            for name, attribute in attributes.items()
+            if not name.endswith(private.IDLE_ATTRIBUTES) and name not in unwatched
+        ]
         return [type(value), *busy]
 
     def visit_function(self, function: FunctionType) -> list[object]:

@@ -27,10 +27,10 @@ def config(folder):
 def test_a_preset_is_only_flags_and_given_ones_win(sackit):
     recipe = presets.recipe_for(Settings(preset="fast"), task(3, 1)) | {"gamma": 0.975}
     assert parse_mapping(recipe) == recipe
-    sackit(f"--preset fast {SHORT} -n_step 1 -info preset")
-    sackit(f"{' '.join(command_line(recipe))} {SHORT} -n_step 1 -info flags")
+    sackit(f"--preset fast {SHORT} --actor_every 3 -info preset")
+    sackit(f"{' '.join(command_line(recipe))} {SHORT} --actor_every 3 -info flags")
     assert weights("runs/preset") == weights("runs/flags")
-    assert config("runs/preset")["n_step"] == 1 != recipe["n_step"]
+    assert config("runs/preset")["actor_every"] == 3 != recipe["actor_every"]
 
 
 @pytest.mark.parametrize("flags", ["", "-dist 0", "--quantiles 1", "-a 0.2", "-env CartPole-v1"])
@@ -47,9 +47,9 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
         ("fast --return_scale 0", {"bins": None, "pessimism": 1, "rms_norm": True}),
         ("fast -dist 1", {"bins": None, "pessimism": 1, "predict": 1}),
         ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
-        ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": True}),
+        ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": "auto"}),
         ("strong", {"bins": 128, "n_step": 1, "updates": 2, "actor_every": 1}),
-        ("fast -env Pendulum-v1 --env_kwargs {}", {"n_step": 3, "gamma": 0.975}),
+        ("fast -env Pendulum-v1 --env_kwargs {}", {"max_alpha": 0.03, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
         (
             "fast -env CartPole-v1 --env_kwargs {}",
@@ -141,7 +141,7 @@ def test_the_scripts_apply_it_and_call_it_by_its_name(sackit, script):
     assert "=" not in runs[1].folder.name
     sackit(f"{SHORT} -layer_size 8")
     sackit(f"{SHORT} --preset fast")
-    assert "| SAC + 3-step, preset fast |" in script(report, "runs")
+    assert "| SAC, preset fast |" in script(report, "runs")
 
 
 @pytest.mark.slow

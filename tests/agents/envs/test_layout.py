@@ -44,3 +44,19 @@ def test_an_encoder_gets_back_what_the_env_gave():
     np.testing.assert_array_equal(got[2], raw["depth"], strict=True)
     with pytest.raises(ValueError, match=r"front has shape \(9, 9\)"):
         task.observation(raw | {"front": np.zeros((9, 9))})
+
+
+@pytest.mark.parametrize(
+    ("space", "is_image"),
+    [
+        (box(-np.inf, np.inf, (4, 8, 10)), False),
+        (box(0, 1e6, (5, 50, 60)), False),
+        (box(0, 1, (4, 8, 10)), True),
+        (box(0, 10, (7, 7, 3), np.uint8), True),
+        (box(0, np.inf, (1, 48, 64)), True),
+        (box(-np.inf, np.inf, (3, 84, 84)), True),
+    ],
+)
+def test_a_table_is_not_an_image_unless_an_encoder_is_named(space, is_image):
+    assert bool(Layout(space, {"images": "bounded"}).images) == is_image
+    assert Layout(space, {"images": "all"}).images

@@ -22,7 +22,7 @@ OF_THE_COMMAND = ("info", "given", "automatic", "key_order", "config", "runs_dir
 
 
 def flags_in(config):
-    return {name: config[name] for name in FLAGS if name not in OF_THE_COMMAND}
+    return {name: config[name] for name in FLAGS if name not in (*OF_THE_COMMAND, "origin")}
 
 
 def with_preset(**flags):
@@ -92,7 +92,9 @@ def test_an_assigned_actor_is_normalised(monkeypatch):
     monkeypatch.setattr(run, "build_actor", build_actor)
     folder = train(FEATURES, normalize=True)
     [rows] = checkpoint(folder)["loop"]["trainer"]["replay"]["rows"]
-    np.testing.assert_allclose(actor_of(folder)["normalizer.mean"], rows[:, :2].mean(0), atol=1e-6)
+    actor = actor_of(folder)
+    seen = rows[: int(actor["normalizer.count"].item()), :2]
+    np.testing.assert_allclose(actor["normalizer.mean"], seen.mean(0), atol=1e-6)
 
 
 def test_a_warm_start_keeps_what_the_user_chose_over_the_preset():
@@ -172,6 +174,7 @@ def test_config_repeats_a_run_to_the_same_weights():
         {"alpha": 0.1},
         {"reward_scale": 2},
         {"batch_norm": True},
+        {"layer_size": 12},
     ],
     ids=lambda typed: "-".join(typed),
 )

@@ -10,7 +10,7 @@ def said(capsys, rewards, discounts=0.99, actions=0.5, value=0.0):
     """Over 30,000 rows."""
     scale = api.ReturnScale()
     scale.largest.fill_(100)
-    learner = SimpleNamespace(returns=api.HistogramReturn(9), preparations=[scale])
+    learner = SimpleNamespace(returns=api.HistogramReturn(api.EvenBins(9)), preparations=[scale])
     trainer = SimpleNamespace(learner=learner, latest={"policy/Q": value})
     hint = api.TroubleHint(api.Settings(), SimpleNamespace(continuous=1), trainer)
     columns = [np.resize(x, 100) for x in (0, actions, rewards, 0, discounts)]
@@ -57,3 +57,25 @@ def test_a_healthy_run_hears_nothing(capsys, rows):
 def test_a_real_run_says_it(sackit):
     flags = "-env MountainCar-v0 -layer_size 4 -bs 4 --updates 0.01 -frames 3100 --tuned 0"
     assert sackit(flags).count("No reward") == 1
+
+
+def pace_hint(capsys, speed, rewards, limit=4000):
+    task = SimpleNamespace(name="The plant", images=[], mask=None, max_steps=limit)
+    hint = api.PaceHint(api.Settings(), task)
+    observations = np.sin(speed * np.arange(3000))[:, None] * [1e-6, 0, 1e3]
+    for rows in zip(observations, np.resize(rewards, 3000), strict=True):
+        hint.see(api.Experience.of([(rows[0], 0, rows[1], 0, 0.99)]))
+    return capsys.readouterr().err
+
+
+def test_a_fine_time_step_and_lumps_get_the_repeat_that_cures_them(capsys):
+    # A sine's median change is 0.71 times its speed, and its deviation by quantiles is 0.88.
+    assert "--action_repeat 10." in pace_hint(capsys, speed=0.0126, rewards=1)
+    assert "every 20 steps" in (said := pace_hint(capsys, speed=0.3, rewards=[0] * 19 + [1]))
+    assert "--action_repeat 4." in said
+
+
+def test_a_brisk_task_and_a_reward_at_the_end_need_no_repeat(capsys):
+    assert not pace_hint(capsys, speed=0.1, rewards=1)
+    assert not pace_hint(capsys, speed=0.01, rewards=1, limit=100)
+    assert not pace_hint(capsys, speed=0.3, rewards=[0] * 49 + [1], limit=50)
