@@ -142,5 +142,5 @@ def test_a_grid_that_the_first_release_flattened_stays_flat(sackit):
 
 def test_the_preset_finds_a_small_mark_among_features_that_hardly_vary(sackit):
     flags = "--preset fast --learning_starts 200 -frames 1500 -eval_every 100 -eval_runs 20"
-    sackit(f"{task_env('Mark')} {flags} --stop_at -0.05 -info mark")
+    sackit(f"{task_env('Mark')} {flags} -bs 32 --stop_at -0.05 -info mark")
     assert rows("runs/mark")[-1]["eval_return"] >= -0.05
