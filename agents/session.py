@@ -36,7 +36,7 @@ from .train.builders import Builders
 from .train.isolation import Isolation, seeded_globally
 from .train.launch import run_to_end
 from .train.machine import check_machine, pick_threads, using_threads
-from .train.opening import check_envs_of_workers, open_evaluation_env, open_training_envs
+from .train.opening import check_envs_of_workers, open_first_envs, open_training_envs
 from .train.supervisor import Supervisor, TrainingLoop
 from .train.warm_start import start_from
 
@@ -71,7 +71,7 @@ def build_supervisor(builders: Builders, stack: ExitStack, typed: Flags, stop: S
     checks.check_patches(request.settings, assigned)
     settings = replace(request.settings, patched=assigned)
 
-    evaluation_env, settings = open_evaluation_env(stack, settings, stored=request.stored_task)
+    evaluation_env, simulator, settings = open_first_envs(stack, settings, request.stored_task)
     task = evaluation_env.task
     settings = with_preset(builders, settings, task, request.fixed)
     check_machine(settings, task)
@@ -87,7 +87,10 @@ def build_supervisor(builders: Builders, stack: ExitStack, typed: Flags, stop: S
     if request.starts_from_policy and request.policy:
         start_from(request.policy, settings, learner, task)
 
-    loop, settings = _open_loop(builders, stack, settings, learner, evaluation_env)
+    if simulator is None:
+        loop, settings = _open_loop(builders, stack, settings, learner, evaluation_env)
+    else:
+        loop = builders.build_sync_loop(settings, [simulator], learner, 0)
     evaluator = builders.build_evaluator(settings, evaluation_env, learner.whole_actor)
     supervisor = Supervisor(settings, loop, learner, evaluator, stop)
     isolation.wind_up = supervisor.wind_up

@@ -19,6 +19,7 @@ FARTHEST = 200.0  # the same, for values that recur and so must not be clipped
 ROOM = 2.5  # standard deviations, within which those are kept
 ROUNDING = 1e-6  # of its size, by which a constant may jitter in float32
 SAMPLE_SIZE = 1024
+FEWEST_ROWS = 200
 RECENCY = 0.6  # observation n is drawn with a chance of RECENCY * SAMPLE_SIZE / n
 STEPS_PER_ESTIMATE = 100
 ROWS_PER_STEP = 256  # that are looked at, at most
@@ -128,6 +129,8 @@ class Normalizer(nn.Module):
     def estimate(self, new_rows: int) -> None:
         """Moves towards the sample's moments, slowly enough for the networks to keep up."""
         count = min(self.count.add_(new_rows).item(), LONGEST_MEMORY)
+        if len(self.sample.rows) < min(FEWEST_ROWS, count):
+            return  # the statistics of a warm start are better than those of a few rows
         rate = min(1.0, 10 * new_rows / count)
         means, variances = robust_moments(self.sample.rows)
         old_means = self.mean.numpy(force=True).astype(float)
@@ -137,8 +140,9 @@ class Normalizer(nn.Module):
         whole_range = np.square(self.sample.highs.astype(float) - self.sample.lows)
         fallback = np.where(old > 0, old, whole_range * (whole_range > jitter))
         variances = np.where(variances > jitter, variances, fallback)
-        rates = np.where(old > 0, rate, 1.0)  # the scale may move by powers of ten
-        variances = (old ** (1 - rates) * variances**rates).clip(max=1e38)
+        is_in_range = np.square(means - old_means) < LARGEST**2 * old  # or else all is clipped
+        rates = np.where(is_in_range, rate, 1.0)
+        variances = (old ** (1 - rates) * variances**rates).clip(max=1e38)  # by powers of ten
         self.mean.copy_(torch.from_numpy((old_means + rates * (means - old_means)).astype("f")))
         self.variance.copy_(torch.from_numpy(variances.astype("f")))
 

@@ -8,6 +8,7 @@ python=$venv/$bin/python
 constraints=$root/scripts/versions/${VERSIONS:-tested}.txt
 
 # Installs a requirements file, unless .venv holds a copy showing that this has been done.
+# Further arguments go to pip.
 install() {
     local installed=$venv/installed-${1//\//-}
     if [ ! -f "$constraints" ]; then
@@ -23,6 +24,6 @@ install() {
         "${PYTHON:-$system}" -m venv "$venv"
     fi
     echo "Installing $1 into $venv" >&2
-    "$python" -m pip install -r "$root/$1" -c "$constraints" >&2
+    "$python" -m pip install -r "$root/$1" -c "$constraints" "${@:2}" >&2
     cat "$root/$1" "$constraints" >"$installed"
 }

@@ -43,6 +43,8 @@ def arrays(tree):
 class Tensors:
     """In the manner of ManiSkill, or with `final=None` of Isaac Lab. It has no base class."""
 
+    autoreset_mode = "SameStep"
+
     def __init__(self, make, num_envs=3, final="final_observation", unbounded=False):
         self.envs, self.num_envs, self.final = [make() for _ in range(num_envs)], num_envs, final
         self.single_observation_space = self.envs[0].observation_space

@@ -1,7 +1,6 @@
 """The envs of a batched simulator as a group. However it resets, the outcomes mean the same.
 
-Two kinds of step are not `valid`, and so start no row: the one in which a simulator does nothing
-but reset an env, and a truncated one whose last observation the simulator did not give.
+The step in which a simulator does nothing but reset an env is not `valid`, and so starts no row.
 """
 
 from collections.abc import Callable
@@ -9,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.checks import Notices
-from ..envs.guard import Guard
+from ..envs.autoreset import ModeCheck, last_observations
+from ..envs.checks import Notices, ObservationChecks
+from ..envs.families.adapter import each
 from ..envs.make import make
 from ..envs.masks import ONLY_IN_STEP
 from ..envs.recipe import Recipe, derive_seed
-from ..envs.simulator import Simulator, each, on_host
+from ..envs.simulator import Simulator, on_host
 from ..errors import EnvError, own_frames, told
 from ..ipc.watchdog import Call, Hung
 from .group import Group, LocalGroup, Outcomes, Start, close_env, not_for_a_batch
 
 NO_LAST = (
     "does not give the last observation of an episode in info['final_obs'] (with its action mask "
-    "in info['final_info'], if it has one). So the step at each time limit is left out of replay."
+    "in info['final_info'], if it has one). So at a time limit, the one before stands in for it."
 )
+FEWEST_TO_STAGGER = 16  # envs
 
 
 def open_here(recipe: Recipe, count: int = 1, render_mode: str | None = None) -> Group:
@@ -30,17 +31,19 @@ def open_here(recipe: Recipe, count: int = 1, render_mode: str | None = None) ->
     notices = Notices("", recipe.notices)
     env, task = make(recipe, render_mode, notices, batched=True)
     if isinstance(env, Simulator):
-        return BatchedGroup(env, recipe)
+        return BatchedGroup(env, recipe, notices)
     return LocalGroup(recipe, count, render_mode, (env, task, notices))
 
 
 class BatchedGroup:
     kind, batched = "in a batched simulator", True
 
-    def __init__(self, simulator: Simulator, recipe: Recipe) -> None:
+    def __init__(self, simulator: Simulator, recipe: Recipe, notices: Notices) -> None:
         self.simulator, self.task, self.count = simulator, simulator.task, simulator.count
-        self.recipe, self.guard = recipe._replace(auto_reset=True), Guard()
-        self.notices = Notices(self.task.name, False)
+        self.recipe = recipe._replace(auto_reset=True)
+        self.check = ObservationChecks(notices)
+        self.notices = Notices(self.task.name, False)  # of what matters only to replay
+        self.is_staggered = False  # whether the first episodes have been shortened
         self.lacks_mask = recipe.masks and bool(self.task.options) and not self.task.mask
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
@@ -49,9 +52,17 @@ class BatchedGroup:
         self.steps = Call(f"the step of the {purpose} simulator", self.recipe.timeout)
         seed = derive_seed(seed, purpose, starts[0].env, starts[0].episode)
         resets = Call(f"the reset of the {purpose} simulator", self.recipe.timeout)
-        self.observations = self.attempt(resets, lambda: self.seen(*self.simulator.reset(seed)))
+        self.observations = self.attempt(resets, lambda: self.reset(seed))
         self.resetting = np.zeros(self.count, bool)
+        self.lengths = np.zeros(self.count, int)  # of the episodes, in the simulator's steps
+        self.check_mode = ModeCheck(self.simulator.mode, self.count)
         return [(row, 0.0) for row in self.checked(self.observations)]
+
+    def reset(self, seed: int) -> np.ndarray:
+        rows = self.simulator.seen(*self.simulator.reset(seed))
+        wanted = self.purpose == "training" and self.count >= FEWEST_TO_STAGGER
+        self.is_staggered = wanted and self.simulator.stagger(np.random.default_rng(seed))
+        return rows
 
     def send(self, actions: np.ndarray) -> None:
         self.actions = actions
@@ -105,30 +116,36 @@ class BatchedGroup:
             raise ValueError(ONLY_IN_STEP)
         valid, mode = ~self.resetting, self.simulator.mode
         rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
-        observations = following = self.seen(raw, info)
+        self.check_mode(terminated, truncated, info)
+        observations = following = self.simulator.seen(raw, info)
+        self.check(self.task.layout, self.simulator.with_keys(raw))
         ended = terminated | truncated
         facts = self.with_final_facts(info, ended & (mode == "SameStep"), valid)
         if mode == "NextStep":
             self.resetting = ended
-        elif ended.any() and mode == "Disabled":
-            fresh = self.seen(*self.simulator.reset(None, options={"reset_mask": ended.copy()}))
-            observations = np.where(ended[:, None], fresh, following)
-        elif ended.any():
+        elif mode == "SameStep" and ended.any():
             following, last = observations.copy(), self.last_rows(info, ended)
             following[ended] = self.observations[ended] if last is None else last
-            if last is None and (lost := truncated & ~terminated).any():
+            if last is None and (truncated & ~terminated).any():
                 self.notices(NO_LAST)
-                valid = ~lost
-        return Outcomes(rewards, following, terminated, truncated, valid, facts, observations)
 
-    def seen(self, raw: Any, info: dict[str, Any]) -> np.ndarray:
-        simulator, added = self.simulator, self.task.shaping.get("masks") == "added"
-        mask = simulator.masks() if added and simulator.masks else info.get("action_mask")
-        return simulator.rows(raw, mask, self.count)
+        ours_to_reset = ended & (mode == "Disabled")
+        if limit := self.simulator.imposed_limit:
+            self.lengths = (self.lengths + valid) * ~ended
+            ours_to_reset |= self.lengths >= limit
+        if ours_to_reset.any():
+            fresh = self.simulator.reset_only(ours_to_reset)
+            if not self.simulator.declared_mode:  # it may have reset the others too
+                ours_to_reset |= (fresh != observations).any(axis=1)
+            observations = np.where(ours_to_reset[:, None], fresh, observations)
+            truncated |= ours_to_reset & ~terminated
+            self.lengths[ours_to_reset] = 0
+        self.observations = observations
+        return Outcomes(rewards, following, terminated, truncated, valid, facts, observations)
 
     def last_rows(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray | None:
         """Of the envs that have ended, and have been reset since."""
-        last, mask = info.get("final_obs", info.get("final_observation")), None
+        last, mask = last_observations(info), None
         if self.task.shaping.get("masks") == "added":
             mask = info.get("final_info", {}).get("action_mask")
             last = None if mask is None else last
@@ -138,7 +155,7 @@ class BatchedGroup:
         if isinstance(last, list) or getattr(last, "dtype", None) is np.dtype(object):
             last = _stacked([each(on_host, last[env]) for env in np.flatnonzero(ended)])
         else:
-            last = each(lambda all_: on_host(all_)[ended], last)
+            last = each(lambda all_: np.asarray(on_host(all_))[ended], last)
         return self.simulator.rows(last, mask, int(ended.sum()))
 
     def with_final_facts(self, info: Any, reset: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
@@ -164,7 +181,7 @@ class BatchedGroup:
 
     def attempt(self, call: Call, work: Callable[[], Any]) -> Any:
         try:
-            with self.guard:
+            with self.simulator.guard:
                 return call(work)
         except Hung as hung:
             raise EnvError(f"{call.what} {hung}{own_frames(hung.__traceback__)}") from hung

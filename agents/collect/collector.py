@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .group import Group, Outcomes, Start
-from .tally import Tally
+from .tally import Rounds, Tally
 
 LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run resumes
 
@@ -58,6 +58,7 @@ class Collector:
         ]
         self.first = self.observations = np.array([observation for observation, _ in places])
         self.episodes, self.due, self.tally = episodes, False, Tally(self.count)
+        self.rounds = Rounds(self.count, getattr(self.groups[0], "is_staggered", False))
         self.tally.returns[:] = [total for _, total in places]
         self.tally.lengths[:] = list(map(len, histories))
         # The latest actions of all envs. Those of an env's episode are the last of its column.
@@ -77,14 +78,21 @@ class Collector:
         step = Outcomes.joined([group.receive() for group in self.groups])
         before, self.observations = self.observations, step.observations
         self.past.append(self.actions)
-        if ended := self.tally.add(step):
-            self.finished += ended.values()
-            for env in ended:
-                self.episodes[env] += 1
+        if self.count_ends(step):
             for _ in range(len(self.past) - self.tally.lengths.max()):
                 self.past.popleft()
             self.due = self.lazy
         return Steps(before, self.actions, *step[:-1])
+
+    def count_ends(self, step: Outcomes) -> bool:
+        """Returns whether an episode has ended."""
+        ended = self.tally.add(step)
+        self.finished += ended.values()
+        for env in ended:
+            self.episodes[env] += 1
+        if self.batched:
+            self.rounds.add(ended)
+        return bool(ended)
 
     def settle(self) -> None:
         """Brings `finished` up to date, in a collector that lets it fall behind."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
-from ..envs.checks import OBSERVATIONS_CHECKED, Notices, check_brightness, check_observation
+from ..envs.checks import Notices, ObservationChecks
 from ..envs.make import make
 from ..envs.masks import ONLY_IN_STEP
 from ..envs.recipe import Recipe, derive_seed
@@ -120,12 +120,13 @@ class LocalGroup:
         first: tuple[Any, Task, Notices] | None = None,
     ) -> None:
         """`first` is an env that has been made already."""
-        self.recipe, self.render_mode, self.unchecked = recipe, render_mode, OBSERVATIONS_CHECKED
-        self.notices, self.brightest = Notices("", recipe.notices), dict[str, float]()
+        self.recipe, self.render_mode = recipe, render_mode
+        self.notices = Notices("", recipe.notices)
         self.envs: list[gym.Env[Any, Any]] = []
         if first is not None:
             env, self.task, self.notices = first
             self.envs.append(env)
+        self.check = ObservationChecks(self.notices)
         self.fresh: dict[int, tuple[int, np.ndarray]] = {}  # seed and observation, until a step
         try:
             self.grow(count)
@@ -207,10 +208,7 @@ class LocalGroup:
 
     def row(self, raw: Any) -> np.ndarray:
         observation = self.task.observation(raw)
-        if self.recipe.notices and self.unchecked:
-            self.unchecked -= 1
-            check_observation(self.task.layout, raw, self.notices)
-            check_brightness(self.task.layout, raw, self.brightest, self.unchecked, self.notices)
+        self.check(self.task.layout, raw)
         return observation
 
     def checked(self, slot: int, observation: np.ndarray) -> np.ndarray:

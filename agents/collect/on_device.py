@@ -11,6 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from ..envs.autoreset import last_observations
 from ..errors import EnvError
 from .batched import NO_LAST, BatchedGroup
 from .collector import Collector, Steps
@@ -29,6 +30,7 @@ def stays_on(collector: Collector, device: str) -> bool:
         and group.simulator.device == torch.empty(0, device=device).device
         and group.simulator.mode == "SameStep"
         and group.recipe.action_repeat == 1
+        and not group.simulator.imposed_limit
     )
 
 
@@ -70,13 +72,14 @@ class DeviceCollector(Collector):
         raw, rewards, terminated, truncated, info = self.group.simulator.env.step(commands)
         rewards = rewards.reshape(-1).float()
         terminated, truncated = (flags.reshape(-1) != 0 for flags in (terminated, truncated))
+        terminated = terminated | (truncated & self.group.simulator.is_finite_horizon)
         before, now, ended = self.observations, self.rows(raw), terminated | truncated
-        last = info.get("final_obs", info.get("final_observation"))
+        last = last_observations(info)
         following = (before if last is None else self.rows(last)).where(ended[:, None], now)
-        valid = terminated | ~truncated | (last is not None)
+        has_last = terminated | ~truncated | (last is not None)
         finite = (now.sum(dim=1) + following.sum(dim=1) + rewards).isfinite()
         numbers = torch.stack(
-            [rewards, *(x.float() for x in (terminated, truncated, valid, finite))]
+            [rewards, *(x.float() for x in (terminated, truncated, has_last, finite))]
         )
         keys, final = self.group.recipe.info_keys, info.get("final_info", {})
         asked = [{key: _kept(own[key]) for key in keys if key in own} for own in (info, final)]
@@ -84,24 +87,20 @@ class DeviceCollector(Collector):
         following = following.nan_to_num()
         self.observations = now.nan_to_num()
         columns: Any = before, self.actions, rewards.nan_to_num(), following, terminated, truncated
-        return Steps._make([*columns, valid & finite, {}])
+        return Steps._make([*columns, finite, {}])
 
     def settle(self) -> None:
         unread, self.unread, none = self.unread, [], np.zeros(0)
         numbers: Any = unread and torch.stack([own for own, _ in unread]).numpy(force=True)
         for (rewards, *flags), (_, info) in zip(numbers, unread, strict=True):
-            terminated, truncated, valid, finite = np.array(flags, bool)
+            terminated, truncated, has_last, finite = np.array(flags, bool)
             if not finite.all():
                 raise EnvError(f"training env {finite.argmin()} returned a non-finite number")
-            if not valid.all():
+            self.group.check_mode(terminated, truncated, {})
+            if not has_last.all():
                 self.group.notices(NO_LAST)
             facts = self.group.with_final_facts(info, terminated | truncated, finite)
-            ended = self.tally.add(
-                Outcomes(rewards, none, terminated, truncated, valid, facts, none)
-            )
-            self.finished += ended.values()
-            for env in ended:
-                self.episodes[env] += 1
+            self.count_ends(Outcomes(rewards, none, terminated, truncated, finite, facts, none))
 
     def state(self) -> dict[str, Any]:
         return super().state() | ({} if self.due else {"observations": self.first})

@@ -7,12 +7,12 @@ import random
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from typing import Any, NamedTuple
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from ..envs.guard import Guarded
+from ..envs.guard import Guarded, random_streams_kept
 from ..envs.recipe import Recipe
 from ..errors import RunError, UserError
 from ..log import warn
@@ -32,14 +32,6 @@ class Findings(NamedTuple):
     shared: bool | None = False  # another instance disturbs it; None if it is too random to tell
 
 
-def exchange(states: Any) -> Any:
-    """Sets the global generators, which some envs draw from, and returns how they were."""
-    before = random.getstate(), np.random.get_state()
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    return before
-
-
 def trace(
     group: Group, noise: int = 0, steps: int | None = None, disturb: Callable[[], object] = bool
 ) -> Trace:
@@ -47,27 +39,25 @@ def trace(
     task, rng = group.task, np.random.default_rng(0)
     seen: list[object] = []
     times: list[float] = []
-    outside = exchange((random.Random(noise).getstate(), np.random.RandomState(noise).get_state()))
-    try:
-        [(observation, _)] = group.begin(0, "probe", [Start.of(task)])
+    with random_streams_kept(), suppress(RunError):
+        random.seed(noise)
+        np.random.seed(noise)
+        rows = np.array([row for row, _ in group.begin(0, "probe", [Start.of(task)])])
         while len(times) < (steps or MOST_STEPS):
             if steps and len(times) == min(2, steps - 1):
-                inside = exchange(outside)
-                disturb()
-                outside = exchange(inside)
-            group.send(task.actions.random(1, rng, task.masks(observation[None])))
+                with random_streams_kept():
+                    disturb()
+            group.send(task.actions.random(len(rows), rng, task.masks(rows)))
             start = time.perf_counter()
-            [reward], [observation], [terminated], [truncated], *_ = group.receive()
+            step = group.receive()
             times.append(time.perf_counter() - start)
-            seen.append((observation.tobytes(), reward))
+            rows = step.next_observations
+            seen.append((rows.tobytes(), step.rewards.tobytes()))
             enough = not steps and len(times) >= FEWEST_STEPS and sum(times) > SECONDS
-            if terminated or truncated or enough:
+            if step.terminated.any() or step.truncated.any() or enough:
                 break
-    except RunError:
-        return Trace(None, 0.0)  # training will meet the same fault, and report its frame
-    finally:
-        exchange(outside)
-    return Trace(seen, statistics.median(times))
+        return Trace(seen, statistics.median(times))
+    return Trace(None, 0.0)  # training will meet the same fault, and report its frame
 
 
 class Company:
@@ -75,7 +65,7 @@ class Company:
 
     def __init__(self, stack: ExitStack, recipe: Recipe, probe: Group, seed: int = 0) -> None:
         self.stack, self.recipe, self.probe, self.seed = stack, recipe, probe, seed
-        self.second: LocalGroup | None = None
+        self.second: Group | None = None
         self.refusal: Exception | None = None  # why there can be none
 
     def open(self) -> None:
@@ -183,10 +173,22 @@ def open_groups(
                 raise UserError(f"{problem} {remedy}\n({error})") from None
             warn(f"{problem} Stepping envs in this process.")
     company.open()
-    if company.second is None:
+    if not isinstance(company.second, LocalGroup):
         raise no_second_instance(name, company.refusal)
     company.second.grow(count)
     return [company.second]
+
+
+def check_second_simulator(stack: ExitStack, evaluation: Group, training: Group, seed: int) -> None:
+    """A batched simulator gets no process of its own, so two that share a world are refused."""
+    name = evaluation.task.name
+    company = Company(stack, training.recipe, evaluation, seed)
+    company.second = training
+    seeded, shared = company.examine()
+    if shared:
+        raise UserError(f"{name} {SHARED} Add --eval_env training, to make only one.")
+    if not seeded:
+        warn(f"{name} {UNSEEDED}")
 
 
 def no_second_instance(name: str, error: Exception | None) -> UserError:

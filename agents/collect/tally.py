@@ -1,6 +1,8 @@
 """What an episode was like, besides its return: length, success, and chosen keys of `info`."""
 
+import math
 import statistics
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -75,6 +77,41 @@ class Tally:
             self.lengths[env] = own["steps"]
             for key, numbers in own["keys"].items():
                 self.keys.setdefault(key, np.zeros((len(state), 3)))[env] = numbers
+
+
+class Rounds:
+    """Picks training episodes whose mean does not depend on when it is taken.
+
+    The episodes that ended last are all falls, or all survivors. A round has one episode of each
+    env instead: the first that began after the previous round was complete.
+    """
+
+    EPISODES = 100  # that are kept, in whole rounds
+    LONGEST = 10_000  # steps, after which a round does without the envs that have not ended
+
+    def __init__(self, count: int, skips_first: bool = False) -> None:
+        self.count = count
+        self.complete: deque[list[Return]] = deque(maxlen=math.ceil(self.EPISODES / count))
+        self.begin(fresh=() if skips_first else range(count))
+
+    def begin(self, fresh: Iterable[int]) -> None:
+        self.counting = set(fresh)  # envs whose current episode belongs to this round
+        self.returns: dict[int, Return] = {}
+        self.steps = 0
+
+    def add(self, ended: dict[int, Return]) -> None:
+        """Call it for every step."""
+        self.steps += 1
+        for env, total in ended.items():
+            if env in self.counting:
+                self.returns.setdefault(env, total)
+            self.counting.add(env)
+        if len(self.returns) == self.count or (self.returns and self.steps >= self.LONGEST):
+            self.complete.append(list(self.returns.values()))
+            self.begin(fresh=ended)
+
+    def latest(self) -> list[float]:
+        return [total for returns in self.complete for total in returns]
 
 
 def facts_of(total: float) -> Facts:

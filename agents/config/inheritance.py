@@ -18,7 +18,10 @@ from .settings import FLAGS, FROM_PYTHON, Settings
 Flags = dict[str, Any]
 
 # They suit only the env that they were given with.
-OF_THE_ENV = ("env", "env_kwargs", "worker", "demos", "env_timeout", "eval_max_steps", "log_info")
+OF_THE_ENV = (
+    "env", "env_kwargs", "worker", "demos", "env_timeout", "eval_max_steps", "log_info",
+    "autoreset",
+)  # fmt: skip
 # They shape the learning, but neither a policy nor a run that starts from its weights.
 OF_ONE_RUN = ("init_from", "initial_alpha", "worker", "hogwild")
 
@@ -81,7 +84,7 @@ def for_repeating(stored: Flags, typed: Flags) -> Flags:
         del kept["info"]
     if stored.get("automatic") is None:
         return merged(kept, typed)
-    flags = merged(_for_the_env(kept, typed, ["env_kwargs"]), typed)
+    flags = merged(_for_the_env(kept, typed, ["env_kwargs", "autoreset"]), typed)
     then = Settings(**stored)
     if all(flags[name] == getattr(then, name) for name in SIZED_BY if name in typed):
         flags["automatic"] = stored["automatic"]
@@ -93,10 +96,12 @@ def for_playing(stored: Flags, typed: Flags) -> Flags:
     kept = {
         name: value
         for name, value in stored.items()
-        if FLAGS[name].policy or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
+        if FLAGS[name].policy
+        or name == "autoreset"
+        or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
     }
     kept["her"] = False  # or else the env would have to judge goals
-    return merged(_for_the_env(kept, typed, ["env_kwargs"]), typed)
+    return merged(_for_the_env(kept, typed, ["env_kwargs", "autoreset"]), typed)
 
 
 def for_warm_start(stored: Flags, typed: Flags, with_critics: bool) -> tuple[Flags, Flags]:

@@ -160,6 +160,8 @@ def for_many_envs(settings: Settings, batched: bool) -> dict[str, Any]:
             chosen["updates"] = settings.updates * min(envs, MOST_UPDATES)
     if batched:  # frames go by `envs` at a time
         steps = {
+            "frames": 5000,
+            "replay_memory": 250,
             "learning_starts": 10,
             "log_every": 20,
             "eval_every": 500,

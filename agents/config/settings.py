@@ -32,6 +32,7 @@ ENTROPY_SHARE = 0.6  # of a uniform choice's
 MIXED_SHARE = 0.2  # beside continuous actions, which explore too. With more, dithering pays
 FROM_PYTHON = "()"  # ends the name of an env that is not from Gymnasium's registry
 NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
+MOST_ENVS = 16_384
 BOOKKEEPING = {"may_change": True, "neutral": True}
 SHAPING = {"inherited": True, **PLAYBACK}
 MACHINE = {"may_change": True, "eject_ignores": True}
@@ -52,7 +53,7 @@ class Settings:
         "ep", conflicts=["hogwild", "actors"], **BOOKKEEPING)
     seed: int = flag(
         0, count(0), "the seed of everything random", neutral=True, named=True, **PLAYBACK)
-    worker: int = flag(1, count(1, 4096), "envs that step together", "w")
+    worker: int = flag(1, count(1, MOST_ENVS), "envs that step together", "w")
     preset: str | None = flag(
         None, choice("fast", "strong"),
         "a recipe: fast saves time, strong saves frames; flags that you give win",
@@ -229,6 +230,10 @@ class Settings:
         5000, count(1), "frames between evaluations", heading="evaluation", **BOOKKEEPING)
     eval_runs: int = flag(
         1, count(0), "episodes per evaluation; 0 for no evaluations", **BOOKKEEPING, **PLAYBACK)
+    autoreset: str = flag(
+        "auto", choice("auto", "same", "next", "never"),
+        "in which step a batched simulator resets an env: same, next, or never; auto finds out",
+        **BOOKKEEPING)
     eval_env: str = flag(
         "separate", choice("separate", "training"),
         "evaluate on a separate env, or on the training one",
@@ -338,6 +343,12 @@ class Settings:
     def memory_columns(self, action_size: int) -> int:
         """That a row keeps after its action: a state, and whether an episode begins."""
         return self.recurrent + action_size + 1 if self.recurrent else 0
+
+    @property
+    def is_new(self) -> bool:
+        """Whether no stored run has a say in them, and nothing has been chosen for them yet."""
+        is_stored = self.settled or self.automatic is not None
+        return not (is_stored or self.init_from or self.saved_model)
 
     @property
     def shares_env(self) -> bool:

@@ -30,44 +30,58 @@ class Notices:
 
 
 def layers(env: Any) -> Iterator[Any]:
+    """From the outside in. Of a vector of single envs, it goes on into the first."""
     yield env
-    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield from layers(env.env)
+    own = getattr(env, "__dict__", {})
+    inner = own.get("env", own.get("venv"))
+    if inner is None and isinstance(own.get("envs"), list) and own["envs"]:
+        inner = own["envs"][0]
+    if inner is not None and inner is not env and hasattr(inner, "step"):
+        yield from layers(inner)
 
 
 def check_wrappers(env: gym.Env[Any, Any], notice: Notice) -> None:
     for layer in layers(env):
         kind = type(layer).__name__
-        if "obs_rms" in vars(layer):
+        own = getattr(layer, "__dict__", {})
+        if "obs_rms" in own:
             notice(
                 f"keeps running statistics in {kind}. They are not stored with the policy, which "
                 "will score otherwise when it is loaded. Remove it, and use --normalize."
             )
-        if "return_rms" in vars(layer):
+        if "return_rms" in own or own.get("norm_reward"):
             notice(
                 f"rescales its rewards in {kind}, so replay mixes scales and the logged returns "
                 "are not the task's. Remove it, and use --reward_scale 1."
             )
 
 
-def check_brightness(
-    layout: Layout, raw: Any, brightest: dict[str, float], left: int, notice: Notice
-) -> None:
-    """`brightest` holds each image's largest value so far, and `left` counts the looks to come."""
-    for part in layout.images:
-        most = brightest[part.name] = max(
-            brightest.get(part.name, 0), float(np.max(part.take(raw)))
-        )
-        if not left and 0 < most * part.scale < 0.05:
-            notice(
-                f"uses a sliver of the range of {part.name!r}, up to {most:g}. Images are scaled "
-                "by the bounds of their space, so set those to what the env really gives."
-            )
+class ObservationChecks:
+    """Looks at the first observations of an env, or of a batch of them."""
+
+    def __init__(self, notices: Notices) -> None:
+        self.notices = notices
+        self.left = OBSERVATIONS_CHECKED if notices.shown else 0
+        self.brightest: dict[str, float] = {}  # by image
+
+    def __call__(self, layout: Layout, raw: Any) -> None:
+        if not self.left:
+            return
+        self.left -= 1
+        check_fractions(layout, raw, self.notices)
+        for part in layout.images:
+            most = max(self.brightest.get(part.name, 0), float(np.max(part.take(raw))))
+            self.brightest[part.name] = most
+            if not self.left and 0 < most * part.scale < 0.05:
+                self.notices(
+                    f"uses a sliver of the range of {part.name!r}, up to {most:g}. Images are "
+                    "scaled by the bounds of their space, so set those to what the env gives."
+                )
 
 
-def check_observation(layout: Layout, raw: Any, notice: Notice) -> None:
+def check_fractions(layout: Layout, raw: Any, notice: Notice) -> None:
     cast = layout.images if isinstance(layout.space, spaces.Box) else layout.parts
-    for part in cast:
+    for part in (part for part in cast if part.role != "mask"):
         kind, values = part.space.dtype, np.asarray(part.take(raw))
         if (
             kind is not None

@@ -8,8 +8,10 @@ import gymnasium as gym
 
 from ..config.settings import FROM_PYTHON
 from ..errors import UserError
+from .batched_ids import is_batched
+from .families import adapted
+from .families.adapter import Adapter, innermost
 from .old_api import refuse_old_gym
-from .simulator import is_batched
 
 
 class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
@@ -17,12 +19,11 @@ class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
         """That is for its owner to do."""
 
 
-class BorrowedSimulator:
+class BorrowedSimulator(Adapter):
     def __init__(self, env: Any) -> None:
-        self.env, self.unwrapped = env, getattr(env, "unwrapped", env)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.env, name)
+        super().__init__(env)
+        self.unwrapped = innermost(env)
+        self.autoreset_mode = getattr(env, "autoreset_mode", None)
 
     close = Borrowed.close
 
@@ -44,7 +45,7 @@ def flags_for(env: object, given: dict[str, Any]) -> dict[str, Any]:
     if given.get("vector") == "process" or given.get("env_kwargs"):
         raise UserError("An env object exists already, in this process. Give a factory instead.")
     here: dict[str, Any] = {"eval_env": "training", "vector": "sync"}
-    borrowed = (BorrowedSimulator if is_batched(env) else Borrowed)(instance)
+    borrowed = BorrowedSimulator(adapted(instance)) if is_batched(env) else Borrowed(instance)
     here |= {} if is_batched(env) else {"worker": 1}  # whatever a stored run had
     return given | here | {"env": FROM_PYTHON, "factory": lambda **_: borrowed}
 

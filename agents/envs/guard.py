@@ -2,8 +2,10 @@
 numpy's error handling, and torch's gradient mode, default dtype, default device and threads."""
 
 import os
+import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +27,21 @@ def settings() -> list[Setting]:
             ),
         ]
     return found
+
+
+@contextmanager
+def random_streams_kept() -> Iterator[None]:
+    """The global generators go on after the block as if it had neither drawn nor seeded."""
+    states = random.getstate(), np.random.get_state()
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+            stack.enter_context(torch.random.fork_rng(devices=gpus))
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
 
 
 class Guard:

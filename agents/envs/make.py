@@ -10,6 +10,7 @@ import gymnasium as gym
 from ..errors import EnvError, RunError, UserError, headline, import_extra, own_frames, told
 from ..ipc.child import signal_handlers_kept
 from ..ipc.watchdog import Call, Hung
+from .batched_ids import OWN_REGISTRIES, VECTOR, is_batched, made_batched, sized, takes_any_keyword
 from .checks import Notices, check_wrappers, layers
 from .given import made_by
 from .guard import Guard, Guarded
@@ -20,7 +21,7 @@ from .old_api import SHIMMY, OldApi, adapted_inside, refuse_old_gym
 from .origin import find_origin
 from .recipe import Recipe
 from .screens import ATARI_SKIP, ATARI_STACK, choose_opengl, prepare_rendering
-from .simulator import ENVPOOL, ONE_BY_ONE, VECTOR, Pool, Simulator, creator_of, is_batched, sized
+from .simulator import ONE_BY_ONE, Simulator
 from .task import Task, task_of
 from .wrappers import shaped
 
@@ -47,7 +48,7 @@ def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) 
 
 
 def describe(recipe: Recipe) -> Task:
-    env, task = make(recipe, batched=True)
+    env, task = make(recipe._replace(finds_mode=False), batched=True)
     env.close()
     return task
 
@@ -74,7 +75,7 @@ def _make(
     if render_mode == "rgb_array":
         choose_opengl()
     name, entry_point, guard = "the env", "", Guard()
-    if recipe.name.startswith(ENVPOOL):
+    if recipe.name.startswith(OWN_REGISTRIES):
         name = recipe.name
     elif recipe.factory is None:
         plain = recipe.name.removeprefix(VECTOR)
@@ -89,7 +90,12 @@ def _make(
     with guard, ExitStack() as stack:
         if "bullet" in entry_point or "ale_py" in entry_point:
             stack.enter_context(quiet_c_output())
-        env, name = _construct(name, recipe, render_mode)
+        env, name, time_limit = _construct(name, recipe, render_mode)
+        if _has_ignored_the_count(env, recipe._replace(name=name)):
+            with suppress(Exception):
+                env.close()
+            counted = recipe._replace(kwargs=recipe.kwargs | {"num_envs": recipe.num_envs})
+            env, name, time_limit = _construct(name, counted, render_mode)
         notices.name = name
         try:
             if is_batched(env):
@@ -97,7 +103,7 @@ def _make(
                     raise UserError(
                         f"{name} is a batched simulator, which cannot be used here. {ONE_BY_ONE}"
                     )
-                simulator = Simulator(env, name, recipe)
+                simulator = Simulator(env, name, recipe, guard, time_limit)
                 check_wrappers(env, notices)
                 return simulator, simulator.task
             refuse_old_gym(name, env.observation_space, env.action_space)
@@ -129,21 +135,25 @@ def _import_extra(name: str, entry_point: str) -> None:
                 raise UserError(message) from None
 
 
-def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any, str]:
+def _has_ignored_the_count(env: Any, recipe: Recipe) -> bool:
+    """An id may turn out to be a batched simulator that takes `num_envs` through **kwargs."""
+    if recipe.factory is not None or not is_batched(env) or "num_envs" in sized(recipe):
+        return False
+    return recipe.num_envs is not None and takes_any_keyword(recipe)
+
+
+def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any, str, int | None]:
+    """Also returns its name, and a time limit that a batched simulator leaves to us."""
     try:
         kwargs = sized(recipe._replace(name=name))
         if recipe.factory is not None:
-            return made_by(recipe.factory, kwargs, render_mode)
+            return *made_by(recipe.factory, kwargs, render_mode), None
         kwargs |= {"render_mode": render_mode} if render_mode else {}
-        if name.startswith(ENVPOOL):
-            return Pool(name.removeprefix(ENVPOOL), recipe.first_seed, kwargs), name
-        if creator := creator_of(recipe._replace(name=name)):
-            return creator(**kwargs), name  # Gymnasium's wrappers would take it for one env
-        if name.startswith(VECTOR):
-            return gym.make_vec(name.rpartition(":")[2], **kwargs), name
+        if made := made_batched(recipe._replace(name=name), kwargs):
+            return made[0], name, made[1]
         options: dict[str, Any] = {"disable_env_checker": True}
         options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | kwargs
-        return gym.make(name, **options), name
+        return gym.make(name, **options), name, None
     except UserError:
         raise
     except (Exception, SystemExit) as error:

@@ -41,11 +41,13 @@ def find_origin(
     origin = {}
     for part in parts:
         values = np.array([np.ravel(part.take(observation)) for observation in seen])
-        moves = np.ptp(values, axis=0)
-        # A sentinel value stands still or jumps far, and so never becomes an origin.
-        is_fine = (moves > 0) & (moves < FINE * np.abs(values[0]))
+        usual = np.quantile(values, 0.5, axis=0, method="lower")
+        distances = np.abs(values - usual)
+        is_near = distances < FINE * np.abs(usual)
+        # A sentinel value stands still, and so neither becomes an origin nor prevents one.
+        is_fine = (is_near.mean(axis=0) > 0.6) & (is_near & (distances > 0)).any(axis=0)
         if is_fine.any():
-            origin[part.name] = np.where(is_fine, values[0], 0.0).tolist()
+            origin[part.name] = np.where(is_fine, usual, 0.0).tolist()
     if "hindsight" in shaping:  # which copies one goal over the other
         shared = next((origin[key] for key in GOALS if key in origin), None)
         origin |= dict.fromkeys(GOALS, shared) if shared else {}

@@ -41,6 +41,9 @@ class Recipe(NamedTuple):
     first_seed: int = 0  # of the reset that this may take
     key_order: dict[str, list[str]] = {}  # noqa: RUF012
     num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
+    autoreset: str = "auto"  # how such a simulator resets its envs
+    finds_mode: bool = True  # whether to step it to learn that, if need be
+    critic_groups: bool = False  # whether keys of the usual names are privileged
     auto_reset: bool = True  # or else an episode starts only when it is asked for
     timeout: float | None = None
     notices: bool = False  # whether to print what the checks find
@@ -92,6 +95,8 @@ def recipe_of(settings: Settings) -> Recipe:
         num_envs=settings.worker if settings.worker > 1 else None,
         key_order=settings.key_order,
         privileged=settings.privileged,
+        critic_groups=settings.is_new and "privileged" not in settings.given_flags,
+        autoreset=settings.autoreset,
         timeout=settings.env_timeout,
         factory=settings.factory,
         **{name: getattr(settings, name) for name in SHAPING},

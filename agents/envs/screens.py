@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import UserError, import_extra
+from .batched_ids import ENVPOOL
 from .layout import ROLES
-from .simulator import ENVPOOL
 
 
 def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:

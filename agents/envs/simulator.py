@@ -1,121 +1,65 @@
 """A batched simulator, which steps many envs in one call, behind one set of habits.
 
-Gymnasium's `VectorEnv` and EnvPool name their way of resetting in `metadata`. Anything else with
-`num_envs` is taken to be like Isaac Lab and ManiSkill: it resets in the step that ends an episode,
-and may use torch tensors, which it overwrites.
+`families/` brings the simulators that differ most to Gymnasium's interface for vector envs. Within
+that, one may use torch tensors and overwrite them, and give `info` as a list.
 """
 
-import difflib
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import load_env_creator
 
-from ..config.secrets import require_secrets
-from ..config.values import with_tuples
-from ..errors import UserError, import_extra
+from ..errors import UserError
 from .actions import Actions, bounded
+from .autoreset import MODES, find_mode
+from .batched_ids import Pool, refuse_too_many
+from .checks import layers
+from .families import adapted
+from .families.adapter import each, innermost
+from .guard import Guard
 from .layout import with_images
 from .masks import check_length, flat_mask, observed_mask, with_mask
 from .recipe import Recipe
+from .spaces import as_gymnasium
 from .task import task_of
 
-ENVPOOL, VECTOR = "envpool:", "vector:"  # the prefixes of ids
-MOST_ENVS = 4096
 ONE_BY_ONE = "Give the id or a factory of one env, and -w N for N of them."
-
-
-def is_batched(env: object) -> bool:
-    return hasattr(env, "num_envs") or hasattr(getattr(env, "unwrapped", None), "num_envs")
-
-
-def creator_of(recipe: Recipe) -> Callable[..., Any] | None:
-    """The factory, or the entry point of an id, if it takes `num_envs`."""
-    creator: Any = recipe.factory
-    if creator is None and not recipe.name.startswith(ENVPOOL):
-        spec = gym.spec(recipe.name.rpartition(":")[2])
-        creator = spec.entry_point or spec.vector_entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
-        creator = partial(creator, **spec.kwargs)
-    return creator if creator and "num_envs" in inspect.signature(creator).parameters else None
-
-
-def default_count(recipe: Recipe) -> int | None:
-    """Its envs unless it is told otherwise, or None if it cannot be told."""
-    if "num_envs" in recipe.kwargs:
-        return int(recipe.kwargs["num_envs"])
-    if creator := creator_of(recipe):
-        default = inspect.signature(creator).parameters["num_envs"].default
-        return default if isinstance(default, int) else 1
-    return 1 if recipe.name.startswith((ENVPOOL, VECTOR)) else None
-
-
-def sized(recipe: Recipe) -> dict[str, Any]:
-    """The arguments for the env, with `num_envs` if it takes that."""
-    require_secrets(recipe.kwargs, "env_kwargs")
-    default, kwargs = default_count(recipe), dict(with_tuples(recipe.kwargs))
-    return kwargs | ({} if default is None else {"num_envs": recipe.num_envs or default})
-
-
-class Pool:
-    """An EnvPool that takes a seed at `reset`, by being made again."""
-
-    def __init__(self, task: str, seed: int, options: dict[str, Any]) -> None:
-        self.envpool = import_extra("envpool", ENVPOOL + task, "envpool")
-        if task not in (known := self.envpool.list_all_envs()):
-            nearest = ", ".join(difflib.get_close_matches(task, known, 3, 0))
-            raise UserError(f"EnvPool has no task {task!r}. Nearest: {nearest}.")
-        if "seed" in options:
-            raise UserError("EnvPool's seed comes from -seed. Leave it out of --env_kwargs.")
-        self.task, self.options = task, options
-        self.make(seed)
-
-    def make(self, seed: int) -> None:
-        self.pool: Any = None  # first, so that two are never in memory
-        self.pool = self.envpool.make_gymnasium(self.task, seed=seed // 2, **self.options)
-        self.unused_seed: int | None = seed
-
-    def reset(self, seed: int) -> Any:
-        if seed != self.unused_seed:
-            self.make(seed)
-        self.unused_seed = None
-        return self.pool.reset()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.pool, name)
-
-
-def each(function: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, Mapping) or (hasattr(tree, "items") and hasattr(tree, "batch_size")):
-        return {key: each(function, value) for key, value in tree.items()}
-    return tuple(each(function, part) for part in tree) if type(tree) is tuple else function(tree)
+# Where simulators and their wrappers keep a time limit. A spec may be out of date, so it is last.
+TIME_LIMITS = (
+    "_max_episode_steps", "max_episode_steps", "max_episode_length",
+    "env_params.max_steps_in_episode", "spec.config.max_episode_steps", "spec.max_episode_steps",
+)  # fmt: skip
 
 
 def on_host(value: Any) -> Any:
     return value.numpy(force=True) if hasattr(value, "detach") else value
 
 
+def look_up(owner: Any, path: str) -> Any:
+    for name in path.split("."):
+        owner = getattr(owner, name, None)
+    return owner
+
+
 class Simulator:
     """Its spaces are those of one env, and whatever goes in or comes out is numpy's."""
 
-    def __init__(self, env: Any, name: str, recipe: Recipe) -> None:
-        self.env, self.device = env, None
-        self.pool = env.unwrapped if hasattr(getattr(env, "unwrapped", 0), "is_async") else None
+    def __init__(
+        self, env: Any, name: str, recipe: Recipe, guard: Guard, imposed_limit: int | None = None
+    ) -> None:
+        """`imposed_limit` is a time limit that the simulator does not know of."""
+        self.env, self.guard, self.imposed_limit = adapted(env), guard, imposed_limit
+        self.device = None
+        self.pool = innermost(env) if hasattr(innermost(env), "is_async") else None
         self.count = int(self.attribute("num_envs"))
-        observations = self.attribute("single_observation_space")
-        actions = self.attribute("single_action_space")
+        observations = as_gymnasium(self.attribute("single_observation_space"))
+        actions = as_gymnasium(self.attribute("single_action_space"))
         self.refuse_what_cannot_work(name, recipe, observations, actions)
-        is_vector = isinstance(getattr(env, "unwrapped", env), gym.vector.VectorEnv)
-        usual = "NextStep" if is_vector else "SameStep"
-        mode = (self.attribute("metadata") or {}).get("autoreset_mode", usual)
-        self.mode: str = getattr(mode, "value", mode)  # NextStep, SameStep or Disabled
         shaping = recipe.shaping()
         if recipe.action_bound:
             actions = bounded(actions, recipe.action_bound)
@@ -131,12 +75,20 @@ class Simulator:
                 f"--action_repeat would repeat actions that {name} has masked since. Leave it out."
             )
         shaping = with_images(shaping, observations, recipe.images)
-        limit = self.max_steps(recipe.action_repeat)
-        task = task_of(name, observations, actions, recipe, limit, recipe.kwargs, shaping)
+        self.own_limit = self.time_limit()
+        limit = min(filter(None, (self.own_limit, imposed_limit)), default=None)
+        decisions = limit and math.ceil(limit / recipe.action_repeat)
+        task = task_of(name, observations, actions, recipe, decisions, recipe.kwargs, shaping)
         self.task = replace(task, batched=True)
+        # Isaac Lab and mjlab say so of a task that really ends at its time limit.
+        self.is_finite_horizon = bool(look_up(innermost(self.env), "cfg.is_finite_horizon"))
+        self.declared_mode = self.mode_that_it_declares()
+        self.mode = MODES.get(recipe.autoreset) or self.declared_mode
+        if self.mode is None and recipe.finds_mode:
+            self.mode = find_mode(self, recipe.first_seed)
 
     def attribute(self, name: str) -> Any:
-        return getattr(self.env, name, getattr(getattr(self.env, "unwrapped", None), name, None))
+        return getattr(self.env, name, getattr(innermost(self.env), name, None))
 
     def refuse_what_cannot_work(self, name: str, recipe: Recipe, *single_spaces: Any) -> None:
         if any(space is None for space in single_spaces):
@@ -152,19 +104,31 @@ class Simulator:
             )
         if self.pool is not None and self.pool.is_async:
             raise UserError(f"{name} steps only some of its envs at a time. Leave out batch_size.")
-        if self.count > MOST_ENVS:
-            raise UserError(f"{name} has {self.count} envs. Make it with at most {MOST_ENVS}.")
+        refuse_too_many(name, self.count)
 
-    def max_steps(self, repeat: int) -> int | None:
-        spec = self.attribute("spec")
-        limit = getattr(getattr(spec, "config", spec), "max_episode_steps", None)
-        limit = limit or self.attribute("max_episode_steps") or self.attribute("max_episode_length")
-        return math.ceil(int(limit) / repeat) if limit and limit < 2**31 - 1 else None
+    def mode_that_it_declares(self) -> str | None:
+        metadata = self.attribute("metadata") or {}
+        if metadata is gym.vector.VectorEnv.metadata:  # which any subclass may have written to
+            metadata = {}
+        mode = self.attribute("autoreset_mode") or metadata.get("autoreset_mode")
+        mode = "NextStep" if mode is None and self.pool is not None else mode
+        return getattr(mode, "value", mode)
+
+    def time_limit(self) -> int | None:
+        found = [look_up(layer, path) for path in TIME_LIMITS for layer in layers(self.env)]
+        if isinstance(innermost(self.env), gym.vector.AsyncVectorEnv):
+            found.insert(0, look_up(innermost(self.env).get_attr("spec")[0], "max_episode_steps"))
+        options = look_up(self.env, "spec.kwargs") or {}
+        if hasattr(innermost(self.env), "ale"):
+            frames = options.get("max_num_frames_per_episode") or 108_000
+            found.append(frames // options.get("frameskip", 4))
+        return next((int(limit) for limit in found if limit and limit < 2**31 - 1), None)
 
     def mask_method(self) -> Callable[[], Any] | None:
-        call = self.attribute("call")  # of those that Gymnasium makes from single envs
-        if call and all(call("has_wrapper_attr", "action_masks")):
-            return lambda: list(call("action_masks"))
+        inner = innermost(self.env)
+        is_of_single_envs = isinstance(inner, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+        if is_of_single_envs and all(inner.call("has_wrapper_attr", "action_masks")):
+            return lambda: list(inner.call("action_masks"))
         method: Callable[[], Any] | None = self.attribute("action_masks")
         return method
 
@@ -173,24 +137,49 @@ class Simulator:
         unseeded = seed is None or (self.pool is not None and not isinstance(self.env, Pool))
         raw, info = self.env.reset(**more) if unseeded else self.env.reset(seed=seed)
         each(self.note_device, raw)
-        return each(on_host, raw), info
+        return each(on_host, raw), as_columns(info, self.count)
+
+    def reset_only(self, envs: np.ndarray) -> np.ndarray:
+        """Returns the rows of all envs. A simulator that cannot be told which resets them all."""
+        if "options" not in inspect.signature(self.env.reset).parameters and not self.declared_mode:
+            return self.seen(*self.reset(None))
+        options = {"reset_mask": envs.copy()}
+        if not self.declared_mode:  # as ManiSkill has it, and so simulators that follow it
+            options["env_idx"] = self.for_the_device(np.flatnonzero(envs))
+        return self.seen(*self.reset(None, options=options))
+
+    def stagger(self, rng: np.random.Generator) -> bool:
+        """Shortens each env's first episode at random, if the simulator shows its counts."""
+        counts = self.attribute("episode_length_buf")
+        if counts is None or not self.own_limit:
+            return False
+        counts[:] = self.for_the_device(rng.integers(self.own_limit, size=self.count))
+        return True
 
     def note_device(self, value: Any) -> None:
         self.device = value.device if hasattr(value, "detach") else self.device
 
-    def step(self, actions: np.ndarray) -> tuple[Any, ...]:
-        """`info` is left as it is, since most of it is never read."""
-        commands = self.task.actions.to_env(actions)
-        if self.device is not None:
-            import torch
+    def for_the_device(self, arrays: Any) -> Any:
+        if self.device is None:
+            return arrays
+        import torch
 
-            commands = each(lambda array: torch.as_tensor(array, device=self.device), commands)
-        raw, *numbers, info = self.env.step(commands)
+        return each(lambda array: torch.as_tensor(array, device=self.device), arrays)
+
+    def step(self, actions: np.ndarray) -> tuple[Any, ...]:
+        """The values in `info` are left as they are, since most are never read."""
+        raw, *numbers, info = self.env.step(self.for_the_device(self.task.actions.to_env(actions)))
         rewards, terminated, truncated = (
             np.array(on_host(values), dtype).reshape(self.count)
             for values, dtype in zip(numbers, (float, bool, bool), strict=True)
         )
-        return each(on_host, raw), rewards, terminated, truncated, info
+        terminated |= truncated & self.is_finite_horizon
+        return each(on_host, raw), rewards, terminated, truncated, as_columns(info, self.count)
+
+    def seen(self, raw: Any, info: dict[str, Any]) -> np.ndarray:
+        """Returns a row for each env."""
+        asks = self.task.shaping.get("masks") == "added" and self.masks
+        return self.rows(raw, asks() if asks else info.get("action_mask"), self.count)
 
     def rows(self, raw: Any, mask: Any, count: int) -> np.ndarray:
         """`mask` is for a task that adds one. An env that gives none may do anything."""
@@ -209,9 +198,33 @@ class Simulator:
                         check_length(len(flat), len(row))
                         row[:] = flat
             legal |= ~legal.any(axis=1, keepdims=True)
-            raw = {**(raw if self.is_dict else {"observation": raw}), "action_mask": legal}
+            raw = self.with_keys(raw) | {"action_mask": legal}
         return self.task.layout.row(raw, count)
+
+    def with_keys(self, raw: Any) -> Any:
+        """An added mask turns any other observation into a Dict."""
+        is_wrapped = self.task.shaping.get("masks") == "added" and not self.is_dict
+        return {"observation": raw} if is_wrapped else raw
 
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+
+def as_columns(info: Any, count: int) -> dict[str, Any]:
+    """Turns a dict for each env into Gymnasium's form: a column for each key, and a mask `_key`."""
+    if not isinstance(info, list | tuple):
+        return info or {}
+    if len(info) != count:
+        return {}
+    columns: dict[str, Any] = {}
+    for key in dict.fromkeys(key for own in info for key in own):
+        values = [own.get(key) for own in info]
+        columns[f"_{key}"] = np.array([value is not None for value in values])
+        if key == "final_info":
+            columns[key] = as_columns([value or {} for value in values], count)
+        elif all(value is None or isinstance(value, int | float | np.generic) for value in values):
+            columns[key] = np.array([0 if value is None else value for value in values])
+        else:
+            columns[key] = np.fromiter(values, object, count)
+    return columns

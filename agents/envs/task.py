@@ -14,9 +14,11 @@ from ..config.secrets import without_secrets
 from ..errors import UserError
 from .actions import COUNTABLE, Actions
 from .hindsight import GOALS
-from .layout import Keys, Layout, dotted, is_privileged, leaves, new_bytes
+from .layout import Keys, Layout, dotted, is_image, is_privileged, leaves, new_bytes
 from .recipe import Recipe
 from .space_json import MOST_NUMBERS, space_from_json, space_to_json
+
+CRITIC_GROUPS = ("critic", "privileged_state")  # Isaac Lab's and mjlab's, and Playground's
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,9 +238,21 @@ def task_of(
     """With the order of keys and the privileged parts that the recipe asks for."""
     both = {"observations": observations, "actions": actions}
     observations, actions = (in_order(both[k], recipe.key_order.get(k, [])) for k in both)
-    asked = {"privileged": recipe.privileged, "origin": recipe.origin}
+    usual = _critic_groups(observations, shaping) if recipe.critic_groups else None
+    asked = {"privileged": recipe.privileged or usual, "origin": recipe.origin}
     shaping = shaping | {name: value for name, value in asked.items() if value}
     return Task.of(name, observations, actions, max_steps, kwargs, shaping)
+
+
+def _critic_groups(space: Any, shaping: dict[str, Any]) -> str:
+    """Returns the keys that are for the critics by convention, if the actor is left with others."""
+    keys = list(space) if isinstance(space, spaces.Dict) else []
+    found = [
+        key
+        for key in CRITIC_GROUPS
+        if key in keys and not any(is_image(leaf, shaping) for _, leaf in leaves(space[key]))
+    ]
+    return ",".join(found) if len(found) < len(keys) else ""
 
 
 def _without_privileged(space: Any, shaping: dict[str, Any], path: Keys = ()) -> Any:

@@ -3,14 +3,22 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from ..collect.batched import open_here
+from ..collect.batched import BatchedGroup, open_here
 from ..collect.group import Group
-from ..collect.placement import SHARED, Company, no_second_instance, open_groups, split
+from ..collect.placement import (
+    SHARED,
+    Company,
+    check_second_simulator,
+    no_second_instance,
+    open_groups,
+    split,
+)
 from ..collect.process import start_processes
 from ..collect.remote import RemoteGroup
 from ..config.settings import Settings
+from ..envs.autoreset import MODES
+from ..envs.batched_ids import ENVPOOL
 from ..envs.recipe import Recipe, derive_seed, recipe_of
-from ..envs.simulator import default_count
 from ..envs.task import Task
 from ..errors import RunError, UserError
 from ..log import say, warn
@@ -21,10 +29,50 @@ SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
 LARGE, LARGE_ON_A_MACHINE = 10.0, 10_000.0
 
 
+def open_first_envs(
+    stack: ExitStack, settings: Settings, stored: Task | None
+) -> tuple[Group, Group | None, Settings]:
+    """Returns the evaluation's env, a batched simulator to train on, and the settings.
+
+    A batched simulator is first made for training, since its size may choose its engine.
+    """
+    count = settings.worker if settings.worker > 1 else settings.env_kwargs.get("num_envs", 1)
+    if "replay_memory" in settings.given_flags and settings.replay_memory < 2 * count > 2:
+        raise UserError(f"-repm must hold two steps of all {count} envs. Raise it or leave it out.")
+    own_stack = stack.enter_context(ExitStack())
+    first, settings = _open_first(own_stack, settings, None, stored, trains=True)
+    if not first.batched or settings.shares_env:
+        return first, None, settings
+    assert isinstance(first, BatchedGroup)
+    mode = next((word for word in MODES if MODES[word] == first.simulator.mode), "auto")
+    recipe = _for_evaluation(recipe_of(settings), settings)._replace(autoreset=mode)
+    trains_here = not settings.hogwild and not settings.actors
+    if not trains_here:
+        own_stack.close()
+    try:
+        second = stack.enter_context(closing(open_here(recipe._replace(finds_mode=False))))
+    except (UserError, RunError) as error:
+        raise no_second_instance(settings.env, error) from None
+    if trains_here and first.simulator.pool is None:  # EnvPool's are known to be sound
+        check_second_simulator(stack, second, first, settings.seed)
+    return second, first if trains_here else None, settings
+
+
 def open_evaluation_env(
     stack: ExitStack, settings: Settings, render_mode: str | None = None, stored: Task | None = None
 ) -> tuple[Group, Settings]:
-    """Also returns the settings with the env as it is really called.
+    return _open_first(stack, settings, render_mode, stored, trains=False)
+
+
+def _for_evaluation(recipe: Recipe, settings: Settings) -> Recipe:
+    """A batched simulator plays the episodes side by side."""
+    return recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
+
+
+def _open_first(
+    stack: ExitStack, settings: Settings, render_mode: str | None, stored: Task | None, trains: bool
+) -> tuple[Group, Settings]:
+    """Also returns the settings with the env as it is really called, and what it has shown.
 
     The run's envs lay out their observations as a `stored` policy's task does.
     """
@@ -32,11 +80,12 @@ def open_evaluation_env(
     group: Group
     recipe = recipe_of(settings)._replace(auto_reset=False, notices=True)
     if settings.origin is None and (settings.normalize or settings.preset):
-        recipe = recipe._replace(
-            origin_above=LARGE_ON_A_MACHINE if settings.one_instance else LARGE
-        )
-    if not settings.shares_env:  # a batched simulator plays the episodes side by side
-        recipe = recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
+        large = LARGE_ON_A_MACHINE if settings.one_instance else LARGE
+        recipe = recipe._replace(origin_above=large)
+    if not trains:
+        recipe = _for_evaluation(recipe, settings)
+    elif settings.env.startswith(ENVPOOL):  # which takes its seed as it is made
+        recipe = recipe._replace(first_seed=derive_seed(settings.seed, "training", 0, 0))
     render_mode = render_mode or ("human" if settings.render_evals else None)
     if settings.remote:
         [group] = _open_remote(stack, settings, recipe, 1)
@@ -45,7 +94,7 @@ def open_evaluation_env(
     else:
         group = stack.enter_context(closing(open_here(recipe, 1, render_mode)))
     if group.batched:
-        settings = _with_count(settings, group)
+        settings = _with_count(settings, group, trains)
     elif settings.worker > 1 and settings.eval_env == "training":
         raise UserError("--eval_env conflicts with -w, except for a batched simulator. Drop one.")
     task = group.task
@@ -59,6 +108,11 @@ def open_evaluation_env(
     origin = task.shaping.get("origin", {})
     if origin and settings.origin is None:
         say(f"To keep their precision, observations are stored as distances from {origin}.")
+    privileged = task.shaping.get("privileged")
+    if privileged and not settings.privileged:
+        say(f"Only the critics see {privileged}. To show the actor too, add --privileged None.")
+        given = ",".join(filter(None, [settings.given, "privileged"]))
+        settings = replace(settings, privileged=privileged, given=settings.given and given)
     return group, replace(settings, env=task.name, origin=origin)
 
 
@@ -71,35 +125,24 @@ def _laid_out_as(stored: Task, settings: Settings) -> Settings:
     )
 
 
-def _with_count(settings: Settings, probe: Group) -> Settings:
+def _with_count(settings: Settings, group: Group, trains: bool) -> Settings:
     """-w follows a batched simulator that has a number of envs of its own."""
-    name, default = probe.task.name, default_count(probe.recipe._replace(name=probe.task.name))
-    own = probe.count if default is None else settings.env_kwargs.get("num_envs")
-    if own and settings.worker not in (1, own):
+    name = group.task.name
+    own = settings.env_kwargs.get("num_envs", group.count)
+    if trains and settings.worker not in (1, own):
         raise UserError(f"{name} has {own} envs, and -w asks for {settings.worker}. Leave -w out.")
     if settings.vector == "process" or settings.record or settings.render_evals:
         raise UserError(
             f"--vector process, --record and --render_evals need single envs, and {name} is a "
             "batched simulator. Leave them out."
         )
-    return replace(
-        settings, worker=own or (settings.worker > 1 and settings.worker) or default or 1
-    )
+    return replace(settings, worker=group.count) if trains else settings
 
 
 def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> list[Group]:
     recipe, count = recipe_of(settings), settings.worker
     if settings.one_instance or (probe.batched and settings.shares_env):
         return [probe]
-    if probe.batched:
-        try:
-            recipe = recipe._replace(first_seed=derive_seed(settings.seed, "training", 0, 0))
-            group = stack.enter_context(closing(open_here(recipe)))
-        except (UserError, RunError) as error:
-            raise no_second_instance(settings.env, error) from None
-        if group.count != count:
-            raise UserError(f"{settings.env} made {group.count} envs for num_envs={count}. Fix it.")
-        return [group]
     if settings.remote:
         groups = _open_remote(stack, settings, recipe, count, second=True)
         if any(group.task.to_json() != probe.task.to_json() for group in groups):

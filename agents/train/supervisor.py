@@ -12,11 +12,11 @@ from typing import Any, Protocol
 
 import torch
 
-from ..collect.tally import SUCCESS_KEYS, Return, averaged, facts_of
+from ..collect.tally import SUCCESS_KEYS, averaged, facts_of
 from ..config.conflicts import refuse_changes
 from ..config.flags import parse_mapping
 from ..config.settings import Settings
-from ..envs.guard import Guard
+from ..envs.guard import Guard, random_streams_kept
 from ..errors import (
     ContactLost,
     Diverged,
@@ -220,13 +220,14 @@ class Supervisor:
     def training_returns(self) -> list[float]:
         if not self.settings.eval_runs:
             return []
-        say("There is one simulator, so scores are of the last 100 training episodes.")
-        return list(map(Return, self.status.recent_returns, self.status.recent_facts))
+        say("There is one simulator, so a score is of the latest training episode of each env.")
+        assert isinstance(self.loop, SyncLoop)
+        return self.loop.collector.rounds.latest()
 
     def evaluate(self) -> None:
         frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
         # How often it evaluates must change no weight.
-        with torch.random.fork_rng(devices=[]), in_turn(self.draws):
+        with random_streams_kept(), in_turn(self.draws):
             returns = self.training_returns() if self.unplayed else self.evaluator(self.stopped)
         if returns is None:
             return  # still due when the run resumes

@@ -58,6 +58,23 @@ def test_the_scale_tightens_as_a_controller_does():
     assert normalizer.variance.sqrt().item() == pytest.approx(1, rel=0.5)
 
 
+def warm_started():
+    warm = Normalizer(1)
+    warm.load_state_dict(taught(300 + NOISE).state_dict())
+    return warm
+
+
+def test_an_early_sentinel_does_not_spoil_a_warm_start():
+    observations = 300 + NOISE[:400]
+    observations[1::30] = -9999
+    assert taught(observations, warm_started(), envs=1).mean.item() == pytest.approx(300, abs=0.1)
+
+
+def test_a_warm_start_follows_readings_that_have_left_their_range():
+    moved = taught(1400 + NOISE[:400], warm_started(), envs=1)
+    assert moved.mean.item() == pytest.approx(1400, abs=0.2)
+
+
 def test_it_goes_on_exactly_from_its_state():
     first, resumed = taught(NOISE[:3004]), Normalizer(1)
     resumed.load_state_dict(first.state_dict())

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import EVERYTHING, checkpoint, replay_rows, rows, slow
 
 import run
-from agents.api import Collector, Rollout, UserError, derive_seed
+from agents.api import Collector, Rollout, derive_seed
 from agents.collect.batched import open_here
 from agents.collect.process import ProcessGroup
 from agents.envs.recipe import Recipe
@@ -40,9 +40,8 @@ def obvious_rows(env, act, calls, n, idles=False, loses_last=False):
             action = act(seen[-1])
             following, reward, terminated, truncated, _ = env.step(action)
             calls -= 1
-            if terminated or not (truncated and loses_last):
-                seen.append(seen[-1] if terminated and loses_last else following)
-                steps.append((action, reward))
+            seen.append(seen[-1] if (terminated or truncated) and loses_last else following)
+            steps.append((action, reward))
         for start in range(len(steps) if terminated or truncated else len(steps) - n + 1):
             end = min(start + n, len(steps))
             total = sum(GAMMA**k * reward for k, (_, reward) in enumerate(steps[start:end]))
@@ -168,7 +167,7 @@ def test_images_are_stored_as_a_single_env_gives_them(kind):
 
 def test_a_missing_last_observation_is_mentioned(capsys):
     run.train(env=of("tensors without the last", "toy_envs:Reach-v0"), **SMALL)
-    assert capsys.readouterr().err.count("left out of replay") == 1
+    assert capsys.readouterr().err.count("stands in for it") == 1
 
 
 def test_one_instance_is_scored_by_its_training_episodes_and_left_open(capsys):
@@ -181,7 +180,7 @@ def test_one_instance_is_scored_by_its_training_episodes_and_left_open(capsys):
         (90, 20),
     ]
     assert (rows(folder)[-1]["eval_length"], rows(folder)[-1]["eval_success"]) == (4, 1)
-    assert "last 100 training episodes" in capsys.readouterr().out
+    assert "latest training episode of each env" in capsys.readouterr().out
     assert not simulator.closed
     assert len(run.evaluate(folder, simulator, eval_runs=7)) == 7
 
@@ -224,13 +223,6 @@ def test_from_the_command_line(train, sackit, flags):
 def test_what_cannot_work_is_refused_with_the_remedy(sackit, tmp_path, flags, remedy):
     assert remedy in sackit(f"{flags} -frames 10", status=2)
     assert not (tmp_path / "runs").exists()
-
-
-def test_a_vector_env_of_stable_baselines_is_refused():
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
-    with pytest.raises(UserError, match="no single_observation_space"):
-        run.train(env=DummyVecEnv([lambda: gym.make("Pendulum-v1")]), frames=10)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,17 @@ class Surveyed(gym.Env):
 
 
 def test_only_a_reading_that_moves_little_for_its_size_gets_an_origin():
-    assert find_origin(Surveyed(), {}, 0, smallest=10)[1] == {"observation": [FAR, 0, 0, 0]}
+    origin = find_origin(Surveyed(), {}, 0, smallest=10)[1]
+    assert origin["observation"] == pytest.approx([FAR, 0, 0, 0], abs=0.04)
+
+
+def test_a_dropout_does_not_prevent_one():
+    class Failing(Surveyed):
+        def seen(self):
+            return super().seen() * (self.steps != 3)
+
+    origin = find_origin(Failing(), {}, 0, smallest=10)[1]
+    assert origin["observation"][0] == pytest.approx(FAR, abs=0.04)
 
 
 def test_an_env_with_small_readings_is_not_stepped():
@@ -47,6 +57,7 @@ def test_replay_resuming_and_a_loaded_policy_keep_the_precision(tmp_path):
     run.train(env=Surveyed, resume=folder, frames=80)
     rows = replay_rows(folder)
     assert len(rows) == 80
-    assert rows[:, 0] == pytest.approx(rows[:, 3], abs=1e-7)
-    row = run.load_policy(folder).task.observation(np.array([FAR + 0.125, 0, 0, 0]))
-    assert row[0] == 0.125
+    assert np.ptp(rows[:, 0] - rows[:, 3]) < 1e-7
+    task = run.load_policy(folder).task
+    near, far = (task.observation(np.array([FAR + x, 0, 0, 0]))[0] for x in (0, 0.001))
+    assert far - near == pytest.approx(0.001, rel=1e-3)
