@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 SPREAD = 0.75  # the Gaussian's standard deviation, in bins
-PRIOR = 5.0  # the logits' fall towards the far bins, whose stray probability would swamp the mean
+PRIOR = 0.5  # the logits' fall towards the far bins, whose stray probability would swamp the mean
 
 
 class EvenBins:
@@ -40,7 +40,7 @@ class WideningBins(EvenBins):
         super().__init__(count, device, limit)
         # A Gaussian's mean of sinh is too large by this factor, which bootstrapping would compound.
         self.values = self.marks.sinh() / math.exp(self.deviation**2 / 2)
-        self.prior = -PRIOR * self.marks.abs()
+        self.prior = -PRIOR * self.marks.square()
 
     def mark_of(self, values: Tensor) -> Tensor:
         asinh = values.sign() * (values.abs() + (values.square() + 1).sqrt()).log()
