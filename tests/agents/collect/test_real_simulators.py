@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import replay_rows, rows
+from support import ROOT, replay_rows, rows
 
 import run
 
@@ -56,6 +56,12 @@ def test_stable_baselines_terminations_and_normaliser(capsys):
     assert has_fallen.any() and ((discounts == 0) == has_fallen).all()
     stored(VecNormalize(poles), 40)
     assert "running statistics in VecNormalize" in capsys.readouterr().err
+
+
+def test_the_manuals_recipe():
+    page = (ROOT / "docs/simulators.md").read_text()
+    exec(page.split("```python")[1].split("```")[0].replace("from sackit ", ""), {})
+    assert rows("runs/DummyVecEnv_fast_seed0")[-1]["updates"] > 0
 
 
 def test_gymnax():
@@ -136,3 +142,29 @@ def test_a_run_on_a_real_simulator_resumes_and_plays():
     folder = run.train(env=make, worker=4, frames=80, learning_starts=40, eval_runs=3, **FLAGS)
     run.train(env=make, resume=folder, frames=120)
     assert np.mean(run.evaluate(folder, make)) == pytest.approx(rows(folder)[-1]["eval_return"])
+
+
+def test_a_stand_in_for_rsl_rl():
+    import torch
+
+    class Legged:
+        """Has no reset, and gives the critic's observations among its extras, as version 2 did."""
+
+        num_envs, num_actions, clip_actions, max_episode_length = 2, 1, 3.0, 5
+        episode_length_buf = torch.zeros(2)
+
+        def get_observations(self):
+            seen = self.episode_length_buf[:, None].clone()
+            return seen, {"observations": {"critic": -seen}}
+
+        def step(self, actions):
+            self.episode_length_buf += 1
+            late = self.episode_length_buf >= 5
+            self.episode_length_buf *= ~late
+            seen, extras = self.get_observations()
+            return seen, actions[:, 0], late.long(), extras | {"time_outs": late}
+
+    seen, actions, rewards, following, discounts = stored(Legged(), 40)
+    assert rewards == pytest.approx(3 * actions[:, 0])
+    assert (following[:, 0] == np.minimum(seen[:, 0] + 1, 4)).all()
+    assert (seen[:, 1] == -seen[:, 0]).all() and discounts.all()
