@@ -37,11 +37,11 @@ from torch.optim.lr_scheduler import LRScheduler
 if TYPE_CHECKING or not __package__:
     import buffers
     import networks
-    from agents import api, session
+    from agents import agent, api, session
     from buffers import on_device
 else:
     from . import buffers, networks
-    from .agents import api, session
+    from .agents import agent, api, session
     from .buffers import on_device
 
 if __name__ == "__main__":
@@ -563,6 +563,11 @@ def evaluate(path: str | Path, env: object = None, **options: Any) -> list[float
 def load_policy(path: str | Path) -> session.TrainedPolicy:
     """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
     return session.load_policy(BUILDERS, path)
+
+
+class Agent(agent.Agent):
+    __doc__ = agent.Agent.__doc__
+    builders = BUILDERS
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -61,12 +61,18 @@ def with_preset(
     return settled
 
 
-def build_supervisor(builders: Builders, stack: ExitStack, typed: Flags, stop: Stop) -> Supervisor:
-    """Returns a whole run, ready to start. `stack` closes its envs and processes."""
-    isolation = stack.enter_context(Isolation(stop))
-    stack.enter_context(hushed(bool(typed.get("quiet"))))
+def build_supervisor(
+    builders: Builders, stack: ExitStack, typed: Flags, stop: Stop, modes: ExitStack | None = None
+) -> Supervisor:
+    """Returns a whole run, ready to start. `stack` closes its envs and processes.
+
+    It also gives back the process-wide settings, such as threads, unless `modes` is to do that.
+    """
+    modes = modes or stack
+    isolation = modes.enter_context(Isolation(stop))
+    modes.enter_context(hushed(bool(typed.get("quiet"))))
     request = resolve(typed)  # a stored `quiet` must not hide which modules that run imports
-    stack.enter_context(hushed(request.settings.quiet))
+    modes.enter_context(hushed(request.settings.quiet))
     assigned = patched(vars(builders))
     checks.check_patches(request.settings, assigned)
     settings = replace(request.settings, patched=assigned)
@@ -78,8 +84,8 @@ def build_supervisor(builders: Builders, stack: ExitStack, typed: Flags, stop: S
     checks.check_task(settings, task, request.stored_task)
     checks.check_images(settings, task, builders.networks.ImageEncoder)
 
-    stack.enter_context(using_threads(pick_threads(settings)))
-    stack.enter_context(seeded_globally(settings.seed))
+    modes.enter_context(using_threads(pick_threads(settings)))
+    modes.enter_context(seeded_globally(settings.seed))
     learner = builders.build_learner(settings, task, 0)
     checks.check_encoder(task, learner.encoder)
     if settings.has_own_parts:
@@ -166,7 +172,7 @@ def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
     with seeded_globally(settings.seed):
         actor = builders.build_learner(settings, task, 0).whole_actor
     load_weights(actor, request.policy, task)
-    return TrainedPolicy(actor, task)
+    return TrainedPolicy(actor, task, compiles=settings.taped)
 
 
 def main(builders: Builders, words: Sequence[str]) -> int:

@@ -23,6 +23,10 @@ NO_LAST = (
     "does not give the last observation of an episode in info['final_obs'] (with its action mask "
     "in info['final_info'], if it has one). So at a time limit, the one before stands in for it."
 )
+RESETS_ALL = (
+    "resets all its envs when one is to be reset, so no episode outlasts the shortest. Let its "
+    "reset take options={'reset_mask': mask}."
+)
 FEWEST_TO_STAGGER = 16  # envs
 
 
@@ -115,8 +119,9 @@ class BatchedGroup:
         if self.lacks_mask and "action_mask" in info:
             raise ValueError(ONLY_IN_STEP)
         valid, mode = ~self.resetting, self.simulator.mode
+        if self.purpose == "training":
+            self.check_mode(terminated, truncated, info)
         rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
-        self.check_mode(terminated, truncated, info)
         observations = following = self.simulator.seen(raw, info)
         self.check(self.task.layout, self.simulator.with_keys(raw))
         ended = terminated | truncated
@@ -129,14 +134,19 @@ class BatchedGroup:
             if last is None and (truncated & ~terminated).any():
                 self.notices(NO_LAST)
 
-        ours_to_reset = ended & (mode == "Disabled")
+        # Only first episodes are scored, and resetting one env might cut the others' short.
+        may_reset = self.purpose == "training" or self.simulator.declared_mode is not None
+        ours_to_reset = ended & (mode == "Disabled" and may_reset)
         if limit := self.simulator.imposed_limit:
             self.lengths = (self.lengths + valid) * ~ended
             ours_to_reset |= self.lengths >= limit
         if ours_to_reset.any():
             fresh = self.simulator.reset_only(ours_to_reset)
             if not self.simulator.declared_mode:  # it may have reset the others too
-                ours_to_reset |= (fresh != observations).any(axis=1)
+                others = (fresh != observations).any(axis=1) & ~ours_to_reset
+                ours_to_reset |= others
+                if others.any():
+                    self.notices(RESETS_ALL)
             observations = np.where(ours_to_reset[:, None], fresh, observations)
             truncated |= ours_to_reset & ~terminated
             self.lengths[ours_to_reset] = 0
@@ -155,7 +165,7 @@ class BatchedGroup:
         if isinstance(last, list) or getattr(last, "dtype", None) is np.dtype(object):
             last = _stacked([each(on_host, last[env]) for env in np.flatnonzero(ended)])
         else:
-            last = each(lambda all_: np.asarray(on_host(all_))[ended], last)
+            last = each(lambda rows: _of_the_ended(np.asarray(on_host(rows)), ended), last)
         return self.simulator.rows(last, mask, int(ended.sum()))
 
     def with_final_facts(self, info: Any, reset: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
@@ -198,6 +208,11 @@ class BatchedGroup:
 
     def close(self) -> None:
         close_env(self.simulator, self.recipe)
+
+
+def _of_the_ended(rows: np.ndarray, ended: np.ndarray) -> np.ndarray:
+    """A simulator may give a row for each env, or only for those."""
+    return rows if len(rows) == ended.sum() else rows[ended]
 
 
 def _stacked(trees: list[Any]) -> Any:

@@ -29,6 +29,7 @@ class Collector:
     def __init__(self, groups: list[Group], seed: int, first_env: int = 0) -> None:
         self.groups, self.seed, self.first_env = groups, seed, first_env
         self.task, self.batched = groups[0].task, groups[0].batched
+        self.replays = not self.batched  # whether resuming may play an episode's actions again
         ends = np.cumsum([group.count for group in groups]).tolist()
         self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
         self.count: int = ends[-1]
@@ -65,7 +66,7 @@ class Collector:
         past = np.zeros((self.tally.lengths.max(), self.count, self.task.action_size), np.float32)
         for env, history in enumerate(histories):
             past[len(past) - len(history) :, env] = history
-        self.past = deque(past, maxlen=0 if self.batched else LONGEST_HISTORY)
+        self.past = deque(past, maxlen=LONGEST_HISTORY if self.replays else 0)
 
     def send(self, actions: np.ndarray) -> None:
         """Starts a step. Envs in other processes work on it until `receive`."""
@@ -108,7 +109,7 @@ class Collector:
         if self.due:
             return {"episodes": list(self.episodes), "due": True}
         state = {"episodes": list(self.episodes), "observations": self.observations}
-        if self.batched:
+        if not self.replays:
             return state
         past = np.array(self.past, np.float32).reshape(-1, self.count, self.task.action_size)
         kept = [length if length <= len(past) else 0 for length in self.tally.lengths]
@@ -124,7 +125,7 @@ class Collector:
         if state.get("due"):
             self.restart(list(state["episodes"]))
             return True
-        if self.lazy and not self.batched and state["first"] is not None:
+        if self.lazy and self.replays and state["first"] is not None:
             self.restart(list(state["episodes"]))
             self.ready()
             if not np.array_equal(self.first, state["first"]):
@@ -134,9 +135,9 @@ class Collector:
                     self.send(action[None])
                     self.receive()
             self.finished.clear()
-        elif not self.batched:
+        elif self.replays:
             self.rebuild(list(state["episodes"]), state["histories"])
-        same = not self.batched and np.array_equal(self.observations, state["observations"])
+        same = self.replays and np.array_equal(self.observations, state["observations"])
         if same and self.tally.returns.tolist() == state["returns"] and not self.due:
             self.tally.load_state(state["tallies"])
             return True

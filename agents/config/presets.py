@@ -32,7 +32,7 @@ NEED_OWN = {
 SIZED_BY = (
     "preset", "env", "env_kwargs", "wrappers", "frame_stack", "action_repeat", "pixels", "encoder",
     "masks", "privileged", "recurrent", "her", "worker", "hogwild", "actors", "parts",
-    "layer_size", "init_from",
+    "layer_size", "init_from", "action_history",
 )  # fmt: skip
 
 

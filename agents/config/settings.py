@@ -149,6 +149,9 @@ class Settings:
         None, count(1, 64), "observe this many of the last observations",
         unset="1, or 4 for Atari's screen", **SHAPING)
     action_repeat: int = flag(1, count(1, 1000), "env steps for each decision", **SHAPING)
+    action_history: int = flag(
+        0, count(0, 64), "also observe this many of the last actions, for a delay",
+        conflicts=["demos"], **SHAPING)
     action_bound: float | None = flag(
         None, number(0, 1e8, above=True), "keep continuous actions within plus and minus this",
         unset="the env's own bounds", **SHAPING)

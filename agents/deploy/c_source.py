@@ -27,6 +27,7 @@ FORMULAS = {
     "relu": "{0} > 0 ? {0} : 0", "tanh": "tanhf({0})", "sigmoid": "1 / (1 + expf(-{0}))",
     "maximum": "fmaxf({0}, {1})", "minimum": "fminf({0}, {1})", "round": "rintf({0})",
     "clamp": "fminf(fmaxf({0}, {1}), {2})", "eq": "{0} == {1}", "le": "{0} <= {1}",
+    "softplus": "{0} * {1} > {2} ? {0} : log1pf(expf({0} * {1})) / {1}",
     "where": "{0} > 0 ? {1} : {2}", "masked_fill": "{1} > 0 ? {2} : {0}",
 }  # fmt: skip
 PRODUCT = """for (int j = 0; j < {outputs}; j++) {{
@@ -42,6 +43,28 @@ LARGEST = """for (int j = 0; j < {rows}; j++) {{
 LOG_SOFTMAX = """float sum = 0;
     for (int i = 0; i < {size}; i++) sum += expf({x} - {at_best});
     for (int i = 0; i < {size}; i++) v[{start} + j * {size} + i] = {x} - {at_best} - logf(sum);"""
+
+LAYER_NORM = """{{
+    float mean = 0, variance = 0;
+    for (int i = 0; i < {size}; i++) mean += {x} / {size};
+    for (int i = 0; i < {size}; i++) variance += ({x} - mean) * ({x} - mean) / {size};
+    for (int i = 0; i < {size}; i++)
+        v[{start} + i] = ({x} - mean) / sqrtf(variance + {eps}f) * {weight} + {bias};
+}}"""
+# It reads the bits, since -ffast-math would drop a call of isfinite.
+GUARD = """for (int i = 0; i < {inputs}; i++) {{
+    uint32_t bits;
+    memcpy(&bits, observation + i, sizeof bits);
+    if ((bits & 0x7f800000) == 0x7f800000) {{
+        bits = 0x7fc00000;
+        for (int j = 0; j < {actions}; j++) memcpy(action + j, &bits, sizeof bits);
+        return 1;
+    }}
+}}"""
+NOT_FINITE = (
+    "It returns 0. If a reading is not finite, it returns 1, fills action with NaN, and changes "
+    "nothing else"
+)
 
 
 class Statement(NamedTuple):
@@ -64,6 +87,8 @@ class Translator(TorchDispatchMode):
         varying = [id(x) in self.places for x in (*first, *args[1:])]
         if not any(varying):
             return result
+        if name == "softplus":
+            args = (*args, *(1.0, 20.0)[len(args) - 1 :])  # its defaults
         if name in MOVES and not any(varying[len(first) :]):
             places = [self.places_of(x) for x in first]
             moved = op(places if first is args[0] else places[0], *args[1:], **kwargs or {})
@@ -77,6 +102,8 @@ class Translator(TorchDispatchMode):
             self.each(result, FORMULAS[name].format(*operands))
         elif name == "addmm" and varying == [False, True, False] and len(result) == 1:
             self.product(result, *args)
+        elif name == "native_layer_norm" and args[0].numel() == args[0].shape[-1]:
+            self.layer_norm(result[0], args[0], *args[2:])
         elif name in ("argmax", "_log_softmax") and args[1:2] in ((-1,), (args[0].dim() - 1,)):
             self.by_rows(result, args[0], name == "argmax")
         else:
@@ -140,6 +167,15 @@ class Translator(TorchDispatchMode):
             result, PRODUCT.format(inputs=inputs, outputs=outputs, start=self.size, **operands)
         )
 
+    def layer_norm(self, result: Tensor, x: Tensor, weight: Any, bias: Any, eps: float) -> None:
+        values = {
+            "x": x,
+            "weight": 1 if weight is None else weight,
+            "bias": 0 if bias is None else bias,
+        }
+        operands = {name: self.operand(value, x.shape, "i") for name, value in values.items()}
+        self.emit(result, LAYER_NORM.format(size=x.numel(), start=self.size, eps=eps, **operands))
+
     def by_rows(self, result: Tensor, x: Tensor, only_place: bool) -> None:
         size = x.shape[-1]
         element = self.operand(x, x.shape, f"j * {size} + @")
@@ -148,7 +184,7 @@ class Translator(TorchDispatchMode):
         last = f"v[{self.size} + j] = best;" if only_place else LOG_SOFTMAX.format(**names)
         self.emit(result, LARGEST.format(rows=x.numel() // size, result=last, **names))
 
-    def function(self, head: str, outputs: dict[str, Tensor]) -> str:
+    def function(self, head: str, guard: str, outputs: dict[str, Tensor]) -> str:
         """With its tables, and without what no output needs."""
         code = [
             f"for (int i = 0; i < {x.numel()}; i++) {name}[i] = {self.operand(x, x.shape, 'i')};"
@@ -157,7 +193,9 @@ class Translator(TorchDispatchMode):
         for statement in reversed(self.statements):
             if not self.reads.isdisjoint(statement.writes):
                 code, self.reads = [statement.code, *code], self.reads | statement.reads
-        body = "\n".join([f"float v[{self.size}];", *code]).replace("\n", "\n    ")
+        body = "\n".join([f"float v[{self.size}];", guard, *code, "return 0;"]).replace(
+            "\n", "\n    "
+        )
         tables = [self.tables[name] for name in dict.fromkeys(re.findall(r"table\d+", body))]
         return "\n\n".join([*tables, f"{head}\n{{\n    {body}\n}}\n"])
 
@@ -181,21 +219,24 @@ def write_c(model: Standalone, path: Path, source: str) -> None:
     with torch.no_grad(), translator:
         outputs = dict(zip(["action", "state"], model(*inputs.values()), strict=False))
     state = ", float *state" * bool(model.state_size)
-    head = f"void {prefix}_act(const float *observation, float *action{state})"
+    head = f"int {prefix}_act(const float *observation, float *action{state})"
     words = interface(model) | duties(model.task)
     about = [f"A policy for {model.task.name}, exported by sackit from {source}"]
     for key, meaning in words.items():
         about += [f"{key}: {re.sub(r'^[a-z0-9]+ .batch(, )?', '[', meaning).replace('[]', '[1]')}"]
-    about += [f"A call takes about {4 * translator.size} bytes of stack"]
+    about += [NOT_FINITE, f"A call takes about {4 * translator.size} bytes of stack"]
     sizes = [
         f"{prefix}_{name}_size".upper() + f" {x.numel()}" for name, x in (inputs | outputs).items()
     ]
+    declaration = f'#ifdef __cplusplus\nextern "C"\n#endif\n{head};'
     header = [
         f"#ifndef {prefix.upper()}_POLICY_H\n#define {prefix.upper()}_POLICY_H",
         "\n".join(f"#define {size}" for size in sizes),
-        f'#ifdef __cplusplus\nextern "C"\n#endif\n{head};',
+        declaration,
         "#endif\n",
     ]
-    code = f"#include <math.h>\n\n{head};\n\n{translator.function(head, outputs)}"
+    includes = "".join(f"#include <{name}.h>\n" for name in ("math", "stdint", "string"))
+    guard = GUARD.format(inputs=inputs["observation"].numel(), actions=outputs["action"].numel())
+    code = f"{includes}\n{declaration}\n\n{translator.function(head, guard, outputs)}"
     write_text(path, comment(about) + code)
     write_text(path.with_suffix(".h"), comment(about) + "\n\n".join(header))

@@ -27,6 +27,7 @@ from ..errors import import_extra
 from ..records.atomic import replacing
 
 RESERVED = ("action", "next_state")  # the names of the outputs
+NO_CHOICE = -(2**31)  # in place of NaN, among whole numbers
 
 
 class Standalone(nn.Module):
@@ -87,6 +88,25 @@ class Standalone(nn.Module):
         return (*inputs, *[torch.zeros(rows, self.state_size)] * bool(self.state_size))
 
 
+class Refusing(nn.Module):
+    """Gives no plausible action for a reading that is not finite, and keeps the state as it was."""
+
+    def __init__(self, model: Standalone) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        action, *state = self.model(*inputs)
+        readings = inputs[: len(inputs) - len(state)]
+        zeros = [(x.flatten(1) * 0).sum(dim=1) for x in readings if x.is_floating_point()]
+        if not zeros:
+            return action, *state
+        is_finite = torch.stack(zeros).sum(dim=0) == 0  # an infinity times 0 is NaN
+        refusal = math.nan if action.is_floating_point() else NO_CHOICE
+        action = action.where(is_finite.reshape(-1, *[1] * (action.dim() - 1)), refusal)
+        return action, *(new.where(is_finite[:, None], inputs[-1]) for new in state)
+
+
 @contextmanager
 def standalone(actor: nn.Module, task: Task) -> Iterator[Standalone]:
     """On the CPU. A copy shares its normaliser, which must then go back to the actor's device."""
@@ -105,6 +125,7 @@ def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> s
     for name, part in parts:
         end = start + (spaces.flatdim(part) if one_hot else math.prod(part.shape))
         is_hot = one_hot and isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        name = f"part {name}" if name[:1].isdigit() else name  # of a Tuple
         places.append(f"{start}:{end} {name}{' (one-hot)' * is_hot}")
         start = end
     return f"float32 [batch, {start}], with the columns {', '.join(places)}"
@@ -139,6 +160,8 @@ def duties(task: Task) -> dict[str, str]:
         "origin": "subtract {} from the observation, in float64",
         "action_repeat": "repeat each action for {} steps",
         "pixels": "observe the env's rendering, averaged down to {} pixels a side",
+        "action_history": "fill last_actions with the last {} actions, oldest first, each scaled "
+        "from its bounds to [-1, 1] or one-hot, and with 0 before an episode's first",
         "frame_stack": "give the last {} observations, oldest first, with copies of an episode's "
         "first one until there are so many",
     }
@@ -155,7 +178,8 @@ def write_onnx(model: Standalone, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that arrays become constants, which is the purpose
         torch.onnx.export(
-            model, examples, content, input_names=inputs, output_names=outputs, opset_version=17,  # type: ignore[arg-type]
+            Refusing(model).eval(), examples, content,  # type: ignore[arg-type]
+            input_names=inputs, output_names=outputs, opset_version=17,
             dynamo=False, dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
         )  # fmt: skip
     graph = onnx.load_from_string(content.getvalue())

@@ -44,7 +44,8 @@ def play_back(builders: Builders, request: Request, may_lack_env: bool) -> list[
             if not (only_exports and may_lack_env and saved.task):
                 raise
             export(_actor(builders, settings, saved, saved.task), saved.task, settings)
-            warn(f"The policy was not evaluated. {no_env}")
+            if settings.eval_runs:
+                warn(f"The policy was not evaluated. {no_env}")
             return []
         actor = _actor(builders, settings, saved, group.task)
         return play(settings, builders.build_evaluator(settings, group, actor), actor)

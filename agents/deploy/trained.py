@@ -1,6 +1,8 @@
 """A trained policy for use outside sackit: raw observations in, the env's own actions out."""
 
+import threading
 import warnings
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -17,13 +19,35 @@ from ..envs.wrappers import shaped
 from ..errors import UserError
 from ..refinements.remembering import Remembering
 from ..train.modes import acting
+from ..tuned.tape import Tape
+
+
+class Forgetting(gym.Wrapper[Any, Any, Any, Any]):
+    """Clears a policy's memory whenever the env is reset."""
+
+    def __init__(self, env: gym.Env[Any, Any], policy: "TrainedPolicy") -> None:
+        super().__init__(env)
+        self.policy = policy
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self.policy.reset()
+        return self.env.reset(**options)
 
 
 class TrainedPolicy:
-    def __init__(self, actor: nn.Module, task: Task) -> None:
+    def __init__(self, actor: nn.Module, task: Task, compiles: bool = False) -> None:
         self.actor, self.task = actor.eval(), task.public()
         size = getattr(getattr(actor, "memory", None), "state_size", None)
         self.memory = Remembering(self.choose, size) if size else None
+        # One observation at a time is the usual case, and the one that must be quick.
+        self.compiled = Tape(partial(_mean_action, self.actor, bool(size)), self.actor)
+        self.compiles, self.lock = compiles, threading.Lock()
+        # The wrapping that no observation's shape would show to be missing.
+        self.unapplied = [key for key in ("wrappers", "action_repeat") if key in task.shaping]
+
+    def __reduce__(self) -> Any:
+        """A copy, also one for another process, compiles anew and has an empty memory."""
+        return TrainedPolicy, (self.actor, self.task, self.compiles)
 
     def reset(self, where: Any = None) -> None:
         """Clears the memory, if there is one. In a batch, `where` is true for the envs to clear."""
@@ -40,7 +64,8 @@ class TrainedPolicy:
         )
         for difference in own.differences(task):
             warnings.warn(f"The env is not as the policy knows it: {difference}.", stacklevel=2)
-        return env
+        self.unapplied = []
+        return Forgetting(env, self) if self.memory else env
 
     def act(
         self, observation: Any, generator: torch.Generator | None = None, mask: Any = None
@@ -54,7 +79,8 @@ class TrainedPolicy:
             if self.task.shaping.get("masks") == "added" and not isinstance(observation, list):
                 observation = self.with_mask(observation, mask)
             batch = self.unbatched(observation)
-            rows = np.array([self.task.observation(raw) for raw in batch or [observation]])
+            row = self.task.layout.row
+            rows = np.array(list(map(row, batch))) if batch else row(observation)[None]
         except (ValueError, LookupError, TypeError) as error:
             wrapping = {k: v for k, v in self.task.shaping.items() if k != "privileged"}
             if isinstance(error, KeyError) and not wrapping:
@@ -64,20 +90,37 @@ class TrainedPolicy:
                 raise
             message = f"The policy was trained with {wrapping}. Step policy.wrap(env)."
             raise UserError(message) from error
+        self.check(rows)
         if self.memory and len(self.memory.states) not in (0, len(rows)):
             raise UserError(
                 f"The policy remembers {len(self.memory.states)} envs, and got {len(rows)}. Call "
                 "policy.reset() first."
             )
         chosen = (self.memory or self.choose)(rows, generator=generator)
+        if batch is None:
+            return self.task.actions.to_env(chosen[0])
         actions = list(map(self.task.actions.to_env, chosen))
         space = self.task.action_space
-        if batch is None:
-            return actions[0]
         empty: Any = create_empty_array(space, len(actions))
         return concatenate(space, actions, empty)
 
+    def check(self, rows: np.ndarray) -> None:
+        readings = self.task.layout.floats(rows)
+        if np.count_nonzero(np.isfinite(readings)) < readings.size:
+            row, place = np.argwhere(~np.isfinite(readings))[0]
+            raise ValueError(f"The observation has {readings[row, place]} at position {place}.")
+        if self.unapplied:
+            flags, self.unapplied = " and --".join(self.unapplied), []
+            message = (
+                f"The policy was trained with --{flags}. Step policy.wrap(env), or do the same."
+            )
+            warnings.warn(message, stacklevel=3)
+
     def choose(self, *inputs: np.ndarray, generator: torch.Generator | None) -> Any:
+        if generator is None and len(inputs[0]) == 1 and self.compiles:
+            with self.lock:  # the next call overwrites the outputs
+                outputs = self.compiled(*inputs)
+                return tuple(map(np.copy, outputs)) if self.memory else outputs.copy()
         device = next(self.actor.parameters()).device
         with acting(self.actor):
             policy = self.actor(*(torch.as_tensor(array, device=device) for array in inputs))
@@ -101,9 +144,19 @@ class TrainedPolicy:
     def unbatched(self, observation: Any) -> list[Any] | None:
         """None for a single observation."""
         space, part = self.task.observation_space, self.task.layout.parts[0]
+        if type(observation) is np.ndarray and observation.shape == space.shape:
+            return None
         if isinstance(space, spaces.Dict) and isinstance(observation, list):
             return observation
         shape = np.shape(part.take(observation))
         if len(shape) > 0 and shape[1:] == part.space.shape:
             return list(iterate(batch_space(space, shape[0]), observation))
         return None
+
+
+def _mean_action(actor: nn.Module, remembers: bool, *inputs: torch.Tensor) -> Any:
+    with acting(actor):
+        if not remembers:
+            return actor(*inputs).mode()
+        policy, units = actor(*inputs)
+        return policy.mode(), units

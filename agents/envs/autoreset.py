@@ -15,6 +15,7 @@ MODES = {"next": "NextStep", "same": "SameStep", "never": "Disabled"}  # by the 
 REMEDY = "Say how it resets, with --autoreset same, next or never"
 MOST_STEPS = 1000  # of the trial, unless the time limit is later
 ENOUGH_ENDS = 20
+MOST = 0.85  # of the ends
 FINAL_KEYS = ("final_obs", "final_observation")
 
 
@@ -58,39 +59,39 @@ def find_mode(simulator: "Simulator", seed: int) -> str | None:
 
 
 def judged(ends: Ends) -> str | None:
-    if ends.is_still_late.any() or ends.is_still_over.mean() > 0.8:
+    if ends.is_still_late.any() or ends.is_still_over.mean() > MOST:
         return "Disabled"
-    if ends.rewards.any() or ends.is_still_over.any():  # a step that only resets has neither
-        return "SameStep"
-    # Otherwise the reset is where the observations jump further.
+    # The reset is where the observations jump further.
     rows = np.array(ends[:3], float)
-    jumps = np.abs(np.diff(rows, axis=0)) / (rows.std(axis=(0, 1)) + 1e-30)
-    first, second = jumps.mean(axis=(1, 2))
-    if max(first, second) <= 2 * min(first, second):
-        return None
-    return "SameStep" if first > second else "NextStep"
+    first, second = (np.abs(np.diff(rows, axis=0)) / (rows.std(axis=(0, 1)) + 1e-30)).mean(axis=2)
+    jumps_first, jumps_second = (first > second).mean() > MOST, (second > first).mean() > MOST
+    if np.ptp(ends.rewards) or ends.is_still_over.any():  # a step that only resets is always alike
+        return None if jumps_second else "SameStep"
+    return "SameStep" if jumps_first else "NextStep" if jumps_second else None
 
 
 class ModeCheck:
     """Notices, at any time in a run, that the steps contradict the mode."""
 
-    PATIENCE = 50  # time limits in a row
+    PATIENCE = 50  # steps
 
     def __init__(self, mode: str | None, count: int) -> None:
         self.mode = mode
-        self.truncations = np.zeros(count, int)
+        self.ends_in_a_row = np.zeros(count, int)
 
     def __call__(self, terminated: np.ndarray, truncated: np.ndarray, info: Any) -> None:
         if not (terminated.any() or truncated.any()):
-            self.truncations[:] = 0
+            self.ends_in_a_row[:] = 0
             return
-        self.truncations = (self.truncations + 1) * (truncated & ~terminated)
+        # Episodes of one step may terminate each time, unless a step is spent on the reset.
+        is_suspect = terminated | truncated if self.mode == "NextStep" else truncated & ~terminated
+        self.ends_in_a_row = (self.ends_in_a_row + 1) * is_suspect
         if self.mode is None:
             problem = "an episode has ended, and its steps have not shown what follows"
         elif self.mode != "SameStep" and last_observations(info) is not None:
             problem = "it gives a final observation, and so resets in the same step"
-        elif self.truncations.max() >= self.PATIENCE:
-            problem = "an env stays at its time limit, and so has not been reset"
+        elif self.ends_in_a_row.max() >= self.PATIENCE:
+            problem = "an env stays at its episode's end, and so has not been reset"
         else:
             return
         raise ValueError(f"{problem}. {REMEDY}")

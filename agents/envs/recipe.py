@@ -17,8 +17,11 @@ def derive_seed(seed: int, purpose: str, *indices: int) -> int:
 
 
 SUCCESS_KEYS = ("success", "is_success")  # the later one wins
-SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels", "action_bound")
-LIMITS = {"frame_stack": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100, "steps": 1000}
+SHAPING = ("wrappers", "frame_stack", "action_repeat", "pixels", "action_bound", "action_history")
+LIMITS = {
+    "frame_stack": 64, "action_history": 64, "action_repeat": 1000, "pixels": 1024, "goals": 100,
+    "steps": 1000,
+}  # fmt: skip
 
 
 class Recipe(NamedTuple):
@@ -29,6 +32,7 @@ class Recipe(NamedTuple):
     wrappers: list[Any] = []  # noqa: RUF012
     frame_stack: int | None = None
     action_repeat: int = 1
+    action_history: int = 0
     pixels: int | None = None
     action_bound: float | None = None
     privileged: str | None = None  # keys, which the task sets apart
@@ -70,7 +74,7 @@ class Recipe(NamedTuple):
         return {
             key: value
             for key, value in asked.items()
-            if value and (value != 1 or key == "action_bound")
+            if value and (value != 1 or key in ("action_bound", "action_history"))
         }
 
 

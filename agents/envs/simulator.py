@@ -15,6 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import UserError
+from ..log import say
 from .actions import Actions, bounded
 from .autoreset import MODES, find_mode
 from .batched_ids import Pool, refuse_too_many
@@ -86,6 +87,8 @@ class Simulator:
         self.mode = MODES.get(recipe.autoreset) or self.declared_mode
         if self.mode is None and recipe.finds_mode:
             self.mode = find_mode(self, recipe.first_seed)
+            for word in (word for word in MODES if MODES[word] == self.mode and recipe.notices):
+                say(f"{name} does not say how it resets. Its steps show --autoreset {word}.")
 
     def attribute(self, name: str) -> Any:
         return getattr(self.env, name, getattr(innermost(self.env), name, None))

@@ -13,7 +13,7 @@ from ..config.secrets import require_secrets
 from ..config.values import with_tuples
 from ..errors import UserError
 from ..ipc.modules import import_own_module
-from .actions import bounded
+from .actions import Actions, bounded
 from .hindsight import Hindsight
 from .layout import ROLES
 from .masks import WithMask
@@ -44,6 +44,8 @@ def shaped(env: Env, shaping: dict[str, Any], summed: Sequence[str] = ()) -> Env
         env = Pixels(env, shaping["pixels"])
     if "frame_stack" in shaping:
         env = FrameStack(env, shaping["frame_stack"])
+    if "action_history" in shaping:
+        env = ActionHistory(env, shaping["action_history"])
     return env
 
 
@@ -98,6 +100,40 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
             if terminated or truncated or not np.array_equal(self.mask, before):
                 break
         return observation, total, terminated, truncated, info | sums
+
+
+class ActionHistory(gym.Wrapper[Any, Any, Any, Any]):
+    """Adds the key `last_actions`: oldest first, each in [-1, 1] or one-hot, and 0 at a reset.
+
+    An observation that is no Dict goes under `observation`.
+    """
+
+    def __init__(self, env: Env, count: int) -> None:
+        super().__init__(env)
+        self.actions = Actions("The env", env.action_space)
+        self.history = np.zeros((count, self.actions.choices or self.actions.action_size), "f")
+        space: Any = env.observation_space
+        self.is_dict = isinstance(space, spaces.Dict)
+        parts = list(space.items()) if self.is_dict else [("observation", space)]
+        last_actions = spaces.Box(-1, 1, (self.history.size,))
+        self.observation_space = spaces.Dict([*parts, ("last_actions", last_actions)])
+
+    def joined(self, observation: Any) -> dict[str, Any]:
+        parts = observation if self.is_dict else {"observation": observation}
+        return {**parts, "last_actions": self.history.flatten()}
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self.history[:] = 0
+        return self.joined(observation), info
+
+    def step(self, action: Any) -> Any:
+        numbers = self.actions.from_env(action)  # first, since an env may change its action
+        if self.actions.choices:
+            numbers = np.arange(self.actions.choices) == numbers
+        self.history = np.vstack([self.history[1:], numbers], dtype="f")
+        observation, *rest = self.env.step(action)
+        return self.joined(observation), *rest
 
 
 class FrameStack(gym.Wrapper[Any, Any, Any, Any]):

@@ -25,7 +25,7 @@ def banner(supervisor: Supervisor) -> str:
     )
 
 
-def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
+def open_folder(stack: ExitStack, supervisor: Supervisor) -> Path:
     """Everything that can be refused comes before the folder is made or changed."""
     settings = supervisor.settings
     if settings.resume:
@@ -55,6 +55,12 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
             f"-w {settings.worker} multiplies the batch to {settings.batch}, which makes updates "
             "slow. Add --preset fast, or --scale_batch 0 --updates 4."
         )
+    return folder
+
+
+def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
+    folder = open_folder(stack, supervisor)
+    settings = supervisor.settings
     if settings.frames <= settings.learning_starts:
         warn(
             f"The run ends within --learning_starts {settings.learning_starts}: it will not learn."

@@ -4,8 +4,8 @@ import math
 import statistics
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -107,7 +107,9 @@ class Supervisor:
                 raise UserError(f"{folder / 'best.pt'} is damaged. Restore or remove it.") from None
             self.best = -math.inf if best is None else best
 
-    def run(self, folder: Path) -> None:
+    @contextmanager
+    def running(self, folder: Path) -> Iterator[None]:
+        """Keeps the run's logs open."""
         self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         self.resumed_at = self.status.saved
@@ -117,6 +119,10 @@ class Supervisor:
             closing(Progress(self.loop.frames, self.expected_frames())) as self.progress,
         ):
             self.logs.settings(self.loop.frames, stored_flags(self.settings))
+            yield
+
+    def run(self, folder: Path) -> None:
+        with self.running(folder):
             try:
                 self.train()
             except (EnvError, Diverged, ContactLost, FolderLost) as error:
@@ -173,6 +179,14 @@ class Supervisor:
                     status.train_s += time.perf_counter() - start
                 self.log()
         self.checkpoint()
+
+    def attend(self) -> None:
+        """Logs and saves what is due, for a caller that advances the loop itself."""
+        frames, status, settings = self.loop.frames, self.status, self.settings
+        if status.saved < 0 or frames >= next_multiple(status.saved, settings.checkpoint_every):
+            self.checkpoint()
+        elif self.loop.episodes or frames >= next_multiple(status.logged, settings.log_every):
+            self.log()
 
     def waits_for_env(self) -> bool:
         waits = self.settings.eval_runs > 0 and getattr(self.loop, "holds_env", False)

@@ -79,15 +79,19 @@ class SyncLoop:
         self.collector.settle()
         self.take_episodes()
 
-    def step(self, progress: float) -> None:
-        collector, trainer = self.collector, self.trainer
+    def decide(self) -> np.ndarray:
+        """Returns the actions of the next step, which are chosen only once."""
         if self.unanswered is None:
             warm = self.frames >= self.learning_starts
             self.unanswered = self.rollout.choose(
                 random_share=float(self.random_start and not warm)
             )
-            trainer.steps += warm and len(trainer.replay) > 0
-        collector.send(self.unanswered)
+            self.trainer.steps += warm and len(self.trainer.replay) > 0
+        return self.unanswered
+
+    def step(self, progress: float) -> None:
+        collector, trainer = self.collector, self.trainer
+        collector.send(self.decide())
         self.is_stored = False
         for left in range(trainer.owed(), 0, -1):
             trainer.learn(progress, self.meanwhile if left == 1 else None)
@@ -121,8 +125,8 @@ class SyncLoop:
         self.trainer.load_state(state["trainer"])
         last_rows = self.rollout.load_state(state["rollout"])
         if last_rows is not None:
-            batched = self.collector.batched
-            why = "cannot be replayed" if batched else "did not replay to the same state"
+            replays = self.collector.replays
+            why = "did not replay to the same state" if replays else "cannot be replayed"
             warn(
                 f"{self.collector.task.name} {why}, so it starts new episodes. The run goes on, "
                 "but not exactly as an unbroken one would."

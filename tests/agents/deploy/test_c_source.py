@@ -143,3 +143,61 @@ def test_a_cortex_m4_gives_the_same_actions(train, sackit):
     ]
     printed = subprocess.run(board, capture_output=True, check=True, timeout=60).stdout
     assert list(map(float, printed.split())) == pytest.approx(np.ravel(expected), abs=1e-5)
+
+
+@needs_cc
+@pytest.mark.parametrize("flags", ["--normalize", f"-env CartPole-v1 --normalize {MEMORY}"])
+@pytest.mark.parametrize("reading", [np.nan, -np.inf])
+def test_a_reading_that_is_not_finite_gives_no_command(train, sackit, flags, reading):
+    policy = run.load_policy(folder := train(f"{flags} -frames 30"))
+    seen = np.zeros(policy.task.observation_size, "f")
+    seen[1] = reading
+    with pytest.raises(ValueError, match="at position 1"):
+        policy.act(seen)
+    for name in ("arm.c", "arm.onnx"):
+        sackit(f"--saved_model {folder} --export {name} -eval_runs 0")
+    build = ["cc", "-O2", "-ffinite-math-only", "-shared", "-fPIC", "arm.c", "-o", "arm.so", "-lm"]
+    subprocess.run(build, check=True)
+    action = np.zeros(policy.task.action_size, "f")
+    states = [np.full(policy.memory.size, 0.5, "f")] if policy.memory else []
+    act = ctypes.CDLL(Path("arm.so").resolve()).arm_act
+    assert act(*(array.ctypes for array in (seen, action, *states))) == 1
+    assert np.isnan(action).all()
+    session = onnxruntime.InferenceSession("arm.onnx")
+    inputs = zip(session.get_inputs(), (seen, *states), strict=True)
+    chosen, *kept = session.run(None, {given.name: array[None] for given, array in inputs})
+    assert (chosen == -(2**31)).all() if states else np.isnan(chosen).all()
+    assert all((state == 0.5).all() for state in (*states, *kept))
+
+
+@needs_cc
+def test_layer_norm_and_softplus_in_c_and_as_cpp(train, sackit, monkeypatch):
+    trunk, nn = run.build_trunk, run.nn
+
+    def build_trunk(*sizes):
+        return nn.Sequential(trunk(*sizes), nn.LayerNorm(16), nn.Softplus())
+
+    monkeypatch.setattr(run, "build_trunk", build_trunk)
+    sackit(f"--saved_model {(folder := train('-lr_a 0.01'))} --export arm.c")
+    compiler = shutil.which("g++") or "cc"  # the name must not be mangled
+    subprocess.run([compiler, "-shared", "-fPIC", "arm.c", "-o", "arm.so", "-lm"], check=True)
+    for _, seen, expected in episodes(run.load_policy(folder), count=1):
+        action = np.zeros(len(expected), "f")
+        assert ctypes.CDLL(Path("arm.so").resolve()).arm_act(seen.ctypes, action.ctypes) == 0
+        assert action == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_wrapped_env_clears_the_memory_and_a_raw_one_is_noticed(train):
+    policy = run.load_policy(train(f"{MEMORY} --action_repeat 2"))
+    raw = gym.make(policy.task.name)
+    with pytest.warns(UserWarning, match="--action_repeat"):
+        policy.act(raw.reset(seed=0)[0])
+    env = policy.wrap(raw)
+    first, again = (policy.act(env.reset(seed=0)[0]) for _ in range(2))
+    assert first.tolist() == again.tolist()
+
+
+def test_exporting_does_not_move_a_machine(train, sackit):
+    folder = train("-eval_runs 0")
+    assert "return" not in sackit(f"--saved_model {folder} --export it.onnx")
+    assert "return" in sackit(f"--saved_model {folder} --export again.onnx -eval_runs 1")

@@ -1,3 +1,4 @@
+import copy
 from pathlib import Path
 
 import gymnasium as gym
@@ -55,3 +56,12 @@ def test_it_needs_no_env_and_names_the_parts_of_a_dict(train, sackit, monkeypatc
     for name in ("observation", "action"):
         assert about[name] == "float32 [batch, 5], with the columns 0:2 z, 2:3 a.0, 3:5 a.1"
         assert about[name] in printed
+
+
+def test_the_compiled_policy_acts_as_plain_torch_and_can_be_copied(train):
+    policy = run.load_policy(train("--normalize"))
+    batch = np.random.default_rng(0).normal(size=(3, 5)).astype("f")
+    one_by_one = [policy.act(observation) for observation in batch]
+    assert policy.compiled.recordings == 1 and policy.compiled.eager is None
+    assert np.array(one_by_one) == pytest.approx(policy.act(batch), abs=1e-5)
+    assert copy.deepcopy(policy).act(batch[0]).tolist() == one_by_one[0].tolist()

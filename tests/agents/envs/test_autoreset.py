@@ -56,6 +56,23 @@ def test_one_that_can_only_reset_all_envs_cuts_the_others_short():
     assert table[:, 3].max() == 5
 
 
+def test_and_is_scored_on_whole_episodes():
+    def make(num_envs=3):
+        return Counter("never", takes_options=False, num_envs=num_envs)
+
+    assert run.evaluate(run.train(env=make, **FLAGS), make, eval_runs=3) == [5, 6, 7]
+
+
+def test_a_bonus_on_the_step_that_only_resets_does_not_mislead():
+    class Generous(Counter):
+        def step(self, actions):
+            seen, rewards, *rest = super().step(actions)
+            return seen, rewards + 0.1, *rest
+
+    table = replay_rows(run.train(env=Generous("next"), **FLAGS))
+    assert (table[:, 3] == table[:, 0] + 1).all()
+
+
 def test_one_that_shows_nothing_needs_the_flag():
     with pytest.raises(RunError, match="--autoreset"):
         run.train(env=Counter("next", pays=0.0, is_blind=True), **FLAGS)
@@ -63,9 +80,10 @@ def test_one_that_shows_nothing_needs_the_flag():
     assert len(replay_rows(told)) == 258
 
 
-def test_a_wrong_flag_is_noticed():
+@pytest.mark.parametrize("told", ["same", "next"])
+def test_a_wrong_flag_is_noticed(told):
     with pytest.raises(RunError, match="has not been reset"):
-        run.train(env=Counter("never"), autoreset="same", **FLAGS)
+        run.train(env=Counter("never"), autoreset=told, **FLAGS)
 
 
 def test_a_round_has_one_episode_of_each_env_however_often_others_end():

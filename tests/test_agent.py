@@ -1,0 +1,125 @@
+"""`run.Agent`, in the loops that users write."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from support import ROOT, checkpoint, replay_rows, weights
+
+import run
+from agents.api import UserError, derive_seed
+
+SMALL = {"layer_size": 8, "bs": 8, "learning_starts": 20, "repm": 1000, "threads": 1}
+
+
+def pendulum():
+    return gym.make("Pendulum-v1", max_episode_steps=15)
+
+
+def agent_for(env, **flags):
+    return run.Agent(env.observation_space, env.action_space, **SMALL | flags)
+
+
+def drive(agent, env, steps, override=None):
+    episode, over = 0, True
+    for _ in range(steps):
+        if over:
+            seen, _ = env.reset(seed=derive_seed(0, "training", 0, episode))
+            episode += 1
+        action = agent.act(seen)
+        action = action if override is None else override(action)
+        following, reward, terminated, truncated, _ = env.step(action)
+        agent.observe(seen, action, reward, following, terminated, truncated)
+        seen, over = following, terminated or truncated
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("Pendulum-v1", {"preset": "fast"}),
+        ("Pendulum-v1", {"per": 1, "n_step": 3, "frame_stack": 2}),
+        ("CartPole-v1", {"recurrent": 4, "sequence": 4}),
+    ],
+)
+def test_an_obvious_loop_ends_on_the_weights_of_train(name, flags):
+    def make():
+        return gym.make(name, max_episode_steps=15)
+
+    with agent_for(env := make(), max_episode_steps=15, frames=70, **flags) as agent:
+        drive(agent, env, 70)
+    trained = run.train(env=make, frames=70, eval_runs=0, **SMALL | flags)
+    assert weights(agent.folder) == weights(trained)
+
+
+def test_it_stores_the_action_that_was_applied():
+    with agent_for(env := pendulum()) as agent:
+        drive(agent, env, 30, override=lambda action: action.clip(-0.5, 0.5))
+        agent.observe(np.zeros(3), [2.0], 1.0, np.ones(3), False, False)  # with no act at all
+    rows = replay_rows(agent.folder)
+    assert abs(rows[:30, 3]).max() == 0.25
+    assert rows[30].tolist() == pytest.approx([0, 0, 0, 1, 1, 1, 1, 1, 0.99])
+
+
+def test_the_history_holds_the_applied_actions_and_starts_empty():
+    with agent_for(pendulum(), action_history=2) as agent:
+        for torque, over in [(2.0, False), (-1.0, False), (0.5, True), (1.0, False)]:
+            agent.act(np.zeros(3))
+            agent.observe(np.zeros(3), [torque], 0, np.zeros(3), False, over)
+    assert replay_rows(agent.folder)[:, 3:5].tolist() == [[0, 0], [0, 1], [1, -0.5], [0, 0]]
+
+
+def test_a_loaded_policy_keeps_a_history_of_choices(train):
+    policy = run.load_policy(train("-env CartPole-v1 --action_history 1 --frame_stack 2"))
+    env = policy.wrap(gym.make("CartPole-v1"))
+    action = policy.act(env.reset(seed=0)[0])
+    assert env.step(action)[0]["last_actions"].tolist() == np.eye(2)[action].tolist()
+
+
+def test_a_bad_call_is_explained_and_changes_nothing():
+    with agent_for(env := pendulum()) as agent, torch.no_grad():
+        seen = np.zeros(3)
+        with pytest.raises(UserError, match="nan at position 1"):
+            agent.act([0, np.nan, 0])
+        action = agent.act(seen)
+        for words, call in {
+            "twice": lambda: agent.act(seen),
+            "does not fit": lambda: agent.observe(seen, action, 0, seen[:2], False, False),
+            "finite number": lambda: agent.observe(seen, action, np.inf, seen, False, False),
+            r"\[2.1\] is not in": lambda: agent.observe(seen, [2.1], 0, seen, False, False),
+            r"\[1, 1\] is not in": lambda: agent.observe(seen, [1, 1], 0, seen, False, False),
+        }.items():
+            with pytest.raises(UserError, match=words):
+                call()
+        agent.observe(seen, action, 0, seen, False, True)
+        drive(agent, env, 29)
+    assert len(replay_rows(agent.folder)) == 30
+    with pytest.raises(UserError, match="closed"):
+        agent.act(seen)
+
+
+def test_an_exception_saves_the_run_which_resumes_and_exports(tmp_path):
+    with pytest.raises(KeyboardInterrupt), agent_for(env := pendulum(), n_step=2) as agent:
+        drive(agent, env, 40)
+        raise KeyboardInterrupt
+    assert checkpoint(agent.folder)["loop"]["frames"] == 40
+    with run.Agent(env.observation_space, env.action_space, resume=agent.folder) as again:
+        drive(again, env, 15)
+    assert len(replay_rows(again.folder)) == 55
+    run.evaluate(agent.folder, export="policy.c")
+    assert (tmp_path / "policy.h").exists()
+
+
+def test_the_callers_process_keeps_its_settings():
+    before = torch.get_num_threads(), torch.get_rng_state()
+    with agent_for(env := pendulum()) as agent:
+        drive(agent, env, 25)
+        assert torch.get_num_threads() == before[0]
+        assert torch.equal(torch.get_rng_state(), before[1])
+
+
+def test_the_manuals_example_takes_over_from_its_controller():
+    page = (ROOT / "docs/own-loop.md").read_text()
+    names = {}
+    exec(page.split("```python")[1].split("```")[0].replace("from sackit ", ""), names)
+    costs = names["costs"]
+    assert np.mean(costs[-10:]) < 0.7 * np.mean(costs[:20])
