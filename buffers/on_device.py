@@ -42,7 +42,9 @@ class DeviceReplay(UniformReplay):
     def draws(self, count: int) -> Tensor:
         """Large whole numbers. `rng` seeds them, so its state is all that there is to store."""
         self.generator.manual_seed(int(self.rng.integers(2**62)))
-        return torch.randint(2**62, (count,), generator=self.generator, device=self.device)
+        size, device = (2, count), self.device
+        halves = torch.randint(2**31 - 1, size, generator=self.generator, device=device)
+        return halves[0] * (2**31 - 1) + halves[1]  # Apple's GPUs draw 32 bits at most
 
     def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
         window = window or len(self)
@@ -60,9 +62,8 @@ class DeviceReplay(UniformReplay):
         rows = [piece.numpy(force=True) for piece in pieces]
         return {"added": self.added, "rows": rows, "rng": self.rng.bit_generator.state}
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        state["rows"][:] = map(self.tensor, state["rows"])
-        super().load_state(state)
+    def storable(self, rows: np.ndarray) -> Any:
+        return self.tensor(rows)
 
 
 class PrioritizedDeviceReplay(DeviceReplay):
@@ -95,6 +96,7 @@ class PrioritizedDeviceReplay(DeviceReplay):
 
     def update_priorities(self, indices: Any, td_errors: Any) -> None:
         priorities = (td_errors.abs().clamp(min=self.floor) + EPSILON) ** self.alpha
+        priorities = priorities.nan_to_num(1.0, 1.0)  # the loss is not read until the next log
         self.priorities.scatter_reduce_(0, indices, priorities, "amax", include_self=False)
 
     def state(self) -> dict[str, Any]:

@@ -69,8 +69,12 @@ class Ring:
         end = len(self)
         while state["rows"]:
             piece = state["rows"].pop()
-            self.rows[end - len(piece) : end] = piece
+            self.rows[end - len(piece) : end] = self.storable(piece)
             end -= len(piece)
+
+    def storable(self, rows: np.ndarray) -> Any:
+        """A subclass may keep its rows elsewhere than in numpy."""
+        return rows
 
 
 class UniformReplay(Ring):

@@ -26,7 +26,7 @@ from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
 from scripts.benchmarks.scaling import actors, hogwild, remote
-from scripts.benchmarks.suites import add_ons, batched, checkpoints, peers, replay, sharing, workers
+from scripts.benchmarks.suites import add_ons, batched, checkpoints, peers, replay, sharing
 from scripts.benchmarks.tasks import demos, frames, goals, pixels
 
 ALL = (
@@ -37,7 +37,6 @@ ALL = (
     start_up,
     add_ons,
     replay,
-    workers,
     batched,
     sharing,
     checkpoints,

@@ -191,3 +191,18 @@ def test_a_torch_without_cuda_is_named(sackit, monkeypatch):
 @pytest.mark.slow
 def test_the_check_for_a_real_gpu_passes_on_the_cpu():
     assert check_gpu.check(["--device", "cpu"]) == 0
+
+
+@pytest.mark.parametrize("flags", ["", "-per 1"])
+def test_a_diverged_learner_is_blamed_and_not_the_env(gpu, sackit, flags):
+    said = sackit(f"{TINY} -env Pendulum-v1 -lr_c 1e20 --device cuda {flags}", status=1)
+    assert "Lower the learning rates" in said
+
+
+def test_a_parts_optimiser_follows_it_to_the_device(gpu):
+    layer = torch.nn.Linear(2, 1)
+    optimizer = api.FusedAdam(layer.parameters(), lr=0.1)
+    before = layer.to("cuda").bias.item()
+    layer(torch.ones(1, 2, device="cuda")).sum().backward()
+    optimizer.step()
+    assert layer.bias.item() == pytest.approx(before - 0.1)

@@ -98,7 +98,7 @@ class Refusing(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         action, *state = self.model(*inputs)
         readings = inputs[: len(inputs) - len(state)]
-        zeros = [(x.flatten(1) * 0).sum(dim=1) for x in readings if x.is_floating_point()]
+        zeros = [(0 * x[..., None]).flatten(1).sum(1) for x in readings if x.is_floating_point()]
         if not zeros:
             return action, *state
         is_finite = torch.stack(zeros).sum(dim=0) == 0  # an infinity times 0 is NaN

@@ -83,6 +83,10 @@ def reading_checkpoint(
     except (UserError, RunError):
         raise
     except Exception as error:
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+            raise UserError(
+                f"{path} does not fit into the free memory. Free some, or use another --device."
+            ) from None
         raise UserError(
             f"{path} is damaged, or is not this run's ({type(error).__name__}: {error}). "
             f"{remedies(path.parent)}"

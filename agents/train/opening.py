@@ -36,9 +36,7 @@ def open_first_envs(
 
     A batched simulator is first made for training, since its size may choose its engine.
     """
-    count = settings.worker if settings.worker > 1 else settings.env_kwargs.get("num_envs", 1)
-    if "replay_memory" in settings.given_flags and settings.replay_memory < 2 * count > 2:
-        raise UserError(f"-repm must hold two steps of all {count} envs. Raise it or leave it out.")
+    _check_replay_holds_a_step(settings)
     own_stack = stack.enter_context(ExitStack())
     first, settings = _open_first(own_stack, settings, None, stored, trains=True)
     if not first.batched or settings.shares_env:
@@ -56,6 +54,14 @@ def open_first_envs(
     if trains_here and first.simulator.pool is None:  # EnvPool's are known to be sound
         check_second_simulator(stack, second, first, settings.seed)
     return second, first if trains_here else None, settings
+
+
+def _check_replay_holds_a_step(settings: Settings) -> None:
+    """Before the envs are made, which may take minutes."""
+    count = settings.env_kwargs.get("num_envs", settings.worker)
+    is_given = "replay_memory" in settings.given_flags and not settings.resume
+    if is_given and isinstance(count, int) and count > 1 and settings.replay_memory < 2 * count:
+        raise UserError(f"-repm must hold two steps of all {count} envs. Raise it or leave it out.")
 
 
 def open_evaluation_env(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import EnvError
 from ..ipc.stop import Stop
 from ..log import warn
 from ..tuned.tape import undisturbed
@@ -73,10 +74,15 @@ class SyncLoop:
         return self.collector.lazy and not self.collector.due
 
     def advance(self, stretch: Stretch) -> None:
-        with undisturbed(*(() if self.users_parts else (self.rollout.act, *self.trainer.cycle))):
-            while stretch.pending(self.frames, len(self.episodes)):
-                self.step(stretch.schedule.fraction(self.frames))
-        self.collector.settle()
+        tapes = () if self.users_parts else (self.rollout.act, *self.trainer.cycle)
+        try:
+            with undisturbed(*tapes):
+                while stretch.pending(self.frames, len(self.episodes)):
+                    self.step(stretch.schedule.fraction(self.frames))
+            self.collector.settle()
+        except EnvError:
+            self.trainer.read()  # on a GPU, the learner may have diverged first, unnoticed
+            raise
         self.take_episodes()
 
     def decide(self) -> np.ndarray:

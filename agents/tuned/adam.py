@@ -71,6 +71,8 @@ class FusedAdam(torch.optim.Optimizer):
         if not state:
             state["step"] = torch.zeros(())
             state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
+        elif state["exp_avg"].device != parameter.device:  # its part has moved to a GPU since
+            state |= {key: state[key].to(parameter.device) for key in ("exp_avg", "exp_avg_sq")}
         return [state[key] for key in ("step", "exp_avg", "exp_avg_sq")]
 
     def __setstate__(self, state: dict[str, Any]) -> None:

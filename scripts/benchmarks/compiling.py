@@ -21,7 +21,7 @@ from .contenders import advance
 from .race import Entry, Race, ratios
 from .suites import CHEETAH, PENDULUM, sackit
 
-RELEASE = "5110ef4"
+RELEASE = "ebd41f9"
 CASES = {
     "Pendulum, 2x64": f"-env {PENDULUM} -layer_size 64 -bs 100",
     "Pendulum, 2x256": f"-env {PENDULUM}",

@@ -102,18 +102,6 @@ def replay(race: Race) -> None:
     race.report(title, "1e7 over 1e6", ratios(laps["1e6"], laps["1e7"]), "x")
 
 
-def workers(race: Race) -> None:
-    """The places for a heavy env."""
-    for count in (1, 2, 4, 8):
-        flags = f"-env {HUMANOID} -w {count} --vector"
-        laps = race.run({kind: sackit(f"{flags} {kind}") for kind in ("sync", "process", "auto")})
-        title = f"{HUMANOID}, -w {count}"
-        for kind, results in laps.items():
-            race.report(title, kind, column(results), "frames/s")
-        better = laps[fastest({kind: laps[kind] for kind in ("sync", "process")}, "")]
-        race.report(title, "  auto over the better", ratios(laps["auto"], better), "x")
-
-
 def sharing(race: Race) -> None:
     """Two runs on the same cores, with their default threads and with one each."""
     for sizes in ("-layer_size 256 -bs 256", "-layer_size 64 -bs 100"):
