@@ -108,7 +108,8 @@ def test_the_checkpoint_comes_back_whole_and_goes_on(sackit, name):
         learner = {key: learner[key] for key in learner if "weight" in key}
     elif "trainer" in before["loop"]:
         # The first runs lack these, and the migration only fills them in.
-        del before["loop"]["generation"], before["loop"]["trainer"]["global generator"]
+        before["loop"].pop("generation", None)
+        del before["loop"]["trainer"]["global generator"]
         del before["loop"]["rollout"]["collector"]["tallies"]
         assert contains(after["loop"], before["loop"])
     assert contains(after["learner"], learner)
