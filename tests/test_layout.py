@@ -25,7 +25,7 @@ MAY_IMPORT = {
 def layer(module):
     name = module.split(".")[1]
     name = "errors" if name == "log" else name
-    return name if name in {*MAY_IMPORT, "api", "session", "command"} else "learner"
+    return name if name in {*MAY_IMPORT, "api", "session", "agent", "command"} else "learner"
 
 
 @pytest.mark.parametrize("importer", MAY_IMPORT)
