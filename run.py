@@ -357,6 +357,7 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
 
 
 def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformReplay:
+    arguments = *arguments, partial(on_arrays, settings, reads=False)
     prioritized = partial(on_device.PrioritizedDeviceReplay, *arguments)
     if settings.per:
         return prioritized(alpha=settings.per_alpha, beta=settings.per_beta)
@@ -440,9 +441,11 @@ def on_arrays(
     reads: bool = True,
 ) -> Callable[..., Any]:
     """This is all that --tuned changes, besides the optimiser and the sum tree."""
-    if settings.taped:
-        return api.Tape(function, owner, threads, bf16=settings.precision == "bf16")
-    return api.Eager(function, settings.device, reads)
+    if not settings.taped:
+        return api.Eager(function, settings.device, reads)
+    if settings.device != "cpu":
+        return api.GraphTape(function, owner, settings.device, reads)
+    return api.Tape(function, owner, threads, bf16=settings.precision == "bf16")
 
 
 def updates_of(settings: api.Settings, learner: api.SAC, reads: bool) -> list[Callable[..., Any]]:
@@ -490,7 +493,7 @@ def build_trainer(
 
 
 def actions_of(
-    settings: api.Settings, actor: Any, choose: Callable[[Any], torch.Tensor]
+    settings: api.Settings, actor: Any, choose: Callable[[Any], torch.Tensor], reads: bool = True
 ) -> Callable[..., Any]:
     """From observations to what `choose` takes from the policy."""
     # A tape would watch all that `settings` leads to, such as an env.
@@ -503,8 +506,8 @@ def actions_of(
             policy, units = actor(*inputs)
             return choose(policy), units
 
-    on_host = on_arrays(settings, act, actor)
-    return api.Remembering(on_host, actor.memory.state_size) if remembers else on_host
+    compiled = on_arrays(settings, act, actor, reads=reads)
+    return api.Remembering(compiled, actor.memory.state_size) if remembers else compiled
 
 
 @api.replaceable
@@ -514,10 +517,11 @@ def build_rollout(
     collector = api.Collector(groups, settings.seed, index * settings.worker)
     windows = build_windows(settings, collector.task, collector.count)
     noise = generator(settings, "acting", index)
-    act = actions_of(settings, actor, lambda policy: policy.sample(noise)[0])
     plain = settings.keeps_on_device and not (settings.batch_info or settings.episodes)
-    if plain and api.stays_on(collector, settings.device):
-        collector, act = api.DeviceCollector(collector), act.function  # type: ignore[attr-defined]
+    stays = plain and api.stays_on(collector, settings.device)
+    act = actions_of(settings, actor, lambda policy: policy.sample(noise)[0], reads=not stays)
+    if stays:
+        collector = api.DeviceCollector(collector)
         windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
     longest = max(settings.noise_hold, settings.warmup_hold)
     held = api.HeldNoise(longest, settings.warmup_hold > 1) if longest > 1 else None

@@ -56,4 +56,4 @@ from .train.sync import SyncLoop
 from .train.trainer import Replay, Trainer, compiled
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree
-from .tuned.tape import Eager, Tape
+from .tuned.tape import Eager, GraphTape, Tape

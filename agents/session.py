@@ -172,7 +172,7 @@ def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
     with seeded_globally(settings.seed):
         actor = builders.build_learner(settings, task, 0).whole_actor
     load_weights(actor, request.policy, task)
-    return TrainedPolicy(actor, task, compiles=settings.taped)
+    return TrainedPolicy(actor, task, compiles=settings.taped and settings.device == "cpu")
 
 
 def main(builders: Builders, words: Sequence[str]) -> int:

@@ -1,10 +1,13 @@
 """Replay and n-step returns in torch, for a GPU. Nothing here waits for the device.
 
 They do what uniform.py, per.py, lap.py and n_step.py do, and store the same state, so a run may
-resume on another device. ERE wraps them as it does those. Copy with per.py and the files it names.
+resume on another device. ERE wraps them as it does those. The host draws the random numbers, and a
+`Table` does the rest with tensors of fixed shapes, so that a CUDA graph can hold it.
+Copy with per.py and the files it names.
 """
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,25 @@ from torch import Tensor
 
 from .per import EPSILON
 from .uniform import Sample, UniformReplay
+
+# Takes a method of a table and that table. Returns a function that takes arrays too.
+Compile = Callable[[Callable[..., Any], Any], Callable[..., Any]]
+
+
+def uncompiled(method: Callable[..., Any], table: "Table") -> Callable[..., Any]:
+    return lambda *arrays: method(*(torch.as_tensor(x, device=table.rows.device) for x in arrays))
+
+
+class Table:
+    def __init__(self, rows: Tensor, columns: list[slice]) -> None:
+        self.rows = rows
+        self.columns = columns
+
+    def gather(self, indices: Tensor, weights: Tensor | None = None) -> Sample:
+        if weights is None:
+            weights = torch.ones(len(indices), device=indices.device)
+        fields = [self.rows[:, place][indices] for place in self.columns]
+        return Sample._make([*fields, weights[:, None], indices])
 
 
 class DeviceReplay(UniformReplay):
@@ -25,37 +47,39 @@ class DeviceReplay(UniformReplay):
         action_size: int,
         rng: np.random.Generator,
         device: torch.device | str,
+        compile: Compile = uncompiled,
     ) -> None:
         super().__init__(0, observation_size, action_size, rng)
-        self.capacity, self.device, self.generator = capacity, device, torch.Generator(device)
+        self.capacity = capacity
+        self.compile = compile
         self.rows = torch.zeros(capacity, self.columns[-1].stop, device=device)
+        table = Table(self.rows, self.columns)
+        self.take = compile(table.gather, table)
 
     def add(self, *transition: Any) -> None:
         self.extend(*(np.asarray(value)[None] for value in transition))
 
     def extend(self, *columns: Any) -> None:
-        super().extend(*(self.tensor(column) for column in columns))
+        if isinstance(columns[0], Tensor):
+            rows = torch.column_stack(columns)
+        else:
+            rows = self.storable(np.column_stack(columns))
+        self.added += len(rows)
+        self.write_newest(self.rows, rows)
 
-    def tensor(self, values: Any) -> Any:
-        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-    def draws(self, count: int) -> Tensor:
-        """Large whole numbers. `rng` seeds them, so its state is all that there is to store."""
-        self.generator.manual_seed(int(self.rng.integers(2**62)))
-        size, device = (2, count), self.device
-        halves = torch.randint(2**31 - 1, size, generator=self.generator, device=device)
-        return halves[0] * (2**31 - 1) + halves[1]  # Apple's GPUs draw 32 bits at most
+    def write_newest(self, ring: Tensor, values: Tensor) -> None:
+        """The last of `values` goes to the place of the newest transition."""
+        values = values[-self.capacity :]
+        start = (self.added - len(values)) % self.capacity
+        fitting = min(len(values), self.capacity - start)
+        ring[start : start + fitting].copy_(values[:fitting], non_blocking=True)
+        if fitting < len(values):
+            ring[: len(values) - fitting].copy_(values[fitting:], non_blocking=True)
 
     def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
         window = window or len(self)
-        indices = (self.added - window + self.draws(batch_size) % window) % self.capacity
-        return self.gather(indices, torch.ones(batch_size, device=self.device))
-
-    def gather(self, indices: Any, weights: Any) -> Sample:
-        rows = self.rows[indices]
-        return Sample._make(
-            [*(rows[:, place] for place in self.columns), weights[:, None], indices]
-        )
+        indices = self.rng.integers(self.added - window, self.added, batch_size)
+        return self.take(indices % self.capacity)
 
     def state(self) -> dict[str, Any]:
         pieces = self.rows[: len(self)].split(1 + 2**22 // self.rows.shape[1])
@@ -63,48 +87,67 @@ class DeviceReplay(UniformReplay):
         return {"added": self.added, "rows": rows, "rng": self.rng.bit_generator.state}
 
     def storable(self, rows: np.ndarray) -> Any:
-        return self.tensor(rows)
+        return torch.as_tensor(rows, dtype=torch.float32)
 
 
-class PrioritizedDeviceReplay(DeviceReplay):
-    """A GPU sums a million priorities at once, so there is no tree. LAP has a `floor` of 1."""
+class PriorityTable(Table):
+    """A GPU sums a million priorities at once, so there is no tree."""
 
-    def __init__(self, *arguments: Any, alpha: float, beta: float | None, floor: float = 0) -> None:
-        """Without `beta` there are no importance weights."""
-        super().__init__(*arguments)
-        self.alpha, self.beta, self.floor = alpha, beta, floor
-        self.priorities = torch.zeros(self.capacity, device=self.device)
+    def __init__(self, rows: Tensor, columns: list[slice], alpha: float, floor: float) -> None:
+        super().__init__(rows, columns)
+        self.alpha = alpha
+        self.floor = floor
+        self.priorities = torch.zeros(len(rows), device=rows.device)
 
-    def newest(self, count: int) -> Tensor:
-        return torch.arange(self.added - count, self.added, device=self.device) % self.capacity
-
-    def extend(self, *columns: Any) -> None:
-        largest = self.priorities[: len(self)].max() if len(self) else 1.0
-        super().extend(*columns)
-        self.priorities[self.newest(min(len(columns[0]), self.capacity))] = largest
-
-    def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
-        places = self.newest(window or len(self))
-        masses = self.priorities[places]
+    def draw(self, randoms: Tensor, window: Tensor, beta: Tensor) -> Sample:
+        """`randoms` are large whole numbers. `window` holds its oldest place, and its length."""
+        places = torch.arange(len(self.rows), dtype=torch.int32, device=randoms.device)
+        masses = self.priorities * ((places - window[0]) % len(places) < window[1])
         # As whole numbers they sum exactly, in whatever order the device takes them.
         ends = (masses * (2**30 / masses.max())).ceil().long().cumsum(0)
-        stratum = ends[-1] // batch_size
-        starts = torch.arange(batch_size, device=self.device) * stratum
-        found = torch.searchsorted(ends, starts + self.draws(batch_size) % stratum, right=True)
-        beta = 0 if self.beta is None else self.beta + (1 - self.beta) * progress
-        return self.gather(places[found], (masses[found].min() / masses[found]) ** beta)
+        stratum = ends[-1] // len(randoms)
+        starts = torch.arange(len(randoms), device=randoms.device) * stratum
+        indices = torch.searchsorted(ends, starts + randoms % stratum, right=True)
+        drawn = masses[indices]
+        return self.gather(indices, (drawn.min() / drawn) ** beta)
 
-    def update_priorities(self, indices: Any, td_errors: Any) -> None:
+    def prioritize(self, indices: Tensor, td_errors: Tensor) -> None:
         priorities = (td_errors.abs().clamp(min=self.floor) + EPSILON) ** self.alpha
         priorities = priorities.nan_to_num(1.0, 1.0)  # the loss is not read until the next log
         self.priorities.scatter_reduce_(0, indices, priorities, "amax", include_self=False)
+
+
+class PrioritizedDeviceReplay(DeviceReplay):
+    def __init__(self, *arguments: Any, alpha: float, beta: float | None, floor: float = 0) -> None:
+        """Without `beta` there are no importance weights. LAP has a `floor` of 1."""
+        super().__init__(*arguments)
+        self.beta = beta
+        table = PriorityTable(self.rows, self.columns, alpha, floor)
+        self.priorities = table.priorities
+        self.draw = self.compile(table.draw, table)
+        self.prioritize = self.compile(table.prioritize, table)
+
+    def extend(self, *columns: Any) -> None:
+        largest = self.priorities.max() if len(self) else self.priorities.new_ones(())
+        super().extend(*columns)
+        self.write_newest(self.priorities, largest.expand(len(columns[0])))
+
+    def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
+        window = window or len(self)
+        oldest = (self.added - window) % self.capacity
+        beta = 0 if self.beta is None else self.beta + (1 - self.beta) * progress
+        randoms = self.rng.integers(2**62, size=batch_size)
+        return self.draw(randoms, np.array([oldest, window]), np.array(beta, np.float32))
+
+    def update_priorities(self, indices: Any, td_errors: Any) -> None:
+        self.prioritize(indices, td_errors)
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"priorities": self.priorities[: len(self)].numpy(force=True)}
 
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
-        self.priorities[: len(self)] = self.tensor(state["priorities"])
+        self.priorities[: len(self)] = self.storable(state["priorities"])
 
 
 class DeviceNStep:

@@ -22,6 +22,7 @@ from agents.config.text import read_data
 from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import release, start_up
+from scripts.benchmarks.gpu import gpu
 from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
@@ -48,8 +49,8 @@ ALL = (
     actors,
     remote,
 )
-LEARNING = (plants, linear, simulated, guises)  # which run only when they are named
-SUITES = {suite.__name__: suite for suite in ALL + LEARNING}
+ON_REQUEST = (plants, linear, simulated, guises, gpu)  # which run only when they are named
+SUITES = {suite.__name__: suite for suite in ALL + ON_REQUEST}
 
 
 def describe_machine() -> dict[str, Any]:

@@ -1,84 +1,66 @@
-"""Checks learning and resuming on a GPU, and measures its speed.
+"""Checks learning, resuming and exporting on a GPU.
 
-    python scripts/check_gpu.py [--device cuda]
+    python scripts/check_gpu.py [CASE ...] [--device cuda]
 
-It takes a few minutes, writes to a temporary folder, and exits with 1 if a check fails.
+Each case has a process of its own, since one CUDA error breaks all that follows it. The check takes
+a few minutes, writes to a temporary folder, reports every failure, and then exits with 1.
 """
 
-import csv
+import subprocess
 import sys
 import tempfile
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import gymnasium as gym
-import torch
-from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import run
 from agents import command
 from agents.config import flags, values
+from agents.config.capacity import usable_cores
+from scripts.gpu.cases import CASES, Trial
 
-ADD_ONS = {"per": 1, "ere": 1, "munchausen": 1, "d2rl": 1, "dist": 1, "n_step": 3}
-
-
-class Points:
-    """A simulator in torch, with ManiSkill's habits. A point pays for its distance from 0."""
-
-    single_observation_space = single_action_space = gym.spaces.Box(-1, 1, (4,))
-    max_episode_steps = 20
-
-    def __init__(self, num_envs: int = 1, device: str = "cpu") -> None:
-        self.num_envs, self.device, self.noise = num_envs, device, torch.Generator(device)
-
-    def reset(self, seed: int | None = None) -> tuple[Tensor, dict[str, Any]]:
-        if seed is not None:
-            self.noise.manual_seed(seed)
-        self.time = 0
-        self.at = 2 * torch.rand(self.num_envs, 4, generator=self.noise, device=self.device) - 1
-        return self.at, {}
-
-    def step(self, actions: Tensor) -> tuple[Any, ...]:
-        self.at, self.time = (self.at + 0.2 * actions).clamp(-1, 1), self.time + 1
-        rewards, is_late = -self.at.abs().mean(dim=1), self.time == self.max_episode_steps
-        info, never = {"final_obs": self.at} if is_late else {}, rewards > 0
-        return self.reset()[0] if is_late else self.at, rewards, never, never | is_late, info
+LONGEST = 400  # seconds of one case
 
 
-def last_rows(folder: Path) -> list[dict[str, float]]:
-    with (folder / "progress.csv").open() as file:
-        return [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)][-2:]
+def check_here(name: str, device: str) -> bool:
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Trial(CASES[name], device, Path(folder))
+        for step in (trial.matches_plain_torch, trial.resumes, trial.learns):
+            try:
+                for holds, finding in step():
+                    print(f"{'ok' if holds else 'FAILED':<7}{name}: {finding}", flush=True)
+                    passed &= holds
+            except Exception:
+                print(f"FAILED {name}: {traceback.format_exc()}", flush=True)
+                passed = False
+    return passed
+
+
+def check_in_a_process(name: str, device: str) -> bool:
+    words = [sys.executable, __file__, name, "--device", device]
+    try:
+        return subprocess.run(words, timeout=LONGEST, check=False).returncode == 0
+    except subprocess.TimeoutExpired:
+        print(f"FAILED {name}: it has not ended after {LONGEST} s", flush=True)
+        return False
 
 
 def check(argv: list[str]) -> int:
-    parser = flags.ScriptParser("check_gpu.py [flags]", str(__doc__))
+    parser = flags.ScriptParser("check_gpu.py [CASE ...] [flags]", str(__doc__))
+    parser.add("cases", parse=values.choice(*CASES), nargs="*", help=f"of {', '.join(CASES)}")
     parser.add("--device", parse=values.device, default="cuda", help="cuda, cuda:N or mps")
-    device, passed = parser.only(argv).device, []
-    points = {"env": partial(Points, device=device), "worker": 256, "preset": "fast"}
-    pendulum = {"env": "Pendulum-v1", "frames": 8000, "eval_every": 4000}
-    learning: list[tuple[str, dict[str, Any], float]] = [
-        ("Pendulum, default flags at 2x256", pendulum, -400),
-        ("Pendulum, all six add-ons", pendulum | ADD_ONS, -400),
-        ("Pendulum, --preset fast", pendulum | {"preset": "fast"}, -400),
-        ("256 envs on the device", points | {"frames": 128_000, "eval_every": 64_000}, -2),
-    ]
-    with tempfile.TemporaryDirectory() as runs:
-        train = partial(run.train, device=device, runs_dir=runs, quiet=True)
-        for name, options, goal in learning:
-            before, end = last_rows(train(eval_runs=20, **options))
-            speed = (end["updates"] - before["updates"]) / (end["train_s"] - before["train_s"])
-            passed.append(end["eval_return"] > goal)
-            print(f"{name}: return {end['eval_return']:.1f} (over {goal}), {speed:.0f} updates/s")
-        short: dict[str, Any] = {"env": "Pendulum-v1", "per_beta": 1, "learning_starts": 100}
-        whole, half = (train(frames=n, **short, per=1, n_step=3) for n in (300, 200))
-        ends = [run.load_policy(f).actor for f in (whole, train(resume=half, frames=300))]
-        passed.append(all(map(torch.equal, *(actor.parameters() for actor in ends))))
-        print(f"A resumed run ends with the weights of an unbroken one: {passed[-1]}")
-    print("passed" if all(passed) else "FAILED")
-    return int(not all(passed))
+    args = parser.only(argv)
+    if len(args.cases) == 1:
+        return 0 if check_here(args.cases[0], args.device) else 1
+    names = args.cases or list(CASES)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        passed = pool.map(partial(check_in_a_process, device=args.device), names)
+        failed = [name for name, has_passed in zip(names, passed, strict=True) if not has_passed]
+    print(f"FAILED: {', '.join(failed)}" if failed else "All cases passed.")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -88,6 +88,29 @@ class Tensors:
         self.closed = True
 
 
+class Points:
+    """A simulator in torch, with ManiSkill's habits. A point pays for its distance from 0."""
+
+    single_observation_space = single_action_space = gym.spaces.Box(-1, 1, (4,))
+    max_episode_steps = 20
+
+    def __init__(self, num_envs=1, device="cpu"):
+        self.num_envs, self.device, self.noise = num_envs, device, torch.Generator(device)
+
+    def reset(self, seed=None):
+        if seed is not None:
+            self.noise.manual_seed(seed)
+        self.time = 0
+        self.at = 2 * torch.rand(self.num_envs, 4, generator=self.noise, device=self.device) - 1
+        return self.at, {}
+
+    def step(self, actions):
+        self.at, self.time = (self.at + 0.2 * actions).clamp(-1, 1), self.time + 1
+        rewards, is_late = -self.at.abs().mean(dim=1), self.time == self.max_episode_steps
+        info, never = {"final_obs": self.at} if is_late else {}, rewards > 0
+        return self.reset()[0] if is_late else self.at, rewards, never, never | is_late, info
+
+
 def vector(mode):
     return lambda make, num_envs: gym.vector.SyncVectorEnv(
         [make] * num_envs, copy=False, autoreset_mode=mode

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from batched_envs import KINDS, Scripted
+from batched_envs import KINDS, Points, Scripted
 from hypothesis import given
 from hypothesis import strategies as st
 from pretend_gpu import PretendGPU
@@ -29,6 +29,7 @@ from agents import api
 from agents.collect.batched import open_here
 from agents.envs.recipe import Recipe
 from agents.errors import RunError
+from agents.train import hints
 from buffers.on_device import DeviceNStep, DeviceReplay, PrioritizedDeviceReplay
 from scripts import check_gpu
 
@@ -118,10 +119,12 @@ def crossings_in(gpu, monkeypatch, owner, name):
     "flags",
     ["", REFINED, f"{NORMALISED} --lap --normalize", PREDICTING, f"{EVERYTHING} -env CartPole-v1"],
 )
-def test_an_update_makes_no_copy_in_and_no_read_out(gpu, monkeypatch, train, flags):
+def test_an_update_copies_only_its_random_numbers_in_and_reads_nothing_out(
+    gpu, monkeypatch, train, flags
+):
     updates, stores = (crossings_in(gpu, monkeypatch, api.Trainer, n) for n in ("learn", "store"))
     train(f"{flags} --device cuda -frames 30")
-    assert updates == [Counter()] * 10
+    assert updates == [Counter({"in": 3 if "-per" in flags or "--lap" in flags else 1})] * 10
     if "--normalize" not in flags and "--return_scale" not in flags:  # see the next test
         assert not any(crossed["out"] for crossed in stores)
 
@@ -135,20 +138,23 @@ def test_the_statistics_wait_for_the_device_once_in_a_hundred_steps(gpu, monkeyp
 @pytest.mark.parametrize("scale", ["return_scale", "reward_scale"])
 def test_a_step_of_a_simulator_on_the_device_makes_none_either(gpu, monkeypatch, scale):
     steps = crossings_in(gpu, monkeypatch, api.SyncLoop, "step")
-    env, more = partial(check_gpu.Points, device="cuda"), {"per": 1, "n_step": 3}
+    env, more = partial(Points, device="cuda"), {"per": 1, "n_step": 3}
+    monkeypatch.setattr(hints, "LOOKS", 0)  # of the first few steps
     folder = run.train(env=env, worker=4, frames=100, updates=1, **SMALL | more | {scale: 1})
-    assert steps[5:] == [Counter()] * 20  # the first have numpy's random actions
+    assert steps[5:] == [Counter({"in": 3})] * 20  # the first have numpy's random actions
     run.train(env=env, worker=4, frames=100, updates=1, normalize=1, **SMALL | more)
-    assert sum(map(bool, steps[30:])) <= 3  # at which the normaliser makes an estimate
+    assert (
+        sum(bool(step["out"]) for step in steps[30:]) <= 3
+    )  # at which the normaliser makes an estimate
     assert checkpoint(folder)["ledger"]["episodes"] == 4
     for frames, device in [(120, "cpu"), (140, "cuda")]:
-        env = partial(check_gpu.Points, device=device)
+        env = partial(Points, device=device)
         run.train(env=env, resume=folder, frames=frames, device=device, tuned=0)
     assert rows(folder)[-1]["frame"] == 140
 
 
 def test_a_non_finite_number_on_the_device_is_named_and_never_stored(gpu):
-    class Breaks(check_gpu.Points):
+    class Breaks(Points):
         def step(self, actions):
             return super().step(actions * (torch.nan if self.time == 7 else 1))
 
@@ -190,7 +196,14 @@ def test_a_torch_without_cuda_is_named(sackit, monkeypatch):
 
 @pytest.mark.slow
 def test_the_check_for_a_real_gpu_passes_on_the_cpu():
-    assert check_gpu.check(["--device", "cpu"]) == 0
+    assert check_gpu.check(["fast", "--device", "cpu"]) == 0
+
+
+def test_the_check_goes_on_after_a_failure_and_reports_each(capfd):
+    assert check_gpu.check(["plain", "memory", "--device", "cuda:99"]) == 1
+    printed = capfd.readouterr().out
+    assert printed.count("FAILED plain") == printed.count("FAILED memory") == 3
+    assert printed.endswith("FAILED: plain, memory\n")
 
 
 @pytest.mark.parametrize("flags", ["", "-per 1"])
@@ -206,3 +219,14 @@ def test_a_parts_optimiser_follows_it_to_the_device(gpu):
     layer(torch.ones(1, 2, device="cuda")).sum().backward()
     optimizer.step()
     assert layer.bias.item() == pytest.approx(before - 0.1)
+
+
+def test_a_simulator_on_the_device_gets_the_hints_too(gpu, caplog):
+    class Unpaid(Points):
+        def step(self, actions):
+            seen, rewards, *rest = super().step(actions)
+            return seen * 1e4, rewards * 0, *rest
+
+    run.train(env=partial(Unpaid, 15, "cuda"), frames=3100, updates=0.01, eval_runs=0, **SMALL)
+    assert "Add --normalize" in caplog.text
+    assert "No reward has told one action from another" in caplog.text

@@ -56,7 +56,7 @@ class DeviceCollector(Collector):
         self.observations = self.tensor(self.observations)
 
     def send(self, actions: Any) -> None:
-        self.actions: Any = self.tensor(actions)
+        self.actions: Any = self.tensor(actions).clone()  # the next decision overwrites them
 
     def rows(self, raw: Any) -> Tensor:
         parts = [part.take(raw).reshape(self.count, -1).float() for part in self.task.layout.parts]

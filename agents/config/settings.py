@@ -289,7 +289,7 @@ class Settings:
         "auto", or_auto(count(1, 1024)), "CPU threads of the update", may_change=True)
     device: str = flag(
         "cpu", device, "where the networks are: cpu, cuda, cuda:N or mps", may_change=True)
-    tuned: bool = flag(True, switch, "the tuned CPU path; 0 is plain autograd", **MACHINE)
+    tuned: bool = flag(True, switch, "compile the update; 0 is plain PyTorch", **MACHINE)
     precision: str = flag(
         "float32", choice("float32", "bf16"),
         "of the update's large matrix products; sums and weights stay float32", **MACHINE)
@@ -395,7 +395,8 @@ class Settings:
 
     @property
     def taped(self) -> bool:
-        return self.tuned and self.device == "cpu"
+        """Whether the update is compiled: to machine code, or to a CUDA graph."""
+        return self.tuned and self.device != "mps"
 
     @property
     def keeps_on_device(self) -> bool:

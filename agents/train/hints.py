@@ -1,11 +1,14 @@
 """Observers that say, once, when a run is plainly going wrong, and what to try."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..config.settings import Settings
+from ..envs.simulator import on_host
 from ..envs.task import Task
 from ..log import warn
 from ..protocols import BinnedReturns, Experience
@@ -16,6 +19,13 @@ LARGE = 1e3  # as a mean absolute value
 LOOK, LOOKS = 200, 25  # rows in each look, and looks
 
 
+def joined(pieces: Sequence[Any]) -> np.ndarray:
+    """Takes arrays, or tensors on a GPU, which are then copied in one go."""
+    if isinstance(pieces[0], Tensor):
+        return torch.cat(list(pieces)).numpy(force=True)
+    return np.concatenate(pieces)
+
+
 class ScaleHint:
     def __init__(self, settings: Settings, task: Task) -> None:
         self.task, self.looks = task, LOOKS
@@ -24,9 +34,9 @@ class ScaleHint:
         self.count = 0
 
     def see(self, rows: Experience) -> None:
-        if not self.looks or isinstance(rows.rewards, Tensor):
+        if not self.looks:
             return
-        columns = self.task.layout.floats(rows.observations), rows.rewards
+        columns = self.task.layout.floats(on_host(rows.observations)), on_host(rows.rewards)
         self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
         self.count += len(rows)
         if self.count < LOOK:
@@ -74,14 +84,14 @@ class PaceHint:
         self.count = 0
 
     def see(self, rows: Experience) -> None:
-        if self.is_over or isinstance(rows.rewards, Tensor):
+        if self.is_over:
             return
-        own = rows.envs == 0
-        self.seen.append((rows.observations[own], rows.rewards[own]))
-        self.count += int(own.sum())
+        own = int(np.count_nonzero(rows.envs == 0))  # they come first
+        self.seen.append((rows.observations[:own] * 1, rows.rewards[:own] * 1))
+        self.count += own
         if self.count < PACE_ROWS:
             return
-        observations, rewards = map(np.concatenate, zip(*self.seen, strict=True))
+        observations, rewards = map(joined, zip(*self.seen, strict=True))
         self.is_over, self.seen = True, []
         self.judge(pace_of(observations), regular_gap(rewards))
 
@@ -114,6 +124,8 @@ def regular_gap(rewards: np.ndarray) -> int:
 
 
 ROWS, PATIENCE = 1000, 10_000  # in each look; and before no reward is a problem, at most
+STEPS_ON_A_GPU = 100  # in each look, which waits for the device
+ENVS_ON_A_GPU = 16  # whose actions are looked at
 NO_REWARD = (
     "No reward has told one action from another in {rows} steps. Try --noise_hold 100 to explore "
     "further, --her for goals, --demos, or a reward for getting closer."
@@ -138,12 +150,13 @@ class TroubleHint:
         self.only_reward: float | None = None  # NaN, once there has been another
 
     def see(self, rows: Experience) -> None:
-        if isinstance(rows.rewards, Tensor):  # looking would wait for the GPU
-            return
-        self.waiting.append((rows.actions, rows.rewards, rows.discounts))
+        on_gpu = isinstance(rows.rewards, Tensor)
+        actions = rows.actions[:ENVS_ON_A_GPU] if on_gpu else rows.actions
+        self.waiting.append((actions, rows.rewards, rows.discounts))
         self.rows += len(rows)
-        if self.rows >= self.looked + ROWS:
-            self.look(*map(np.concatenate, zip(*self.waiting, strict=True)))
+        may_wait = not on_gpu or len(self.waiting) >= STEPS_ON_A_GPU
+        if self.rows >= self.looked + ROWS and may_wait:
+            self.look(*map(joined, zip(*self.waiting, strict=True)))
             self.waiting, self.looked = [], self.rows
 
     def look(self, actions: np.ndarray, rewards: np.ndarray, discounts: np.ndarray) -> None:

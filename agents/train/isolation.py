@@ -19,6 +19,7 @@ from ..errors import EnvError, RunError
 from ..ipc.stop import Stop, descendants, end_all_but
 from ..ipc.watchdog import Watchdog
 from ..log import logger
+from ..tuned.recording import global_generators
 
 # Torch has one global generator, from which dropout draws. Runs in threads take turns with it.
 _turn, _turns = threading.RLock(), itertools.count()
@@ -27,9 +28,10 @@ _turn, _turns = threading.RLock(), itertools.count()
 @contextmanager
 def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
     """The caller's own stream goes on afterwards as if nothing had happened."""
-    with _turn, torch.random.fork_rng(devices=[]):
+    with _turn, torch.random.fork_rng(devices=range(len(torch.cuda.default_generators))):
         next(_turns)
-        torch.default_generator.manual_seed(derive_seed(seed, "global", index))
+        for generator in global_generators():
+            generator.manual_seed(derive_seed(seed, "global", index))
         yield
 
 
@@ -83,6 +85,10 @@ class Isolation:
             torch.set_default_dtype(torch.float32)
             if torch.empty(0).device.type != "cpu":
                 torch.set_default_device(None)
+            # cuDNN's fastest gradients of a convolution add up in another order each time.
+            cudnn = torch.backends.cudnn
+            stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+            cudnn.deterministic = True
             stack.enter_context(self.watchdog)
             self.stack = stack.pop_all()
         return self

@@ -16,7 +16,7 @@ LARGE_BATCH = 4096
 def banner(supervisor: Supervisor) -> str:
     settings = supervisor.settings
     rate = f"{settings.updates / settings.worker / (int(settings.actors) or 1):.3g}"
-    path = "tuned path" if settings.taped else "plain autograd"
+    path = "compiled" if settings.taped else "plain PyTorch"
     return (
         f"{' + '.join(['SAC', *settings.add_ons])} on {settings.env} ({supervisor.task.sizes()})\n"
         f"batch {settings.batch}, {rate if settings.hold_ratio else 'free-running'} updates per "

@@ -269,7 +269,7 @@ class Supervisor:
         if self.callback is not None:
             try:
                 with (
-                    torch.random.fork_rng(devices=[]),
+                    torch.random.fork_rng(devices=range(len(torch.cuda.default_generators))),
                     others_turn(),
                     Guard(),
                     self.for_the_caller(),

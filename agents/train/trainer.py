@@ -15,7 +15,8 @@ from ..protocols import Batch, Experience, Rows, Statistic
 from ..refinements.extras import logged_in
 from ..sac import SAC, Update
 from ..state import load_schedules, schedules_of
-from ..tuned.tape import Tape
+from ..tuned.recording import global_generators
+from ..tuned.tape import GraphTape, Tape
 from .isolation import restore
 
 TAGS = {
@@ -72,15 +73,23 @@ def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
         finally:
             learner.batches_stand_in = before
 
-    tapes = [Tape(partial(update, with_actor), learner, threads) for with_actor in (False, True)]
+    device = learner.temperature.log_value.device
+    functions = [partial(update, with_actor) for with_actor in (False, True)]
+    if device.type == "cpu":
+        tapes = [Tape(function, learner, threads) for function in functions]
+    elif device.type == "cuda":
+        tapes = [GraphTape(function, learner, device, reads=False) for function in functions]
+    else:
+        return learner.update
 
     def call(batch: Rows, with_actor: bool = True) -> Update:
         if learner.statistics and learner.batches_stand_in:
             learner.see(learner.as_tensors(batch))
-        arrays = tapes[bool(with_actor)](*map(np.asarray, batch[:6]))
-        return Update._make(x if x is None else torch.from_numpy(x.copy()) for x in arrays)
+        fields: Any = map(np.asarray, batch[:6]) if device.type == "cpu" else batch[:6]
+        results = tapes[bool(with_actor)](*fields)
+        return Update._make(x if x is None else torch.as_tensor(x).clone() for x in results)
 
-    return call if learner.temperature.log_value.is_cpu else learner.update
+    return call
 
 
 class Trainer:
@@ -181,6 +190,7 @@ class Trainer:
             "replay": self.replay.state(),
             "generator": self.learner.generator.get_state().numpy(),
             "global generator": torch.get_rng_state().numpy(),
+            "gpu generators": [own.get_state().numpy() for own in global_generators()[1:]],
             "steps": self.steps,
             "updates": self.updates,
             "latest": self.read(),
@@ -200,6 +210,9 @@ class Trainer:
         restore(self.learner.generator, state["generator"])
         if state["global generator"] is not None:
             restore(torch.default_generator, state["global generator"])
+        stored = state.get("gpu generators", ())
+        for generator, own_state in zip(global_generators()[1:], stored, strict=False):
+            restore(generator, own_state)
         self.steps, self.updates = state["steps"], state["updates"]
         self.latest = state["latest"]
         load_schedules(self.learner.parts(), state["schedules"])

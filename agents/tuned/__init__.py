@@ -1,6 +1,7 @@
-"""The tuned CPU path: record a function of plain torch once, then run it as machine code.
+"""The compiled update: record a function of plain torch once, then run it without Python.
 
-    tape.py -> recording.py -> watch.py -> program.py -> native/
+    tape.py -> recording.py -> watch.py -> program.py -> native/    on a CPU
+                                        -> graph.py                 on a GPU
 
 Start at tape.py. Nothing here knows about SAC, and no gradient is derived by hand.
 """

@@ -25,7 +25,7 @@ class ParameterGroup(dict[str, Any]):
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(options)
         self.cell = np.array(float(options["lr"]))
-        self.rate = torch.from_numpy(self.cell)
+        self.rate = torch.from_numpy(self.cell)  # until `rate_on` moves it to a GPU
         self.looks = 0  # at "lr" itself, which a tape must know about
 
     def __getitem__(self, key: str) -> Any:
@@ -35,7 +35,15 @@ class ParameterGroup(dict[str, Any]):
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)
         if key == "lr":
-            self.cell[()], self.looks = value, self.looks + 1
+            self.looks += 1
+            self.cell[()] = value
+            if not self.rate.is_cpu:
+                self.rate.fill_(value)
+
+    def rate_on(self, device: torch.device) -> Tensor:
+        if self.rate.device != device:
+            self.rate = torch.full((), float(self.cell), dtype=torch.float32, device=device)
+        return self.rate
 
     def update(self, *args: Any, **options: Any) -> None:
         for key, value in dict(*args, **options).items():
@@ -64,15 +72,16 @@ class FusedAdam(torch.optim.Optimizer):
         )
         for parameter in parameters:
             self.moments(parameter)
+            self.param_groups[-1].rate_on(parameter.device)  # type: ignore[attr-defined]
 
     def moments(self, parameter: Tensor) -> list[Tensor]:
         """They are made anew if the state has been cleared."""
         state = self.state[parameter]
         if not state:
-            state["step"] = torch.zeros(())
+            state["step"] = torch.zeros((), device=parameter.device)
             state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
         elif state["exp_avg"].device != parameter.device:  # its part has moved to a GPU since
-            state |= {key: state[key].to(parameter.device) for key in ("exp_avg", "exp_avg_sq")}
+            state |= {key: moment.to(parameter.device) for key, moment in state.items()}
         return [state[key] for key in ("step", "exp_avg", "exp_avg_sq")]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -95,10 +104,11 @@ class FusedAdam(torch.optim.Optimizer):
             if not parameters:
                 continue
             steps, means, squares = map(list, zip(*map(self.moments, parameters), strict=True))
+            rate = group.rate_on(parameters[0].device)  # type: ignore[attr-defined]
             private.add_to_each(steps, 1)
             private.fused_adam(
                 parameters, [parameter.grad for parameter in parameters], means, squares, (), steps,
-                lr=group.rate, beta1=group["betas"][0], beta2=group["betas"][1], eps=group["eps"],  # type: ignore[attr-defined]
+                lr=rate, beta1=group["betas"][0], beta2=group["betas"][1], eps=group["eps"],
                 weight_decay=group["weight_decay"] or DENORMAL_GUARD, amsgrad=False, maximize=False,
             )  # fmt: skip
             # The kernel does not tell autograd, which must refuse to use the old weights.

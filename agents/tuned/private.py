@@ -10,7 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 Op = Any  # an overload, such as torch.ops.aten.add.Tensor
 
-fused_adam, add_to_each = torch._fused_adam_, torch._foreach_add_
+fused_adam = torch._fused_adam_
+add_to_each = torch._foreach_add_
+copy_each = torch._foreach_copy_
 GLOBAL_HOOKS = [
     _module._global_forward_hooks,
     _module._global_forward_pre_hooks,

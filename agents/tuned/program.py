@@ -51,6 +51,7 @@ def _call_and_copy(call: Call, results: list[Tensor | None]) -> None:
             result.copy_(value)
 
 
+LARGE_ARENA = 2**25  # bytes
 SMALL = 2048  # elements, which torch does not share out to its threads
 
 
@@ -76,6 +77,7 @@ class Program:
         uses = [{s.block for s in kernel.reads() + kernel.writes()} for kernel in self.kernels]
         uses += [{slot.block for slot in lowering.faults}]
         self.memory = Placement(recording, uses, sizes, lasting_blocks(recording) | constant)
+        self.is_large = self.memory.arena.nbytes >= LARGE_ARENA
         for operation in once:
             self.torch_call(operation)()
         self.outputs = replace(recording.outputs, Slot, lambda s: self.memory.tensor(s).numpy())

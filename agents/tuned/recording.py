@@ -5,10 +5,10 @@ left as they were. Views are not recorded, since a `Slot` already says where the
 call's own tensors are freed as usual, and only their sizes are kept.
 """
 
-import ctypes
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,7 @@ class Recording:
     outside: dict[int, torch.UntypedStorage]  # the blocks that existed before the call
     literals: dict[int, bytes] = field(default_factory=dict)  # those of them made by torch.tensor
     gradients: list[tuple[Tensor, Slot]] = field(default_factory=list)  # what it left in `.grad`
+    on_cpu: set[int] = field(default_factory=set)  # blocks
 
     def repeats(self, other: "Recording") -> bool:
         """Whether both did the same things to the same outside memory."""
@@ -82,6 +83,11 @@ def replace(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
     return value
 
 
+def global_generators() -> list[torch.Generator]:
+    """Returns those that dropout draws from: the CPU's, and each GPU's once CUDA is in use."""
+    return [torch.default_generator, *torch.cuda.default_generators]
+
+
 def slots_in(value: Any) -> Iterator[Slot]:
     found: list[Slot] = []
     replace(value, Slot, found.append)
@@ -89,7 +95,8 @@ def slots_in(value: Any) -> Iterator[Slot]:
 
 
 class _Recorder:
-    def __init__(self, generators: Iterable[torch.Generator]) -> None:
+    def __init__(self, generators: Iterable[torch.Generator], on_gpu: bool) -> None:
+        self.on_gpu = on_gpu
         self.recording = Recording([], None, [], {})
         self.numbers: dict[StorageWeakRef, int] = {}  # no later tensor can take such a key
         self.generators: dict[int, torch.Generator] = {}
@@ -105,14 +112,17 @@ class _Recorder:
 
     def slot(self, tensor: Tensor, is_result: bool = False) -> Slot:
         odd = tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested
-        if odd or not tensor.is_cpu or tensor.layout != torch.strided:
-            raise self.refuse("it uses a tensor that is not a plain one on the CPU")
+        is_in_reach = tensor.is_cpu or (tensor.is_cuda and self.on_gpu)
+        if odd or not is_in_reach or tensor.layout != torch.strided:
+            raise self.refuse("it uses a tensor that is not a plain one on its device")
         storage, sizes = tensor.untyped_storage(), self.recording.sizes
         number = self.numbers.setdefault(StorageWeakRef(storage), len(sizes))
         if number == len(sizes):
             sizes.append(0)
             if not is_result:
                 self.recording.outside[number] = storage
+            if tensor.is_cpu:
+                self.recording.on_cpu.add(number)
         sizes[number] = max(sizes[number], storage.nbytes())
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
         return Slot(number, tensor.dtype, *layout)
@@ -131,8 +141,8 @@ class _Recorder:
 
     def intercept(self, op: private.Op, args: Any, kwargs: dict[str, Any]) -> Any:
         if op is torch.ops.aten.lift_fresh.default and args[0].untyped_storage().resizable():
-            start, size = args[0].data_ptr(), args[0].nbytes
-            self.recording.literals[self.slot(args[0]).block] = ctypes.string_at(start, size)
+            values = args[0].flatten().view(torch.uint8).cpu()
+            self.recording.literals[self.slot(args[0]).block] = bytes(values.untyped_storage())
             op = torch.ops.aten.clone.default  # since the call may go on to change it
         if op.is_view or op.namespace == "profiler":
             return op(*args, **kwargs)
@@ -179,12 +189,28 @@ class _Recorder:
             changed.append(holder[key])
             holder[key] = replace(holder[key], Tensor, spare)
         before = replace([args, kwargs], Tensor, Tensor.size)
-        result = operation.op(*args, **kwargs)
+        with self.without_waiting(operation.op) if self.on_gpu else nullcontext():
+            result = operation.op(*args, **kwargs)
         if replace([args, kwargs], Tensor, Tensor.size) != before:
             raise self.refuse(f"it has {operation.op} resize its `out`")
         operation.changes = list(slots_in(replace(changed, Tensor, self.slot)))
         restored = replace(result, Tensor, lambda tensor: originals.get(id(tensor), tensor))
         return tuple(restored) if isinstance(result, tuple) else restored
+
+    @contextmanager
+    def without_waiting(self, op: private.Op) -> Iterator[None]:
+        """Waiting for the GPU would spoil the capture of a graph, and the generators with it."""
+        before = torch.cuda.get_sync_debug_mode()
+        with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+            torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        except RuntimeError as error:
+            if "synchronizing" not in str(error):
+                raise
+            raise self.refuse(f"it waits for the GPU ({op})") from None
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
 
     @contextmanager
     def without_reading(self, name: str) -> Iterator[None]:
@@ -212,9 +238,10 @@ def record(
     call: Callable[[], Any],
     tensors: Iterable[Tensor] = (),
     generators: Iterable[torch.Generator] = (),
+    on_gpu: bool = False,
 ) -> Recording:
     """`tensors` and `generators` are those that the call is known to reach."""
-    recorder = _Recorder([torch.default_generator, *generators])
+    recorder = _Recorder([*global_generators(), *generators], on_gpu)
     gradients = [(tensor, tensor.grad) for tensor in tensors if tensor.is_leaf]
     recording = recorder.recording
     try:

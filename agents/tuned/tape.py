@@ -1,16 +1,18 @@
-"""Runs a function of plain torch without Python or autograd, like a CUDA graph for the CPU.
+"""Runs a function of plain torch without Python or autograd.
 
 On networks of SAC's size, most of an update goes to the interpreter, the autograd engine and
 allocation. A `Tape` records one call, compiles it, and from then on repeats only the arithmetic.
+A `GraphTape` does the same on an NVIDIA GPU.
 
 Python code inside the function therefore runs only while recording. When anything that it can
-reach has changed, it is recorded again before the next call. A function that depends on running
-each time (it reads a tensor's value, or counts its calls) is called directly, with a warning.
+reach has changed, it is recorded again before the next call. A call that makes lasting objects,
+such as an optimiser's first step, is left to plain torch. A function that depends on running each
+time (it reads a tensor's value, or counts its calls) is always called directly, with a warning.
 Copy with the whole of this folder.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import private
+from .graph import Graph
 from .program import Program
 from .recording import NotRecordable, Recording, record, replace
 from .watch import Watch
@@ -25,7 +29,10 @@ from .watch import Watch
 # The calls at which it is recorded again even so, in case it reads what cannot be watched.
 EARLY_CHECKS, CHECK_EVERY = (17, 300), 19_997
 FREE_RECORDINGS, CALLS_PER_RECORDING = 10, 500  # beyond this, plain torch is the faster
-LARGE_ARENA = 2**25  # bytes, which are freed while the function is recorded again
+
+
+class ChangesPython(NotRecordable):
+    """The call changes Python objects. The next one may not."""
 
 
 class Eager:
@@ -35,17 +42,23 @@ class Eager:
         self, function: Callable[..., Any], device: torch.device | str = "cpu", reads: bool = True
     ) -> None:
         """Unless it `reads` them, the results stay on the device."""
-        self.function, self.device, self.reads = function, device, reads
+        self.function = function
+        self.device = device
+        self.reads = reads
 
     def __call__(self, *arrays: np.ndarray) -> Any:
         outputs = self.function(*(torch.as_tensor(array, device=self.device) for array in arrays))
-        return replace(outputs, Tensor, lambda x: x.numpy(force=True)) if self.reads else outputs
+        return as_arrays(outputs) if self.reads else outputs
+
+
+def as_arrays(outputs: Any) -> Any:
+    return replace(outputs, Tensor, lambda tensor: tensor.numpy(force=True))
 
 
 class Tape:
     """Like `Eager`, but the arrays that it returns are overwritten by the next call."""
 
-    program: Program
+    program: Any
 
     def __init__(
         self, function: Callable[..., Any], owner: object, threads: int = 1, bf16: bool = False
@@ -54,28 +67,38 @@ class Tape:
 
         With `bf16`, large matrix products round their operands to bfloat16, if the CPU has that.
         """
+        self.function = function
+        self.owner = owner
+        self.threads = threads
         self.bf16 = bf16
-        self.function, self.owner, self.threads = function, owner, threads
-        self.calls = self.recordings = 0
+        self.plain = Eager(function)
+        self.has_fallen_back = False
+        self.calls = 0
+        self.recordings = 0
+        self.latest_change = -1  # the last call that changed Python objects
         self.is_alone = self.is_sure = False  # see `undisturbed`
-        self.eager: Eager | None = None
         self.kinds: object = None  # the shapes and dtypes that it was recorded with
 
     def __call__(self, *arrays: np.ndarray, meanwhile: Callable[[], None] | None = None) -> Any:
         """`meanwhile` is other work, which may be done while other threads finish the call."""
         self.calls += 1
-        if self.eager is None:
-            try:
-                self.prepare(arrays)
-            except NotRecordable as reason:
-                warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=2)
-                self.eager = Eager(self.function)
+        if self.has_fallen_back:
+            return self.plain(*arrays)
+        try:
+            self.prepare(arrays)
+        except NotRecordable as reason:
+            if isinstance(reason, ChangesPython) and self.latest_change < self.calls - 1:
+                self.latest_change = self.calls
+                self.is_sure = False
+                self.kinds = None
             else:
-                self.program.run(meanwhile)
-                return self.program.outputs
-        return self.eager(*arrays)
+                warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=2)
+                self.has_fallen_back = True
+            return self.plain(*arrays)
+        self.program.run(meanwhile)
+        return self.outputs()
 
-    def prepare(self, arrays: tuple[np.ndarray, ...]) -> None:
+    def prepare(self, arrays: Sequence[np.ndarray]) -> None:
         if not self.is_sure:
             kinds = [(array.shape, array.dtype) for array in arrays]
             if kinds != self.kinds or not self.watch.unchanged():
@@ -83,30 +106,28 @@ class Tape:
                 self.compile(arrays)
                 self.kinds = kinds
             self.is_sure = self.is_alone and self.watch.is_own
-        for kept, array in zip(self.inputs, arrays, strict=True):
-            kept[...] = array
+        self.feed(arrays)
         if self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
-            if self.program.memory.arena.nbytes < LARGE_ARENA:
-                self.check()
-            else:
+            if self.program.is_large:  # its memory goes before the recording takes as much
                 del self.program
                 self.check()
-                self.program = Program(self.recording, self.threads, bf16=self.bf16)
+                self.program = self.build()
+            else:
+                self.check()
 
-    def compile(self, arrays: tuple[np.ndarray, ...]) -> None:
+    def compile(self, arrays: Sequence[np.ndarray]) -> None:
         self.recordings += 1
-        vars(self).pop("program", None)  # its memory goes before the recording takes as much
+        vars(self).pop("program", None)
         if self.recordings > FREE_RECORDINGS + self.calls // CALLS_PER_RECORDING:
             raise NotRecordable(
                 "its inputs' shapes, or a Python value that it may read, keep changing"
             )
-        self.inputs = [np.array(array, order="C") for array in arrays]
-        self.tensors = [torch.from_numpy(array) for array in self.inputs]
+        self.tensors = self.make_inputs(arrays)
         self.watch = Watch(self.function, self.owner)
         self.recording = self.record()
         before = [(tensor, tensor.grad) for tensor, _ in self.recording.gradients]
         try:
-            self.program = Program(self.recording, self.threads, bf16=self.bf16)
+            self.program = self.build()
             self.check()  # now with the gradients that a call leaves behind
         except Exception as error:
             for tensor, gradient in before:
@@ -120,16 +141,56 @@ class Tape:
             raise NotRecordable("the function does not do the same thing on every call")
 
     def record(self) -> Recording:
-        watch, snapshot = self.watch, self.watch.checkpoint()
+        watch = self.watch
+        snapshot = watch.checkpoint()
+        on_gpu = self.plain.device != "cpu"
         try:
             recording = record(
-                lambda: self.function(*self.tensors), watch.tensors, watch.generators
+                lambda: self.function(*self.tensors), watch.tensors, watch.generators, on_gpu
             )
         finally:
             change = snapshot.undo()
         if change:
-            raise NotRecordable(f"the function {change}")
+            raise ChangesPython(f"the function {change}")
         return recording
+
+    def make_inputs(self, arrays: Sequence[np.ndarray]) -> list[Tensor]:
+        """Returns the tensors that the function is recorded with, and that `feed` fills."""
+        self.inputs = [np.array(array, order="C") for array in arrays]
+        return [torch.from_numpy(array) for array in self.inputs]
+
+    def feed(self, arrays: Sequence[np.ndarray]) -> None:
+        for kept, array in zip(self.inputs, arrays, strict=True):
+            kept[...] = array
+
+    def build(self) -> Any:
+        return Program(self.recording, self.threads, bf16=self.bf16)
+
+    def outputs(self) -> Any:
+        return self.program.outputs
+
+
+class GraphTape(Tape):
+    """It also takes tensors. Unless it `reads` the results, it never waits for the GPU."""
+
+    def __init__(
+        self, function: Callable[..., Any], owner: object, device: torch.device | str, reads: bool
+    ) -> None:
+        super().__init__(function, owner)
+        self.plain = Eager(function, device, reads)
+
+    def make_inputs(self, arrays: Sequence[Any]) -> list[Tensor]:
+        tensors = [torch.as_tensor(array, device=self.plain.device) for array in arrays]
+        return [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
+
+    def feed(self, arrays: Sequence[Any]) -> None:
+        private.copy_each(self.tensors, list(map(torch.as_tensor, arrays)), non_blocking=True)
+
+    def build(self) -> Any:
+        return Graph(self.recording, torch.device(self.plain.device))
+
+    def outputs(self) -> Any:
+        return as_arrays(self.program.outputs) if self.plain.reads else self.program.outputs
 
 
 @contextmanager

@@ -98,7 +98,8 @@ class Watch:
                 return []
             case ParameterGroup():  # its rate reaches the operations in a tensor
                 self.groups.append(value)
-                return [value.rate, *(self.named(value, key) for key in value if key != "lr")]
+                options = [self.named(value, key) for key in value if key != "lr"]
+                return [self.named(vars(value), "rate"), *options]
             case dict() | list() | set() | deque() | CellType():
                 self.containers.append(value)
                 return gc.get_referents(value)

@@ -54,7 +54,7 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         advance(supervisor, frames)
         facts = {"amount": loop.frames - before}
         tape = loop.trainer.cycle[0] if hasattr(loop, "trainer") else None
-        if hasattr(tape, "program"):
+        if hasattr(tape, "program") and supervisor.settings.device == "cpu":
             facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
         return facts | {part: total / frames for part, total in seconds.items()}
 

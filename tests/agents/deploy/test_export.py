@@ -62,6 +62,6 @@ def test_the_compiled_policy_acts_as_plain_torch_and_can_be_copied(train):
     policy = run.load_policy(train("--normalize"))
     batch = np.random.default_rng(0).normal(size=(3, 5)).astype("f")
     one_by_one = [policy.act(observation) for observation in batch]
-    assert policy.compiled.recordings == 1 and policy.compiled.eager is None
+    assert policy.compiled.recordings == 1 and not policy.compiled.has_fallen_back
     assert np.array(one_by_one) == pytest.approx(policy.act(batch), abs=1e-5)
     assert copy.deepcopy(policy).act(batch[0]).tolist() == one_by_one[0].tolist()

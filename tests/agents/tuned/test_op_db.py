@@ -73,7 +73,7 @@ def outcome(op, sample):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         size = np.abs(theirs[np.isfinite(theirs)].astype(complex)).max(initial=1)
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4 * size)
-    return "stepped aside" if tape.eager else "compiled"
+    return "stepped aside" if tape.has_fallen_back else "compiled"
 
 
 def check(cases):

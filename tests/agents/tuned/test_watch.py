@@ -283,7 +283,7 @@ def test_rarer_changes_count_from_the_very_next_call(kind, monkeypatch):
         tape(ones)
         change()
         assert tape(ones).tolist() == expected
-    assert tape.eager is None
+    assert not tape.has_fallen_back
 
 
 def test_a_run_of_sackits_own_parts_looks_once_a_segment_and_any_other_at_each_update(
