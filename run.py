@@ -467,7 +467,7 @@ def build_trainer(
     reads = not settings.keeps_on_device or bool(task.images and settings.prioritized)
     decay = None
     if settings.lr_decay < 1:
-        decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
+        decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
     trainer = api.Trainer(
         learner,
         updates_of(settings, learner, reads),

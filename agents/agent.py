@@ -21,6 +21,8 @@ from .envs.layout import Layout
 from .errors import Diverged, UserError
 from .ipc.stop import Stop
 from .log import afresh, hushed
+from .realtime.loop import RealtimeLoop
+from .realtime.waits import Waits
 from .session import build_supervisor
 from .train.builders import Builders
 from .train.launch import open_folder
@@ -81,6 +83,7 @@ class Agent:
             assert isinstance(self._supervisor.loop, SyncLoop)
             self._loop = self._supervisor.loop
             self._loop.collector.replays = False
+            self._waits = self._loop.waits if isinstance(self._loop, RealtimeLoop) else Waits()
             self._task = self._loop.collector.task
             self._layout = Layout(observation_space, {"images": "none"})
             self.folder = open_folder(stack, self._supervisor).absolute()
@@ -97,11 +100,12 @@ class Agent:
                 "act was called twice. Call observe after each act, with truncated=True if the "
                 "episode was cut short."
             )
-        self._check("observation", observation)
-        self._see(observation)
-        [action] = self._loop.decide()
-        self._proposed = self._task.actions.from_env(self._task.actions.to_env(action))
-        return self._task.actions.to_env(action)
+        with self._waits.counting():
+            self._check("observation", observation)
+            self._see(observation)
+            [action] = self._loop.decide()
+            self._proposed = self._task.actions.from_env(self._task.actions.to_env(action))
+            return self._task.actions.to_env(action)
 
     def observe(
         self,
@@ -115,22 +119,27 @@ class Agent:
     ) -> None:
         """Stores a step and learns. `action` is the one that was applied, whoever chose it."""
         self._check_open()
-        self._check("observation", observation)
-        self._check("next_observation", next_observation)
-        if np.size(reward) != 1 or not abs(float(np.squeeze(reward))) < 3e38:
-            raise UserError(f"The reward is {reward}. Give one finite number.")
-        applied = self._for_the_learner(action)
+        with self._waits.counting(ends_step=True):
+            self._check("observation", observation)
+            self._check("next_observation", next_observation)
+            if np.size(reward) != 1 or not abs(float(np.squeeze(reward))) < 3e38:
+                raise UserError(f"The reward is {reward}. Give one finite number.")
+            self._apply(observation, self._for_the_learner(action))
+            ends = bool(terminated), bool(truncated)
+            self._puppet.outcome = next_observation, reward, *ends, info or {}
+            self._advance()
 
-        loop, supervisor = self._loop, self._supervisor
+    def _apply(self, observation: Any, applied: np.ndarray) -> None:
+        """Makes `applied` the action of the loop's next step."""
         if self._proposed is None:  # another controller is in charge
             self._see(observation)
-            loop.decide()
+            self._loop.decide()
         if self._proposed is None or not np.array_equal(applied, self._proposed):
-            loop.unanswered = applied[None]
+            self._loop.unanswered = applied[None]
         self._proposed = None
-        ends = bool(terminated), bool(truncated)
-        self._puppet.outcome = next_observation, reward, *ends, info or {}
 
+    def _advance(self) -> None:
+        loop, supervisor = self._loop, self._supervisor
         start, until = time.perf_counter(), loop.frames + 1
         with hushed(supervisor.settings.quiet), torch.inference_mode(False), torch.enable_grad():
             loop.advance(Stretch(until, until, supervisor.schedule, supervisor.stop))

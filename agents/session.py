@@ -23,6 +23,7 @@ from .envs.task import Task
 from .errors import UserError
 from .ipc.stop import Stop
 from .log import afresh, hushed, warn
+from .realtime.loop import DistantTrainer, RealtimeLoop, RealtimeSupervisor
 from .records.demonstrations import Demonstrations
 from .records.policy_file import load_weights
 from .records.request import resolve, with_config
@@ -93,15 +94,29 @@ def build_supervisor(
     if request.starts_from_policy and request.policy:
         start_from(request.policy, settings, learner, task)
 
-    if simulator is None:
+    loop: TrainingLoop
+    if settings.realtime:
+        loop = _open_realtime(builders, stack, settings, learner, simulator or evaluation_env)
+    elif simulator is None:
         loop, settings = _open_loop(builders, stack, settings, learner, evaluation_env)
     else:
         loop = builders.build_sync_loop(settings, [simulator], learner, 0)
     evaluator = builders.build_evaluator(settings, evaluation_env, learner.whole_actor)
-    supervisor = Supervisor(settings, loop, learner, evaluator, stop)
+    kind = RealtimeSupervisor if settings.realtime else Supervisor
+    supervisor = kind(settings, loop, learner, evaluator, stop)
     isolation.wind_up = supervisor.wind_up
     supervisor.for_the_caller = isolation.for_the_caller
     return supervisor
+
+
+def _open_realtime(
+    builders: Builders, stack: ExitStack, settings: Settings, learner: SAC, env: Group
+) -> RealtimeLoop:
+    rollout = builders.build_rollout(settings, [env], learner.whole_actor, 0)
+    trainer = DistantTrainer(settings, env.task, learner, builders)
+    loop = stack.enter_context(closing(RealtimeLoop(rollout, trainer, settings)))
+    loop.get_ready()
+    return loop
 
 
 def _open_loop(

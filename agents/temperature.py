@@ -34,7 +34,10 @@ class Temperature:
         self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
         if isinstance(target_entropy, Tensor):  # a value for each kind of action
             self.log_value = self.log_value.expand_as(target_entropy).clone()
-        self.target_entropy, self.least, self.most = target_entropy, least, most
+        self.target_entropy = target_entropy
+        self.least = least
+        self.most = most
+        self.cap = torch.tensor(most or math.inf, device=device)
         self.optimizer = optimizer([self.log_value], lr=lr)
 
     def value(self) -> Tensor:
@@ -48,7 +51,12 @@ class Temperature:
             if self.least:
                 self.log_value.clamp_(min=math.log(self.least))
             if self.most is not None:
-                self.log_value.clamp_(max=math.log(self.most))
+                self.log_value.clamp_(max=self.cap.log())
+
+    def cool(self, share: float) -> None:
+        """Lowers the cap to this share of `most`, but not below `least`."""
+        if self.most is not None:
+            self.cap.fill_(min(max(self.most * share, self.least, 1e-30), self.most))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"": self.log_value}  # stored under the name of the part itself

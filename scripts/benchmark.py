@@ -23,6 +23,7 @@ from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import release, start_up
 from scripts.benchmarks.gpu import gpu
+from scripts.benchmarks.live import realtime, waits
 from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
@@ -49,7 +50,15 @@ ALL = (
     actors,
     remote,
 )
-ON_REQUEST = (plants, linear, simulated, guises, gpu)  # which run only when they are named
+ON_REQUEST = (
+    plants,
+    linear,
+    simulated,
+    guises,
+    gpu,
+    waits,
+    realtime,
+)  # which run only when they are named
 SUITES = {suite.__name__: suite for suite in ALL + ON_REQUEST}
 
 

@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "learner": set(),
     "train": BELOW_TRAINING,
     "deploy": BELOW_TRAINING | {"train"},
+    "realtime": BELOW_TRAINING | {"train"},
     "scale": BELOW_TRAINING | {"train"},
 }
 

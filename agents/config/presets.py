@@ -13,6 +13,7 @@ from .conflicts import refuse_idle_flags
 from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
+REALTIME_UPDATES = 32.0  # for each frame at most, since more would overfit the first few frames
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
 NOISE_COST = 0.03  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
@@ -32,7 +33,7 @@ NEED_OWN = {
 SIZED_BY = (
     "preset", "env", "env_kwargs", "wrappers", "frame_stack", "action_repeat", "pixels", "encoder",
     "masks", "privileged", "recurrent", "her", "worker", "hogwild", "actors", "parts",
-    "layer_size", "init_from", "action_history",
+    "layer_size", "init_from", "action_history", "realtime",
 )  # fmt: skip
 
 
@@ -104,6 +105,9 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
         recipe |= {"initial_alpha": 0.001, "pessimism": 0.0}
         recipe |= {"target_entropy": 0.0} if continuous else {}
+    if settings.realtime:  # each frame takes the machine's time, and gets many updates
+        recipe["learning_starts"] = max(200, 50 * action_size)
+        recipe["warmup_hold"] = min(recipe["warmup_hold"], 10)
     if settings.preset == "strong":
         recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
         recipe["batch_size"] *= 2
@@ -124,6 +128,8 @@ def with_preset(settings: Settings, task: Traits, fixed: Collection[str] = ()) -
         recipe.pop("initial_alpha", None)
     if settings.her:  # the env that relabels has been made by now, for the rows' length
         recipe.pop("n_step", None)
+    if settings.realtime:
+        recipe["updates"] = REALTIME_UPDATES
     recipe |= for_many_envs(with_recipe(settings, recipe, fixed), task.batched)
     return with_recipe(settings, recipe, fixed)
 

@@ -155,6 +155,9 @@ class Settings:
     action_bound: float | None = flag(
         None, number(0, 1e8, above=True), "keep continuous actions within plus and minus this",
         unset="the env's own bounds", **SHAPING)
+    realtime: bool = flag(
+        False, switch, "for an env that runs by the clock: learn in the background, and never wait",
+        conflicts=["worker", "hogwild", "actors", "device"], may_change=True)
     masks: bool = flag(
         True, switch, "obey the env's action mask, if it has one", may_change=True, **SHAPING)
     env_timeout: float | None = flag(
@@ -357,7 +360,7 @@ class Settings:
     def shares_env(self) -> bool:
         """Whether evaluation needs no env of its own."""
         alone = not self.hogwild and not self.actors
-        return alone and (self.eval_env == "training" or not self.eval_runs)
+        return alone and (self.eval_env == "training" or not self.eval_runs or self.realtime)
 
     @property
     def one_instance(self) -> bool:

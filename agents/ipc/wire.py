@@ -54,17 +54,24 @@ def raise_if_error(message: dict[str, Any]) -> None:
         raise kinds.get(message["kind"], RunError)(message["error"])
 
 
+def encoded(body: Any) -> bytes:
+    arrays: list[np.ndarray] = []
+    skeleton = json.dumps(split_arrays(body, arrays))
+    text = json.dumps([skeleton, [(array.dtype.str, array.shape) for array in arrays]]).encode()
+    data = b"".join(array.tobytes() for array in arrays)
+    return LENGTHS.pack(len(text), len(data)) + text + data
+
+
 class Channel:
     def __init__(self, reader: IO[bytes], writer: IO[bytes], own: bool = False) -> None:
         """The other end of an `own` channel is a process of this run, and has no limits."""
         self.reader, self.writer, self.own = reader, writer, own
 
     def send(self, body: Any) -> None:
-        arrays: list[np.ndarray] = []
-        skeleton = json.dumps(split_arrays(body, arrays))
-        text = json.dumps([skeleton, [(array.dtype.str, array.shape) for array in arrays]]).encode()
-        data = b"".join(array.tobytes() for array in arrays)
-        self.writer.write(LENGTHS.pack(len(text), len(data)) + text + data)
+        self.write(encoded(body))
+
+    def write(self, message: bytes) -> None:
+        self.writer.write(message)
         self.writer.flush()
 
     def receive(self, limit: int = LARGEST_MESSAGE, text_limit: int = LARGEST_TEXT) -> Any:
@@ -76,7 +83,7 @@ class Channel:
             skeleton, layouts = json.loads(text)
             arrays, offset = [], 0
             for dtype, shape in layouts:
-                if dtype not in DTYPES:
+                if dtype not in DTYPES and not self.own:
                     raise ValueError(f"arrays of {dtype!r} are not allowed")
                 if (
                     not all(type(size) is int and 0 <= size < 2**32 for size in shape)

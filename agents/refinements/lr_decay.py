@@ -1,17 +1,31 @@
-"""Learning rates that fall in a straight line over the run. Needs no sibling file."""
+"""Learning rates that fall in a straight line over the run, and the temperature's cap with them.
+
+Noise in the updates and in the actions helps early on, but limits how exact a controller becomes.
+Copy with ../temperature.py and the file that it names.
+"""
 
 from collections.abc import Iterable
 
 from torch.optim import Optimizer
 
+from ..temperature import Temperature
+
+COOLING = 2  # the cap falls with this power, so that there is time left to learn at a low one
+
 
 class LinearDecay:
-    def __init__(self, optimizers: Iterable[Optimizer], left: float) -> None:
+    def __init__(
+        self, optimizers: Iterable[Optimizer], temperature: Temperature, left: float
+    ) -> None:
         """`left` is the share of each rate that remains at the end."""
         self.groups = [group for optimizer in optimizers for group in optimizer.param_groups]
-        self.rates, self.left = [group["lr"] for group in self.groups], left
+        self.rates = [group["lr"] for group in self.groups]
+        self.temperature = temperature
+        self.left = left
 
     def __call__(self, progress: float) -> None:
         """`progress` is the fraction of the run that is done."""
+        share = 1 + (self.left - 1) * progress
         for group, rate in zip(self.groups, self.rates, strict=True):
-            group["lr"] = rate * (1 + (self.left - 1) * progress)
+            group["lr"] = rate * share
+        self.temperature.cool(share**COOLING)

@@ -25,8 +25,14 @@ ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout
 def check_patches(settings: Settings, patched: str | None) -> None:
     """`patched` names the builders that are replaced now, and `settings` those of a stored run."""
     now = set(patched.split(",")) if patched else set()
-    elsewhere = now - {"build_evaluator"} if settings.hogwild else now & ACTING_BUILDERS
-    if elsewhere and (settings.hogwild or settings.actors):
+    elsewhere = set()
+    if settings.hogwild:
+        elsewhere = now - {"build_evaluator"}
+    elif settings.realtime:
+        elsewhere = now - {"build_evaluator", "build_rollout", "build_window"}
+    elif settings.actors:
+        elsewhere = now & ACTING_BUILDERS
+    if elsewhere:
         raise UserError(
             f"run.{min(elsewhere)} is replaced in this process only, and the run has others. Put "
             "the function in a file, and name that with --parts."

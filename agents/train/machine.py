@@ -55,7 +55,8 @@ def pick_threads(settings: Settings) -> int:
     # On the tuned path a second thread pays at any size, since it updates while the env steps.
     useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
     real_cores = max(2, psutil.cpu_count(logical=False) or 16)  # hyperthreads add no arithmetic
-    threads = min(useful, usable_cores(), real_cores, 16)
+    cores = usable_cores() - 1 if settings.realtime else usable_cores()  # acting needs one
+    threads = min(useful, cores, real_cores, 16)
     return max(1, threads - threads % 2)  # the twin critics split evenly
 
 

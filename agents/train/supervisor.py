@@ -64,6 +64,14 @@ def next_multiple(frames: int, every: int) -> int:
     return (frames // every + 1) * every
 
 
+def finite_state(learner: SAC) -> dict[str, Any]:
+    """A learner that has diverged must not replace the last good checkpoint."""
+    state = learner.state_dict()
+    if any(value.isnan().any() for value in state.values() if torch.is_tensor(value)):
+        raise Diverged("a weight became non-finite")
+    return as_arrays(state)
+
+
 class Supervisor:
     def __init__(
         self, settings: Settings, loop: TrainingLoop, learner: SAC, evaluator: Evaluator, stop: Stop
@@ -285,15 +293,15 @@ class Supervisor:
 
     def state(self, folder: Path) -> dict[str, Any]:
         loop_state = self.loop.state(folder)  # first, so that the weights hold still
-        learner = self.learner.state_dict()
-        if any(value.isnan().any() for value in learner.values() if torch.is_tensor(value)):
-            raise Diverged("a weight became non-finite")
         return {
             "flags": stored_flags(self.settings),
             "schedule": asdict(self.schedule),
-            "learner": as_arrays(learner),
+            "learner": self.learner_state(),
             "loop": loop_state,
         }
+
+    def learner_state(self) -> dict[str, Any]:
+        return finite_state(self.learner)
 
     def checkpoint(self) -> None:
         with self.saving:  # the watchdog's thread may be at it too
@@ -301,8 +309,11 @@ class Supervisor:
             self.log()
             now = {"saved": self.loop.frames, "wall_s": time.perf_counter() - self.started}
             state |= {"ledger": asdict(self.status) | now, "logs": self.logs.state()}
-            save_checkpoint(self.folder / "checkpoint.npz", state)
-            self.status.saved = self.loop.frames
-            if hasattr(self.loop, "settle"):  # it has files of its own
-                self.loop.settle(self.folder)
-            self.save_policy("policy.pt")
+            self.write(state)
+
+    def write(self, state: dict[str, Any]) -> None:
+        save_checkpoint(self.folder / "checkpoint.npz", state)
+        self.status.saved = self.loop.frames
+        if hasattr(self.loop, "settle"):  # it has files of its own
+            self.loop.settle(self.folder)
+        self.save_policy("policy.pt")

@@ -92,7 +92,8 @@ class SyncLoop:
             self.unanswered = self.rollout.choose(
                 random_share=float(self.random_start and not warm)
             )
-            self.trainer.steps += warm and len(self.trainer.replay) > 0
+            if warm:
+                self.trainer.earn()
         return self.unanswered
 
     def step(self, progress: float) -> None:
@@ -103,9 +104,12 @@ class SyncLoop:
             trainer.learn(progress, self.meanwhile if left == 1 else None)
         if not self.is_stored:
             trainer.store(self.rollout.receive())
+        self.end_step()
+
+    def end_step(self) -> None:
         self.unanswered = None
-        self.frames += collector.count
-        if collector.finished:
+        self.frames += self.collector.count
+        if self.collector.finished:
             self.take_episodes()
 
     def take_episodes(self) -> None:

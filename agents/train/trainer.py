@@ -148,6 +148,11 @@ class Trainer:
             for row in rows:
                 self.replay.add(*row)
 
+    def earn(self) -> None:
+        """Counts a step of all envs towards the updates, once there is something to learn from."""
+        if len(self.replay):
+            self.steps += 1
+
     def owed(self) -> int:
         return int(self.steps * self.rate + 1e-9) - self.updates
 

@@ -73,6 +73,7 @@ class Tape:
         self.bf16 = bf16
         self.plain = Eager(function)
         self.has_fallen_back = False
+        self.checks_again = True  # which makes a few calls take milliseconds
         self.calls = 0
         self.recordings = 0
         self.latest_change = -1  # the last call that changed Python objects
@@ -107,7 +108,7 @@ class Tape:
                 self.kinds = kinds
             self.is_sure = self.is_alone and self.watch.is_own
         self.feed(arrays)
-        if self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0:
+        if self.checks_again and (self.calls in EARLY_CHECKS or self.calls % CHECK_EVERY == 0):
             if self.program.is_large:  # its memory goes before the recording takes as much
                 del self.program
                 self.check()

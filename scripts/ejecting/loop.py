@@ -110,7 +110,7 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
         observers += run.build_observers(settings, learner)
         schedulers = run.build_schedulers(settings, learner)
     if settings.lr_decay < 1:
-        decay = api.LinearDecay(learner.optimizers, settings.lr_decay)
+        decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
     if settings.noise_hold > 1:
         held, holding = api.HeldNoise(settings.noise_hold), random
