@@ -69,10 +69,19 @@ def schedule(operations: Sequence[Operation], streams: int) -> list[Launch]:
 class Blocks:
     """The memory of a recording's tensors. None is reused, so streams cannot clash over it."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, device: torch.device) -> None:
+        """Performs the operations that give constants. The others are left in `operations`."""
         self.storages = dict(recording.outside)
+        self.device = device
+        once, self.operations = split_constants(without_unused(recording))
+        for operation in once:
+            self.perform(operation)
 
     def tensor(self, slot: Slot) -> Tensor:
+        if slot.block not in self.storages:  # only its shape is wanted, as by `ones_like`
+            return torch.empty_strided(
+                slot.shape, slot.strides, dtype=slot.dtype, device=self.device
+            )
         storage = self.storages[slot.block]
         empty = torch.empty(0, dtype=slot.dtype, device=storage.device)
         return empty.set_(storage, slot.offset, slot.shape, slot.strides)
@@ -99,10 +108,8 @@ class Graph:
 
     def __init__(self, recording: Recording, device: torch.device) -> None:
         refuse_aliases(recording)
-        self.blocks = Blocks(recording)
-        once, operations = split_constants(without_unused(recording))
-        for operation in once:
-            self.blocks.perform(operation)
+        self.blocks = Blocks(recording, device)
+        operations = self.blocks.operations
         varying = recording.outside.keys() - recording.literals.keys()
         varying |= {slot.block for operation in operations for slot in operation.writes()}
         if varying & recording.on_cpu:  # a graph would keep the value that it has now

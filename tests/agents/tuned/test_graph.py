@@ -12,7 +12,6 @@ from agents import api
 from agents.envs.make import describe
 from agents.envs.recipe import Recipe
 from agents.tuned.graph import Blocks, schedule
-from agents.tuned.memory import without_unused
 from agents.tuned.recording import record
 
 
@@ -45,12 +44,12 @@ def test_an_update_in_any_allowed_order_gives_the_same_bits(flags, streams):
     ours.batches_stand_in = plain.batches_stand_in = False
 
     recording = record(partial(ours.update, batch), ours.state_dict().values(), [ours.generator])
-    operations = without_unused(recording)
+    operations = Blocks(recording, "cpu").operations
     launches = schedule(operations, streams)
     for seed in range(3):
         plain.update(batch)
         blocks, order = (
-            Blocks(recording),
+            Blocks(recording, "cpu"),
             list(some_order(operations, launches, random.Random(seed))),
         )
         with torch.no_grad():
