@@ -282,6 +282,8 @@ def learner_parts(settings: api.Settings, task: api.Task, temperature: api.Tempe
     add_networks(parts, settings, task)
     if settings.predict:
         add_prediction(parts, settings, task)
+    if settings.smooth:
+        parts.losses.append(api.Smoothness(settings.smooth, task.continuous))
     if settings.normalize:
         add_normalizer(parts, task)
     if task.privileged:
@@ -486,6 +488,8 @@ def build_trainer(
         trainer.observers["scale"] = api.ScaleHint(settings, task)
         trainer.observers["pace"] = api.PaceHint(settings, task)
         trainer.observers["trouble"] = api.TroubleHint(settings, task, trainer)
+    if task.continuous:
+        trainer.observers["apprentice"] = api.Apprenticeship(trainer, task.continuous)
     tied = settings.prioritized or learner.statistics or settings.has_own_parts
     trainer.stores_any_time = not tied
     trainer.reads_errors = reads

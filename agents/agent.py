@@ -20,7 +20,7 @@ from .envs.given import flags_for
 from .envs.layout import Layout
 from .errors import Diverged, UserError
 from .ipc.stop import Stop
-from .log import afresh, hushed
+from .log import afresh, hushed, warn
 from .realtime.loop import RealtimeLoop
 from .realtime.waits import Waits
 from .session import build_supervisor
@@ -33,6 +33,11 @@ NEED_AN_ENV = (
     "env", "wrappers", "action_repeat", "pixels", "her", "eval_runs", "stop_at", "episodes",
     "saved_model",
 )  # fmt: skip
+FEWEST_UPDATES = 500  # in which the actor learns to copy a controller
+TOO_SOON = (
+    "The agent takes over before it has learned to copy the controller, so its actions are nearly "
+    "random. Let it watch for {} updates, which begin after learning_starts={} steps."
+)
 SLACK = 1e-4  # by which an applied action may exceed its bounds, as a share of half their range
 
 
@@ -103,6 +108,8 @@ class Agent:
         with self._waits.counting():
             self._check("observation", observation)
             self._see(observation)
+            if self._loop.trainer.is_watching and self._loop.updates < FEWEST_UPDATES:
+                warn(TOO_SOON.format(FEWEST_UPDATES, self._loop.learning_starts))
             [action] = self._loop.decide()
             self._proposed = self._task.actions.from_env(self._task.actions.to_env(action))
             return self._task.actions.to_env(action)
@@ -131,6 +138,7 @@ class Agent:
 
     def _apply(self, observation: Any, applied: np.ndarray) -> None:
         """Makes `applied` the action of the loop's next step."""
+        self._loop.trainer.is_watching = self._proposed is None
         if self._proposed is None:  # another controller is in charge
             self._see(observation)
             self._loop.decide()

@@ -40,12 +40,14 @@ from .refinements.mixed_sac import MixedDraws
 from .refinements.remembering import Remembering
 from .refinements.return_scale import ReturnScale
 from .refinements.reward_scale import RewardScale
+from .refinements.smooth import Smoothness
 from .refinements.truncated import TruncatedReturn
 from .refinements.value_scale import RelativeValues, ValueScale
 from .refinements.wary import WaryReturn
 from .returns import ExpectedReturn
 from .sac import SAC, SampledActions
 from .temperature import Temperature
+from .train.apprentice import Apprenticeship
 from .train.checks import check_gathers, check_trunk
 from .train.evaluation import Evaluator
 from .train.hints import PaceHint, ScaleHint, TroubleHint

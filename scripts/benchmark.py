@@ -27,6 +27,7 @@ from scripts.benchmarks.live import realtime, waits
 from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
+from scripts.benchmarks.rigs import delays, smoothness, takeover
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, batched, checkpoints, peers, replay, sharing
 from scripts.benchmarks.tasks import demos, frames, goals, pixels
@@ -50,15 +51,8 @@ ALL = (
     actors,
     remote,
 )
-ON_REQUEST = (
-    plants,
-    linear,
-    simulated,
-    guises,
-    gpu,
-    waits,
-    realtime,
-)  # which run only when they are named
+# These train for long, or need a GPU, and so run only when they are named.
+ON_REQUEST = (plants, linear, simulated, guises, gpu, waits, realtime, takeover, delays, smoothness)
 SUITES = {suite.__name__: suite for suite in ALL + ON_REQUEST}
 
 

@@ -78,7 +78,7 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         "batch_size": 32 if images else 128,  # an encoder is most of an update
         **dict.fromkeys(("lr_a", "lr_c"), round(0.192 / width, 5)),
         "tau": 0.02,
-        "lr_decay": 0.2,
+        "lr_decay": 0.05,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
         "actor_every": 2,
         "normalize": True,
@@ -103,7 +103,7 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         recipe["n_step"] = 1 if settings.recurrent else int(min(max(limit / 50, 1), 3))
         recipe.pop("max_alpha", None)
         recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
-        recipe |= {"initial_alpha": 0.001, "pessimism": 0.0}
+        recipe |= {"initial_alpha": 0.001, "pessimism": 0.0, "lr_decay": 0.2}
         recipe |= {"target_entropy": 0.0} if continuous else {}
     if settings.realtime:  # each frame takes the machine's time, and gets many updates
         recipe["learning_starts"] = max(200, 50 * action_size)

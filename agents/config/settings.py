@@ -103,6 +103,8 @@ class Settings:
     initial_alpha: float = flag(1.0, positive, "where a learned temperature starts")
     min_alpha: float = flag(0.0, number(0), "below which it does not fall")
     max_alpha: float | None = flag(None, positive, "above which it does not rise")
+    smooth: float = flag(
+        0.0, number(0), "weight of a loss on the action's change from step to step; try 0.02")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     warmup_hold: int = flag(
         1, count(1, 1e6), "the same for the random actions before learning alone",

@@ -52,6 +52,7 @@ class BackgroundLearner:
 
     def store(self, order: dict[str, Any]) -> None:
         trainer = self.trainer
+        trainer.is_watching = order["watches"]
         trainer.store(Experience(order["rows"], order["envs"]))
         if order["earns"]:
             trainer.earn()

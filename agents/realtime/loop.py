@@ -41,6 +41,7 @@ class DistantTrainer:
         self.latest: dict[str, float] = {}
         self.progress = 0.0
         self.has_earned = False
+        self.is_watching = False
         self.unanswered = 0  # orders
         self.failure: dict[str, str] = {}
         name = importable_name(builders.__name__)
@@ -51,7 +52,7 @@ class DistantTrainer:
         self.has_earned = True
 
     def store(self, rows: Experience) -> None:
-        rest = {"earns": self.has_earned, "progress": self.progress}
+        rest = {"earns": self.has_earned, "watches": self.is_watching, "progress": self.progress}
         self.mailbox.send({"rows": rows.columns, "envs": rows.envs} | rest)
         self.has_earned = False
 

@@ -71,6 +71,8 @@ def check_task(settings: Settings, task: Task, stored: Task | None) -> None:
             f"{settings.resume} began with {stored.sizes()}, and {task.name} now has "
             f"{task.sizes()}. Give the env as it was."
         )
+    if settings.smooth and not task.continuous:
+        raise UserError(f"--smooth is for continuous actions, and these are {task.action_space}.")
     _check_prediction(settings, task)
     _check_privileged(settings, task)
 

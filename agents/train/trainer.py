@@ -131,6 +131,7 @@ class Trainer:
         self.latest: dict[str, Any] = {}  # what is on a GPU stays there until it is logged
         self.demonstrations: str | None = None  # their digest
         self.stores_any_time = False  # no priority or statistic ties storing to the updates
+        self.is_watching = False  # another controller has chosen the actions that it now stores
         self.reads_errors = True  # replay needs them on the host
         self.takes_columns = cache(takes_columns)
 

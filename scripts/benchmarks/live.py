@@ -59,7 +59,7 @@ def agent_for(env: Env, **flags: Any) -> Iterator[Any]:
     import run
 
     spaces = env.observation_space, env.action_space
-    limit = env.spec.max_episode_steps if env.spec else None
+    limit = env.get_wrapper_attr("_max_episode_steps")
     with (
         tempfile.TemporaryDirectory() as runs,
         run.Agent(*spaces, limit, runs_dir=runs, quiet=True, **flags) as agent,
