@@ -10,7 +10,7 @@ import gc
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -168,9 +168,17 @@ def build_losses(settings: api.Settings, task: api.Task) -> list[Any]:
     return []
 
 
-def temperature_of(
-    settings: api.Settings, task: api.Task, optimizer: api.MakeOptimizer
-) -> api.Temperature:
+@api.replaceable
+def build_optimizer(
+    settings: api.Settings, parameters: Iterable[torch.Tensor], lr: float, weight_decay: float = 0.0
+) -> torch.optim.Optimizer:
+    """Is called for the actor, and for the critics together with the encoder."""
+    kind = api.FusedAdam if settings.taped else torch.optim.Adam
+    return kind(parameters, lr=lr, weight_decay=weight_decay)
+
+
+def temperature_of(settings: api.Settings, task: api.Task) -> api.Temperature:
+    optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
     if settings.alpha is not None:
         return api.Temperature(settings.alpha, device=settings.device, optimizer=optimizer)
     target: Any = settings.entropy_target(task.action_size, task.combinations)
@@ -301,8 +309,11 @@ def learner_parts(settings: api.Settings, task: api.Task, temperature: api.Tempe
 @api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
     """`index` tells apart the processes of one run, here and below."""
-    optimizer: api.MakeOptimizer = api.FusedAdam if settings.taped else torch.optim.Adam
-    temperature = temperature_of(settings, task, optimizer)
+
+    def optimizer(parameters: Any, lr: float, weight_decay: float = 0.0) -> torch.optim.Optimizer:
+        return build_optimizer(settings, parameters, lr, weight_decay)
+
+    temperature = temperature_of(settings, task)
     bonus = build_bonus(settings, task)
     parts = learner_parts(settings, task, temperature)
     if settings.device != "cpu":
@@ -435,6 +446,12 @@ def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRSchedul
     return []
 
 
+@api.replaceable
+def build_hooks(settings: api.Settings, learner: api.SAC) -> list[api.Hook]:
+    """Each is called after every update, with the learner and the number of updates so far."""
+    return []
+
+
 def on_arrays(
     settings: api.Settings,
     function: Callable[..., Any],
@@ -467,6 +484,8 @@ def build_trainer(
     settings: api.Settings, task: api.Task, learner: api.SAC, index: int = 0
 ) -> api.Trainer:
     reads = not settings.keeps_on_device or bool(task.images and settings.prioritized)
+    if settings.taped:
+        api.make_optimizers_recordable(learner)
     decay = None
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
@@ -479,6 +498,7 @@ def build_trainer(
         decay,
         build_schedulers(settings, learner),
         build_observers(settings, learner),
+        build_hooks(settings, learner),
     )
     if settings.demos:
         add_demonstrations(trainer, settings, task, index)
@@ -535,8 +555,14 @@ def build_rollout(
 
 @api.replaceable
 def build_evaluator(settings: api.Settings, group: api.Group, actor: nn.Module) -> api.Evaluator:
-    act = actions_of(settings, actor, lambda policy: policy.mode())
-    return api.Evaluator(group, act, settings.seed, settings.eval_runs, settings.eval_max_steps)
+    if not settings.eval_sampled:
+        act = actions_of(settings, actor, lambda policy: policy.mode())
+        return api.Evaluator(group, act, settings.seed, settings.eval_runs, settings.eval_max_steps)
+    noise = generator(settings, "evaluation")
+    act = actions_of(settings, actor, lambda policy: policy.sample(noise)[0])
+    return api.Evaluator(
+        group, act, settings.seed, settings.eval_runs, settings.eval_max_steps, noise
+    )
 
 
 @api.replaceable
@@ -563,14 +589,27 @@ def train(*, env: object = None, callback: session.Callback | None = None, **opt
     return session.train(BUILDERS, env, callback, options)
 
 
-def evaluate(path: str | Path, env: object = None, **options: Any) -> list[float]:
-    """What --saved_model does, with other flags as keywords. It returns each episode's return."""
+def evaluate(
+    path: str | Path | Callable[[Any], Any], env: object = None, **options: Any
+) -> list[float]:
+    """Plays a run or a policy file as --saved_model does, and returns each episode's return.
+
+    Other flags are keywords. In place of the path, any function from an observation to an action
+    is played on the episodes that a policy with the same `seed` would get.
+    """
+    if callable(path):
+        return session.evaluate_function(path, env, options)
     return session.evaluate(BUILDERS, env, options | {"saved_model": path})
 
 
 def load_policy(path: str | Path) -> session.TrainedPolicy:
     """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
     return session.load_policy(BUILDERS, path)
+
+
+def load_critics(path: str | Path) -> session.TrainedCritics:
+    """From a run folder. Call the result with observations and actions to get their Q values."""
+    return session.load_critics(BUILDERS, path)
 
 
 class Agent(agent.Agent):

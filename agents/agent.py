@@ -3,7 +3,6 @@
 The ordinary loop steps a `Puppet` env, which returns what the caller has just passed in.
 """
 
-import math
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -38,7 +37,6 @@ TOO_SOON = (
     "The agent takes over before it has learned to copy the controller, so its actions are nearly "
     "random. Let it watch for {} updates, which begin after learning_starts={} steps."
 )
-SLACK = 1e-4  # by which an applied action may exceed its bounds, as a share of half their range
 
 
 class Puppet(gym.Env[Any, Any]):
@@ -131,7 +129,7 @@ class Agent:
             self._check("next_observation", next_observation)
             if np.size(reward) != 1 or not abs(float(np.squeeze(reward))) < 3e38:
                 raise UserError(f"The reward is {reward}. Give one finite number.")
-            self._apply(observation, self._for_the_learner(action))
+            self._apply(observation, self._task.actions.checked(action))
             ends = bool(terminated), bool(truncated)
             self._puppet.outcome = next_observation, reward, *ends, info or {}
             self._advance()
@@ -171,23 +169,6 @@ class Agent:
         if not np.isfinite(numbers).all():
             place = int(np.isfinite(numbers).argmin())
             raise UserError(f"The {name} has {numbers[place]} at position {place}.")
-
-    def _for_the_learner(self, action: Any) -> np.ndarray:
-        task = self._task
-        try:
-            applied = task.actions.from_env(action)
-        except (ValueError, LookupError, TypeError):
-            applied = np.full(task.action_size, np.nan)
-        values, chosen = applied[: task.continuous], applied[task.continuous :]
-        if task.choices:
-            is_legal = chosen[0] in range(task.choices)
-        else:
-            is_legal = chosen.sum() == len(task.factors)
-        shape = task.action_space.shape
-        fits = shape is None or np.size(action) == math.prod(shape)
-        if not (fits and is_legal and (np.abs(values) <= 1 + SLACK).all()):
-            raise UserError(f"The action {action!r} is not in {task.action_space}.")
-        return np.concatenate([values.clip(-1, 1), chosen])
 
     def _check_open(self) -> None:
         if not self._is_open:

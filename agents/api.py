@@ -55,7 +55,7 @@ from .train.machine import pick_threads
 from .train.modes import acting
 from .train.rollout import Rollout
 from .train.sync import SyncLoop
-from .train.trainer import Replay, Trainer, compiled
+from .train.trainer import Hook, Replay, Trainer, compiled, make_optimizers_recordable
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree
 from .tuned.tape import Eager, GraphTape, Tape

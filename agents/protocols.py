@@ -153,6 +153,14 @@ class Statistic(Protocol):
         """There is at least one transition."""
 
 
+@runtime_checkable
+class Rescaling(Protocol):
+    """A preparation that changes the rewards' unit. Logs and plots use it to undo that."""
+
+    def unscaled(self, values: Tensor, /) -> Tensor:
+        """Returns the critics' values in the unit of the rewards that it was given."""
+
+
 Optimizer = torch.optim.Optimizer
 Rows = tuple[np.ndarray | Tensor, ...]  # a `Batch`, or a buffer's `Sample`
 Preparation = Callable[[Batch], Batch]

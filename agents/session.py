@@ -14,7 +14,8 @@ from .config.flags import help_text, parse_command_line, parse_mapping, wants_he
 from .config.inheritance import Flags
 from .config.parts import patched, replaced_whole
 from .config.settings import Settings
-from .deploy.playback import play_back
+from .deploy.critics import TrainedCritics
+from .deploy.playback import play_back, play_function
 from .deploy.trained import TrainedPolicy
 from .envs.given import flags_for
 from .envs.make import describe
@@ -104,6 +105,10 @@ def build_supervisor(
     evaluator = builders.build_evaluator(settings, evaluation_env, learner.whole_actor)
     kind = RealtimeSupervisor if settings.realtime else Supervisor
     supervisor = kind(settings, loop, learner, evaluator, stop)
+    sampling = replace(settings, eval_sampled=True)
+    supervisor.sampling_evaluator = partial(
+        builders.build_evaluator, sampling, evaluation_env, learner.whole_actor
+    )
     isolation.wind_up = supervisor.wind_up
     supervisor.for_the_caller = isolation.for_the_caller
     return supervisor
@@ -177,6 +182,19 @@ def evaluate(builders: Builders, env: object, options: dict[str, Any]) -> list[f
         return _play(builders, _typed(env, options))
 
 
+def evaluate_function(
+    function: Callable[[Any], Any], env: object, options: dict[str, Any]
+) -> list[float]:
+    typed = _typed(env, options)
+    if not typed.keys() & {"env", "config", "remote"}:
+        raise UserError("A function needs an env to be evaluated on. Give env=, or config=RUN.")
+    if "export" in typed:
+        raise UserError("Only a trained policy can be exported. Leave export out.")
+    files = {name: typed.pop(name) for name in ("plot", "video", "record") if name in typed}
+    with afresh(), hushed(bool(typed.get("quiet"))):
+        return play_function(function, replace(resolve(typed).settings, **files))
+
+
 def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
     with afresh(), hushed(True):
         request = resolve({"saved_model": str(path)})
@@ -188,6 +206,16 @@ def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
         actor = builders.build_learner(settings, task, 0).whole_actor
     load_weights(actor, request.policy, task)
     return TrainedPolicy(actor, task, compiles=settings.taped and settings.device == "cpu")
+
+
+def load_critics(builders: Builders, path: str | Path) -> TrainedCritics:
+    with afresh(), hushed(True):
+        request = resolve({"saved_model": str(path)})
+    saved, settings = request.policy, request.settings
+    assert saved is not None
+    task = saved.task or describe(recipe_of(settings))
+    with seeded_globally(settings.seed):
+        return TrainedCritics(builders.build_learner(settings, task, 0), saved, settings, task)
 
 
 def main(builders: Builders, words: Sequence[str]) -> int:

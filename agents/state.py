@@ -77,6 +77,10 @@ def load_schedules(parts: Mapping[str, object], schedules: list[Any]) -> None:
             group["lr"] = rate
 
 
+def optimizers_in(parts: Mapping[str, object]) -> list[torch.optim.Optimizer]:
+    return _held(parts, torch.optim.Optimizer)
+
+
 def _held(parts: Mapping[str, object], kind: type) -> list[Any]:
     held = list(parts.values())
     for _, part in _reporters(parts):
@@ -131,7 +135,7 @@ def _moments(parts: Mapping[str, object], weights: State) -> Iterator[tuple[str,
     names: dict[int, list[str]] = {}  # a weight that two networks share has two
     for name, weight in weights.items():
         names.setdefault(id(weight), []).append(name)
-    for optimizer in _held(parts, torch.optim.Optimizer):
+    for optimizer in optimizers_in(parts):
         for group in optimizer.param_groups:
             for weight in (weight for weight in group["params"] if names.get(id(weight))):
                 moments = optimizer.state[weight]

@@ -14,14 +14,16 @@ if TYPE_CHECKING or __package__ == "scripts":
     from agents.config import files as config
     from agents.config import flags, secrets, text, values
     from agents.config.capacity import usable_cores
+    from agents.config.inheritance import users_flags
     from agents.config.parts import import_parts
     from agents.config.presets import with_preset
-    from agents.config.settings import Settings
-    from agents.envs.make import describe
+    from agents.config.settings import FROM_PYTHON, Settings
+    from agents.envs.make import describe, describe_with_count
     from agents.envs.recipe import SHAPING, recipe_of
     from agents.envs.task import Task
     from agents.errors import RunError, UserError, import_extra, quoted
     from agents.ipc.child import Child
+    from agents.ipc.modules import import_own_module
     from agents.ipc.stop import Stop
     from agents.ipc.wire import Channel
     from agents.log import say, warn
@@ -34,14 +36,16 @@ else:
     from ..agents.config import files as config
     from ..agents.config import flags, secrets, text, values
     from ..agents.config.capacity import usable_cores
+    from ..agents.config.inheritance import users_flags
     from ..agents.config.parts import import_parts
     from ..agents.config.presets import with_preset
-    from ..agents.config.settings import Settings
-    from ..agents.envs.make import describe
+    from ..agents.config.settings import FROM_PYTHON, Settings
+    from ..agents.envs.make import describe, describe_with_count
     from ..agents.envs.recipe import SHAPING, recipe_of
     from ..agents.envs.task import Task
     from ..agents.errors import RunError, UserError, import_extra, quoted
     from ..agents.ipc.child import Child
+    from ..agents.ipc.modules import import_own_module
     from ..agents.ipc.stop import Stop
     from ..agents.ipc.wire import Channel
     from ..agents.log import say, warn

@@ -13,6 +13,7 @@ from ..envs.checks import Notices, ObservationChecks
 from ..envs.families.adapter import each
 from ..envs.make import make
 from ..envs.masks import ONLY_IN_STEP
+from ..envs.own_state import read_state, write_state
 from ..envs.recipe import Recipe, derive_seed
 from ..envs.simulator import Simulator, on_host
 from ..errors import EnvError, own_frames, told
@@ -56,11 +57,20 @@ class BatchedGroup:
         self.steps = Call(f"the step of the {purpose} simulator", self.recipe.timeout)
         seed = derive_seed(seed, purpose, starts[0].env, starts[0].episode)
         resets = Call(f"the reset of the {purpose} simulator", self.recipe.timeout)
+        self.attempt(resets, lambda: write_state(self.simulator.env, starts[0].state))
         self.observations = self.attempt(resets, lambda: self.reset(seed))
         self.resetting = np.zeros(self.count, bool)
         self.lengths = np.zeros(self.count, int)  # of the episodes, in the simulator's steps
         self.check_mode = ModeCheck(self.simulator.mode, self.count)
         return [(row, 0.0) for row in self.checked(self.observations)]
+
+    def states(self) -> list[Any]:
+        """The simulator's present state stands for the first env, since no episode is replayed."""
+        call = Call("the simulator's state_dict", self.recipe.timeout, stoppable=False)
+        return [
+            self.attempt(call, lambda: read_state(self.simulator.env)),
+            *[None] * (self.count - 1),
+        ]
 
     def reset(self, seed: int) -> np.ndarray:
         rows = self.simulator.seen(*self.simulator.reset(seed))

@@ -36,6 +36,7 @@ class Collector:
         self.finished: list[float] = []  # episode returns, until somebody takes them
         # A lone env that evaluation may borrow starts each episode only when it is needed.
         self.lazy = not groups[0].recipe.auto_reset
+        self.stored_states: list[Any] = []  # the envs' own, from a checkpoint, until they are given
         self.restart([0] * self.count)
 
     def restart(self, episodes: list[int]) -> None:
@@ -49,8 +50,11 @@ class Collector:
             self.rebuild(self.episodes, [Start.of(self.task).actions] * self.count)
 
     def rebuild(self, episodes: list[int], histories: list[np.ndarray]) -> None:
+        states = self.stored_states or [None] * self.count
+        self.stored_states = []
         starts = [
-            Start(self.first_env + env, episodes[env], histories[env]) for env in range(self.count)
+            Start(self.first_env + env, episodes[env], histories[env], states[env])
+            for env in range(self.count)
         ]
         places = [
             place
@@ -105,10 +109,15 @@ class Collector:
         else:
             self.tally.returns[:] = math.nan
 
+    def env_states(self) -> list[Any]:
+        """Returns each env's own state, or None."""
+        return self.stored_states or [own for group in self.groups for own in group.states()]
+
     def state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"episodes": list(self.episodes), "env states": self.env_states()}
         if self.due:
-            return {"episodes": list(self.episodes), "due": True}
-        state = {"episodes": list(self.episodes), "observations": self.observations}
+            return state | {"due": True}
+        state["observations"] = self.observations
         if not self.replays:
             return state
         past = np.array(self.past, np.float32).reshape(-1, self.count, self.task.action_size)
@@ -122,6 +131,7 @@ class Collector:
 
     def load_state(self, state: dict[str, Any]) -> bool:
         """Whether the envs came back exactly. If not, they all start new episodes."""
+        self.stored_states = state["env states"]
         if state.get("due"):
             self.restart(list(state["episodes"]))
             return True

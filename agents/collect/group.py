@@ -14,6 +14,7 @@ import numpy as np
 from ..envs.checks import Notices, ObservationChecks
 from ..envs.make import make
 from ..envs.masks import ONLY_IN_STEP
+from ..envs.own_state import keeper_of_state, read_state, write_state
 from ..envs.recipe import Recipe, derive_seed
 from ..envs.task import Task
 from ..errors import EnvError, own_frames, told
@@ -29,11 +30,12 @@ class Start(NamedTuple):
     env: int  # the index among all the run's envs
     episode: int
     actions: np.ndarray  # [steps, actions]
+    state: Any = None  # of its own, which it is given before that episode: see envs/own_state.py
 
     @classmethod
-    def of(cls, task: Task, episode: int = 0) -> "Start":
+    def of(cls, task: Task, episode: int = 0, state: Any = None) -> "Start":
         """The beginning of an episode of the first env."""
-        return cls(0, episode, np.zeros((0, task.action_size), np.float32))
+        return cls(0, episode, np.zeros((0, task.action_size), np.float32), state)
 
 
 class Outcome(NamedTuple):
@@ -99,6 +101,9 @@ class Group(Protocol):
     count: int
     batched: bool  # one simulator steps them all, and cannot replay an episode
 
+    def states(self) -> list[Any]:
+        """Returns each env's own state, or None, from before its current or its next episode."""
+
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         """Puts each env at its start, and returns its observation and its return so far."""
 
@@ -139,7 +144,21 @@ class LocalGroup:
             env, self.task = make(self.recipe, self.render_mode, self.notices)
             self.envs.append(env)
         self.count = count
+        self.own_states: list[Any] = [None] * count
+        self.has_state = keeper_of_state(self.envs[0]) is not None
         self.lacks_mask = self.recipe.masks and bool(self.task.options) and not self.task.mask
+
+    def states(self) -> list[Any]:
+        return self.own_states
+
+    def note_state(self, slot: int, given: Any = None) -> None:
+        """The env first takes the `given` state, if there is one."""
+        if self.has_state:
+            try:
+                write_state(self.envs[slot], given)
+                self.own_states[slot] = read_state(self.envs[slot])
+            except Exception as error:
+                raise self.failure(slot, f"failed with its own state: {told(error)}") from error
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         self.seed, self.purpose = seed, purpose
@@ -151,7 +170,9 @@ class LocalGroup:
         )
         places = []
         for slot, start in enumerate(starts):
-            observation, total = self.reset(slot), 0.0
+            if start.state is not None:
+                self.fresh.pop(slot, None)
+            observation, total = self.reset(slot, start.state), 0.0
             for action in start.actions:
                 observation, reward, terminated, truncated, *_ = self.step(slot, action)
                 total += reward
@@ -168,9 +189,10 @@ class LocalGroup:
     def receive(self) -> Outcomes:
         return Outcomes.of([self.step(slot, action) for slot, action in enumerate(self.actions)])
 
-    def reset(self, slot: int) -> np.ndarray:
+    def reset(self, slot: int, state: Any = None) -> np.ndarray:
         seed = derive_seed(self.seed, self.purpose, self.indices[slot], self.episodes[slot])
         if (fresh := self.fresh.pop(slot, None)) is None or fresh[0] != seed:
+            self.note_state(slot, state)
             try:
                 observation = self.row(self.resets[slot](self.envs[slot].reset, seed=seed)[0])
             except (Exception, SystemExit, Hung) as error:
@@ -203,7 +225,11 @@ class LocalGroup:
             raise self.failure(slot, f"returned a non-finite reward ({reward})")
         self.checked(slot, observation)
         self.episodes[slot] += ended
-        first = self.reset(slot) if ended and self.recipe.auto_reset else None
+        first = None
+        if ended and self.recipe.auto_reset:
+            first = self.reset(slot)
+        elif ended:
+            self.note_state(slot)
         return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
 
     def row(self, raw: Any) -> np.ndarray:

@@ -74,6 +74,9 @@ class Apart:
         pairs = zip(self.groups, starts, strict=True)
         return [group.begin(seed, purpose, [start])[0] for group, start in pairs]
 
+    def states(self) -> list[Any]:
+        return [group.states()[0] for group in self.groups]
+
     def send(self, actions: np.ndarray) -> None:
         for group, action in zip(self.groups, actions, strict=True):
             group.send(action[None])

@@ -15,7 +15,7 @@ from ..errors import ContactLost, RunError, UserError
 from ..ipc.wire import Channel
 from .worker import DistantGroup
 
-PROTOCOL = "sackit-env-2"
+PROTOCOL = "sackit-env-3"
 TOKEN_VARIABLE = "SACKIT_TOKEN"
 LARGEST_GREETING = 1024
 

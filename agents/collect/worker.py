@@ -5,8 +5,10 @@
     {"actions"}                    -> the outcomes, as arrays
 
 A reply is `{"result": ...}`, or `{"error": text, "kind": name}` and the end of the conversation.
+A result comes with the envs' own `"states"` whenever one of those is new.
 """
 
+import operator
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
@@ -29,8 +31,12 @@ def serve(channel: Channel, open_group: Callable[[dict[str, Any]], Group]) -> No
         try:
             group = stack.enter_context(closing(open_group(channel.receive())))
             channel.send({"result": group.task.to_json()})
+            sent = [None] * group.count
             while True:
-                channel.send({"result": _answer(group, channel.receive())})
+                reply = {"result": _answer(group, channel.receive())}
+                if any(map(operator.is_not, group.states(), sent)):
+                    sent = reply["states"] = list(group.states())
+                channel.send(reply)
         except (UserError, RunError) as error:
             channel.send(error_message(error))
 
@@ -86,6 +92,7 @@ class DistantGroup:
     def __init__(self, channel: Channel, recipe: Recipe, count: int, **more: Any) -> None:
         self.channel, self.recipe, self.count = channel, recipe, count
         self.label = "an env"
+        self.own_states: list[Any] = [None] * count
         self.waiting = Call("an env to be made", interrupt=self.interrupt)
         self.request(recipe.to_json() | {"count": count} | more)
 
@@ -127,7 +134,11 @@ class DistantGroup:
         except OSError as error:
             raise self.lost(error) from None
         raise_if_error(message)
+        self.own_states = message.get("states", self.own_states)
         return message["result"]
+
+    def states(self) -> list[Any]:
+        return self.own_states
 
     def interrupt(self, late: float) -> None:
         """Called from another thread, again and again, to end the wait for a reply."""

@@ -17,7 +17,9 @@ def refuse_conflicts(settings: Settings) -> None:
     for mode in used & {"hogwild", "actors", "remote"}:
         if settings.vector == "process":
             raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
-    if not settings.eval_runs and (needy := used & {"stop_at", "render_evals", "video", "record"}):
+    if not settings.eval_runs and (
+        needy := used & {"stop_at", "render_evals", "video", "record", "plot"}
+    ):
         raise UserError(f"--{min(needy)} needs evaluations. Give -eval_runs 1 or more.")
     if (settings.truncate or 0) >= settings.quantiles:
         raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")

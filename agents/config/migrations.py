@@ -53,8 +53,16 @@ def upgraded_policy(stored: Stored, version: int) -> Stored:
 
 def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
     """A Hogwild worker's file has only a `loop`."""
-    if version >= 4:
-        return stored
+    state = stored if version >= 4 else _checkpoint_of_format_4(stored, version)
+    loop = state["loop"]
+    if version < 5 and "trainer" in loop:
+        loop["trainer"]["gpu generators"] = []
+    if version < 5 and "rollout" in loop:
+        loop["rollout"]["collector"]["env states"] = []
+    return state
+
+
+def _checkpoint_of_format_4(stored: Stored, version: int) -> Stored:
     state: Stored = {"generation": None} | stored
     loop: Stored = {"generation": None} | state["loop"]
     state["loop"] = loop

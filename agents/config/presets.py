@@ -14,6 +14,7 @@ from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 REALTIME_UPDATES = 32.0  # for each frame at most, since more would overfit the first few frames
+EVAL_RUNS = 10  # episodes by which best.pt is chosen. They take at most half of the frames' steps
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
 NOISE_COST = 0.03  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
@@ -105,6 +106,10 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
         recipe |= {"initial_alpha": 0.001, "pessimism": 0.0, "lr_decay": 0.2}
         recipe |= {"target_entropy": 0.0} if continuous else {}
+    if not settings.shares_env:  # or else the episodes would take the time of the one machine
+        recipe["eval_runs"] = EVAL_RUNS
+        if limit < math.inf:
+            recipe["eval_every"] = max(settings.eval_every, 2 * EVAL_RUNS * min(limit, 1000))
     if settings.realtime:  # each frame takes the machine's time, and gets many updates
         recipe["learning_starts"] = max(200, 50 * action_size)
         recipe["warmup_hold"] = min(recipe["warmup_hold"], 10)

@@ -104,7 +104,7 @@ class Settings:
     min_alpha: float = flag(0.0, number(0), "below which it does not fall")
     max_alpha: float | None = flag(None, positive, "above which it does not rise")
     smooth: float = flag(
-        0.0, number(0), "weight of a loss on the action's change from step to step; try 0.02")
+        0.0, number(0), "weight of a loss on the action's change from step to step; try 0.01")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     warmup_hold: int = flag(
         1, count(1, 1e6), "the same for the random actions before learning alone",
@@ -238,6 +238,9 @@ class Settings:
         5000, count(1), "frames between evaluations", heading="evaluation", **BOOKKEEPING)
     eval_runs: int = flag(
         1, count(0), "episodes per evaluation; 0 for no evaluations", **BOOKKEEPING, **PLAYBACK)
+    eval_sampled: bool = flag(
+        False, switch, "evaluate with sampled actions, in place of the mean action",
+        may_change=True, eject_ignores=True, **PLAYBACK)
     autoreset: str = flag(
         "auto", choice("auto", "same", "next", "never"),
         "in which step a batched simulator resets an env: same, next, or never; auto finds out",
@@ -269,6 +272,9 @@ class Settings:
         eject_ignores=True, **BOOKKEEPING)
     checkpoint_every: int = flag(
         50_000, count(1), "frames between checkpoints", eject_ignores=True, **BOOKKEEPING)
+    keep_every: int | None = flag(
+        None, count(1), "frames between the policies that are kept, as policy-FRAME.pt",
+        eject_ignores=True, **BOOKKEEPING)
     resume: str | None = flag(None, name, "continue this run", swept=False, **BOOKKEEPING)
     config: str | None = flag(
         None, name, "JSON, YAML or TOML file of flags; the command line wins",
@@ -279,6 +285,9 @@ class Settings:
     video: str | None = flag(
         None, file_ending(".gif", ".mp4"), "with --saved_model: record it to this .gif or .mp4",
         needs="saved_model", conflicts=["render_evals"])
+    plot: str | None = flag(
+        None, file_ending(".png", ".pdf", ".svg"),
+        "with --saved_model: draw its episodes to this .png, .pdf or .svg", needs="saved_model")
     export: str | None = flag(
         None, file_ending(".onnx", ".c"), "with --saved_model: write it to this .onnx or .c",
         needs="saved_model")
@@ -368,6 +377,10 @@ class Settings:
     def one_instance(self) -> bool:
         """Whether the run makes a single env, and no second one to evaluate on."""
         return self.worker == 1 and self.shares_env
+
+    @property
+    def only_exports(self) -> bool:
+        return bool(self.export) and not (self.video or self.record or self.plot)
 
     @property
     def batch(self) -> int:

@@ -1,9 +1,11 @@
 """--saved_model: checks that a stored policy fits its env, and evaluates, films or exports it."""
 
 import statistics
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -13,7 +15,7 @@ from ..collect.tally import averaged, facts_of
 from ..config.capacity import check_capacity
 from ..config.settings import Settings
 from ..envs.task import Task
-from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline
+from ..errors import ContactLost, Diverged, EnvError, RunError, UserError, headline, import_extra
 from ..ipc.stop import Stop
 from ..log import say, warn
 from ..records.atomic import refuse_to_overwrite
@@ -26,7 +28,10 @@ from ..train.isolation import Isolation, seeded_globally
 from ..train.machine import check_device, using_threads
 from ..train.opening import open_evaluation_env
 from .c_source import write_c
+from .controller import Controller
+from .critics import TrainedCritics
 from .export import duties, interface, standalone, write_onnx
+from .plot import MOST_EPISODES, draw_episodes
 from .video import filming
 
 
@@ -34,21 +39,38 @@ def play_back(builders: Builders, request: Request, may_lack_env: bool) -> list[
     """Does all of --saved_model. If it `may_lack_env`, an export makes do with the stored task."""
     settings, saved = replace(request.settings, vector="sync"), request.policy
     assert saved is not None
-    _check(settings, saved)
-    render_mode = "rgb_array" if settings.video else None
-    with Isolation(Stop()), using_threads(1), seeded_globally(settings.seed), ExitStack() as stack:
+    if saved.unscaled and settings.remote:
+        raise UserError(f"An env server would scale the actions of {saved.path}. Play it here.")
+    with _playing(settings) as stack:
         try:
-            group, settings = open_evaluation_env(stack, settings, render_mode, saved.task)
+            group, settings = open_evaluation_env(stack, settings, saved.task)
         except UserError as no_env:
-            only_exports = settings.export and not settings.video and not settings.record
-            if not (only_exports and may_lack_env and saved.task):
+            if not (settings.only_exports and may_lack_env and saved.task):
                 raise
             export(_actor(builders, settings, saved, saved.task), saved.task, settings)
             if settings.eval_runs:
                 warn(f"The policy was not evaluated. {no_env}")
             return []
         actor = _actor(builders, settings, saved, group.task)
-        return play(settings, builders.build_evaluator(settings, group, actor), actor)
+        evaluator = builders.build_evaluator(settings, group, actor)
+        critics = None
+        sees_all = saved.task and saved.task.privileged == group.task.privileged
+        if settings.plot and saved.checkpoint and sees_all:
+            learner = builders.build_learner(settings, group.task, 0)
+            critics = TrainedCritics(learner, saved, settings, group.task)
+        return play(settings, evaluator, actor, critics)
+
+
+def play_function(function: Callable[[Any], Any], settings: Settings) -> list[float]:
+    """With `normalize`, readings far from 0 get an origin, and so keep their precision."""
+    settings = replace(settings, vector="sync", normalize=True)
+    with _playing(settings) as stack:
+        group, settings = open_evaluation_env(stack, settings)
+        act = Controller(function, group.task, group.count)
+        episodes = settings.eval_runs or 1
+        return play(
+            settings, Evaluator(group, act, settings.seed, episodes, settings.eval_max_steps)
+        )
 
 
 def _actor(builders: Builders, settings: Settings, saved: SavedPolicy, task: Task) -> nn.Module:
@@ -58,15 +80,19 @@ def _actor(builders: Builders, settings: Settings, saved: SavedPolicy, task: Tas
     return actor
 
 
-def _check(settings: Settings, saved: SavedPolicy) -> None:
-    if saved.unscaled and settings.remote:
-        raise UserError(f"An env server would scale the actions of {saved.path}. Play it here.")
-    for name in filter(None, (settings.video, settings.export, settings.record)):
+@contextmanager
+def _playing(settings: Settings) -> Iterator[ExitStack]:
+    """First refuses whatever would fail later."""
+    for name in filter(None, (settings.video, settings.export, settings.record, settings.plot)):
         refuse_to_overwrite(path := Path(name).expanduser())
         if path.suffix.lower() == ".c":
             refuse_to_overwrite(path.with_suffix(".h"))
+    if settings.plot:
+        import_extra("matplotlib", "--plot", "matplotlib")
     check_capacity(replace(settings, replay_memory=1, batch_size=1))
     check_device(settings)
+    with Isolation(Stop()), using_threads(1), seeded_globally(settings.seed), ExitStack() as stack:
+        yield stack
 
 
 def export(actor: nn.Module, task: Task, settings: Settings) -> None:
@@ -81,8 +107,30 @@ def export(actor: nn.Module, task: Task, settings: Settings) -> None:
         say(f"  {key}: {meaning}")
 
 
-def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[float]:
+def plot(settings: Settings, evaluator: Evaluator, critics: TrainedCritics | None) -> None:
+    group, episodes = evaluator.group, evaluator.kept
+    values = None
+    if critics is not None:
+        values = [critics.diagnosis.values(*episode[:2]).mean(axis=0) for episode in episodes]
+    metadata: dict[str, Any] = {}
+    if isinstance(group, LocalGroup):
+        metadata = group.envs[0].metadata
+    elif isinstance(group, BatchedGroup):
+        metadata = group.simulator.attribute("metadata") or {}
+    path = Path(str(settings.plot)).expanduser()
+    draw_episodes(path, group.task, episodes, values, settings.gamma, metadata)
+    say(f"Wrote {settings.plot}")
+
+
+def play(
+    settings: Settings,
+    evaluator: Evaluator,
+    actor: nn.Module | None = None,
+    critics: TrainedCritics | None = None,
+) -> list[float]:
     group = evaluator.group
+    if settings.plot:
+        evaluator.keeps = MOST_EPISODES
     with ExitStack() as stack:
         film = None
         if settings.record:
@@ -92,7 +140,7 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[flo
             assert isinstance(group, LocalGroup | BatchedGroup)
             env = group.envs[0] if isinstance(group, LocalGroup) else group.simulator.env
             film = stack.enter_context(filming(env, Path(settings.video).expanduser()))
-        if settings.export:
+        if settings.export and actor is not None:
             export(actor, group.task, settings)
         try:
             returns = evaluator(film or bool)
@@ -103,6 +151,8 @@ def play(settings: Settings, evaluator: Evaluator, actor: nn.Module) -> list[flo
         say(f"Wrote {settings.record}, {len(recorder.steps)} steps")
     if settings.video:
         say(f"Wrote {settings.video}")
+    if settings.plot:
+        plot(settings, evaluator, critics)
     assert returns is not None
     if returns:
         if len(facts := averaged(map(facts_of, returns))) > 1:

@@ -13,6 +13,7 @@ from ..errors import UserError
 from .layout import leaves, take
 
 LARGEST_BOUND = 1e9  # envs write "unbounded" as a huge number too
+SLACK = 1e-4  # by which a given action may exceed its bounds, as a share of half their range
 COUNTABLE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -72,6 +73,23 @@ class Actions:
         values, chosen = np.split(flat[self.order.argsort()], [self.continuous])
         values = (values - self.middle) / np.where(self.reach, self.reach, 1)
         return np.concatenate([values, self.one_hot(chosen - self.starts)], dtype=np.float32)
+
+    def checked(self, action: Any, slack: float = SLACK) -> np.ndarray:
+        """`from_env` for an action that a user gives. Within the `slack`, it is clipped."""
+        try:
+            numbers = self.from_env(action)
+        except (ValueError, LookupError, TypeError):
+            numbers = np.full(self.action_size, np.nan)
+        values, chosen = numbers[: self.continuous], numbers[self.continuous :]
+        if self.choices:
+            is_legal = chosen[0] in range(self.choices)
+        else:
+            is_legal = chosen.sum() == len(self.factors)
+        shape = self.action_space.shape
+        fits = shape is None or np.size(action) == math.prod(shape)
+        if not (fits and is_legal and (np.abs(values) <= 1 + slack).all()):
+            raise UserError(f"The action {action!r} is not in {self.action_space}.")
+        return np.concatenate([values.clip(-1, 1), chosen])
 
     def random(
         self, count: int, rng: np.random.Generator, masks: np.ndarray | None = None

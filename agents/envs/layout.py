@@ -117,6 +117,19 @@ class Layout:
             flat = (flat - self.origin).astype(np.float32)
         return flat * self.scale
 
+    def raw(self, row: np.ndarray) -> Any:
+        """The opposite of `row`: returns the observation as the env gave it, to rounding error."""
+        vector = self.floats(row) / self.scale + (0 if self.origin is None else self.origin)
+        members: dict[Keys, Any] = {}
+        for part in self.vectors:
+            is_whole = np.dtype(part.space.dtype).kind != "f"
+            numbers = vector[part.columns].round() if is_whole else vector[part.columns]
+            members[part.path] = spaces.unflatten(part.space, numbers)
+        for part in self.images:
+            pixels = row[part.columns].view(part.dtype).reshape(part.shape)
+            members[part.path] = pixels.astype(part.space.dtype)
+        return _nested(self.space, members)
+
     def span(self, key: str) -> tuple[int, int]:
         """The columns of the vector that hold this key of a Dict."""
         parts = [part for part in self.vectors if part.path[:1] == (key,)]
@@ -125,6 +138,14 @@ class Layout:
     def floats(self, row: np.ndarray) -> np.ndarray:
         """The vector in a row, or in each of a batch of rows."""
         return row[..., : self.cuts[0]].view(np.float32) if self.images else row
+
+
+def _nested(space: spaces.Space[Any], members: dict[Keys, Any], path: Keys = ()) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _nested(part, members, (*path, key)) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nested(part, members, (*path, key)) for key, part in enumerate(space))
+    return members[path]
 
 
 def _origin_of(parts: list[Part], by_name: dict[str, list[float]]) -> np.ndarray | None:

@@ -48,9 +48,14 @@ def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) 
 
 
 def describe(recipe: Recipe) -> Task:
+    return describe_with_count(recipe)[0]
+
+
+def describe_with_count(recipe: Recipe) -> tuple[Task, int | None]:
+    """Also returns the number of envs, if the recipe makes a batched simulator."""
     env, task = make(recipe._replace(finds_mode=False), batched=True)
     env.close()
-    return task
+    return task, env.count if task.batched else None
 
 
 def make(

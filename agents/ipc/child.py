@@ -22,6 +22,7 @@ import numpy as np
 
 from ..errors import EnvError, UserError
 from .modules import function_at, reference_to
+from .stop import ENDINGS, WARNINGS
 from .watchdog import CLOSING, FORCE, GRACE, Watchdog
 from .wire import Channel, error_message
 
@@ -144,7 +145,7 @@ def unpacked(data: np.ndarray | None) -> Callable[..., Any] | None:
 def enter(function: str, parent: str) -> None:
     """The child's first code."""
     del sys.argv[1:]  # an env's module may parse them
-    for stop in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process of a job
+    for stop in ENDINGS + WARNINGS:  # schedulers signal every process of a job
         signal.signal(stop, lambda *_: None)
     threading.Thread(target=_follow, args=(int(parent),), daemon=True).start()
     # Move the pipes away from the standard streams, so that an env's prints cannot reach them.

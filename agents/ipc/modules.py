@@ -1,6 +1,7 @@
 """Names for modules and functions that mean the same in every process of a run."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import UserError, own_frames
+
+IMPORTED_FILES: set[Path] = set()  # that were named by a path, and that a Ray cluster is sent
+SENT_VARIABLE = "SACKIT_CODE_WAS_SENT"  # is set on a node, which has them under their names alone
 
 
 def importable_name(name: str) -> str:
@@ -46,6 +50,8 @@ def import_own_module(module: str, what: str) -> ModuleType:
 
 def _import_file(path: Path, what: str) -> ModuleType:
     """Its folder comes within reach, for the files that it imports in turn."""
+    if not path.is_file() and os.environ.get(SENT_VARIABLE):
+        return import_own_module(path.stem, what)
     if not path.is_file():
         raise UserError(f"There is no file {path} for {what}. Check the path.")
     if str(path.parent) not in sys.path:
@@ -53,4 +59,5 @@ def _import_file(path: Path, what: str) -> ModuleType:
     module = import_own_module(path.stem, what)
     if not (module.__file__ and path.samefile(module.__file__)):
         raise UserError(f"{path} has the name of another module, {module!r}. Rename it.")
+    IMPORTED_FILES.add(path.resolve())
     return module

@@ -1,4 +1,4 @@
-"""Ending a run: a signal asks for a stop where the state is whole, and no process stays."""
+"""Ending a run: a signal asks for a stop where the state is whole."""
 
 import signal
 import socket
@@ -7,9 +7,11 @@ import time
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from .watchdog import Hung, in_env_call
+
+ENDINGS = [signal.SIGINT, signal.SIGTERM]
+# By which a cluster's scheduler says that a job's time is nearly up. Windows has none.
+WARNINGS = [number for number in signal.Signals if number.name in ("SIGUSR1", "SIGUSR2", "SIGXCPU")]
 
 
 class Stop:
@@ -22,7 +24,9 @@ class Stop:
 
     def __enter__(self) -> "Stop":
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            # A program that handles a warning itself, as submitit does, keeps it.
+            unhandled = [n for n in WARNINGS if signal.getsignal(n) == signal.SIG_DFL]
+            for number in ENDINGS + unhandled:
                 self.previous[number] = signal.signal(number, self.ask)
             self.sockets = socket.socketpair()
             for end in self.sockets:
@@ -46,22 +50,7 @@ class Stop:
 
     def ask(self, number: int, _: object) -> None:
         # Asking again stops at once, but some tools deliver a single request twice.
-        if self.signal and time.monotonic() - self.asked_at > 1:
+        if self.signal and number in ENDINGS and time.monotonic() - self.asked_at > 1:
             raise Hung("was interrupted") if in_env_call() else KeyboardInterrupt
         if not self.signal:
             self.signal, self.asked_at = number, time.monotonic()
-
-
-def descendants() -> set[psutil.Process]:
-    return set(psutil.Process().children(recursive=True))
-
-
-def end_all_but(kept: set[psutil.Process]) -> None:
-    spared = set(kept)
-    for process in kept:
-        with suppress(psutil.Error):
-            spared.update(process.children(recursive=True))
-    for process in (others := descendants() - spared):
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(others, timeout=1)

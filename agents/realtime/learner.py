@@ -12,6 +12,7 @@ from ..ipc.mailbox import Mailbox
 from ..ipc.wire import Channel, error_message
 from ..log import hushed
 from ..protocols import Experience
+from ..records.atomic import retried
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..records.policy_file import save_policy
 from ..state import as_arrays
@@ -71,9 +72,9 @@ class BackgroundLearner:
             folder, state = Path(order["save"]), order["state"]
             state["learner"] = finite_state(learner)
             state["loop"]["trainer"] = trainer.state()
-            save_checkpoint(folder / "checkpoint.npz", state)
-            frame = state["loop"]["frames"]
-            save_policy(folder / "policy.pt", self.actor, self.settings, self.task, frame=frame)
+            retried(lambda: save_checkpoint(folder / "checkpoint.npz", state))
+            path, frame = folder / "policy.pt", state["loop"]["frames"]
+            retried(lambda: save_policy(path, self.actor, self.settings, self.task, frame=frame))
         self.report(done=True)
 
     def report(self, done: bool = False) -> None:

@@ -2,18 +2,24 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import RunError, UserError
 
+PAUSES = (0.5, 2.0)  # seconds before a failed write is tried again
+
+
+class WriteFailed(RunError):
+    """The file is as it was before."""
+
 
 def write_failure(path: Path, error: OSError) -> RunError:
     held = os.name == "nt" and isinstance(error, PermissionError)
     remedy = "Close the program that has it open" if held else "Free some space"
-    return RunError(f"Cannot write {path}: {error.strerror}. {remedy}, or allow writing.")
+    return WriteFailed(f"Cannot write {path}: {error.strerror}. {remedy}, or allow writing.")
 
 
 def refuse_to_overwrite(path: Path) -> None:
@@ -38,6 +44,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def retried(write: Callable[[], object]) -> None:
+    """A network drive may be gone for a moment."""
+    for pause in PAUSES:
+        with suppress(WriteFailed):
+            write()
+            return
+        time.sleep(pause)
+    write()
 
 
 def move(source: Path, target: Path) -> None:

@@ -1,5 +1,6 @@
 """A run's folder: a new name for a new run, one writer at a time, and its config.json."""
 
+import errno
 import itertools
 import json
 import os
@@ -20,6 +21,8 @@ from ..errors import FolderLost, UserError
 from ..log import warn
 from .atomic import write_text
 from .sources import keep_sources
+
+WITHOUT_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
@@ -44,19 +47,30 @@ def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
 
 
 @contextmanager
-def only_writer(folder: Path) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
-    lock = FileLock(folder / ".lock")
+def locked(path: Path, timeout: float = 0) -> Iterator[bool]:
+    """Gives False if another process holds the lock. The system frees it however a process ends."""
+    lock, is_ours = FileLock(path), True
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=timeout)
     except Timeout:
-        raise UserError(f"Another process is writing {folder}. Stop it, or wait for it.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write in {folder}: {error.strerror}. Copy it elsewhere.") from None
+        is_ours = False
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in WITHOUT_LOCKS:
+            message = f"Cannot write in {path.parent}: {error.strerror}. Copy it elsewhere."
+            raise UserError(message) from None
+        warn("This file system has no locks, so see to it that no two processes write one run.")
     try:
-        yield
+        yield is_ours
     finally:
         lock.release()
+
+
+@contextmanager
+def only_writer(folder: Path) -> Iterator[None]:
+    with locked(folder / ".lock") as is_ours:
+        if not is_ours:
+            raise UserError(f"Another process is writing {folder}. Stop it, or wait for it.")
+        yield
 
 
 class LiveFolder:

@@ -31,9 +31,12 @@ class Progress:
         elif time.perf_counter() - self.last_line[1] > QUIET_SECONDS:
             self.line(frames)
 
-    def evaluated(self, frames: int, mean: float, std: float, success: float | None = None) -> None:
+    def evaluated(self, frames: int, mean: float, std: float, facts: dict[str, float]) -> None:
         self.latest = f"return {mean:.2f} ± {std:.2f}"
-        self.latest += "" if success is None else f"  success {success:.0%}"
+        if "length" in facts:
+            self.latest += f"  length {facts['length']:.0f}"
+        if "success" in facts:
+            self.latest += f"  success {facts['success']:.0%}"
         self.bar.set_postfix_str(f"return {mean:.1f}")
         self.line(frames)
 

@@ -147,8 +147,11 @@ def _to_play(flags: Flags) -> Request:
     settings = replace(Settings(**kept), patched=trained.patched, settled=True)
     if (settings.video or not settings.eval_runs) and "eval_runs" not in flags:
         settings = replace(settings, eval_runs=1)
-    only_exports = settings.export and not (settings.video or settings.record)
-    if only_exports and trained.shares_env and "eval_runs" not in flags:  # it may be a machine
+    if settings.plot and "eval_runs" not in flags and not trained.shares_env:
+        settings = replace(settings, eval_runs=max(settings.eval_runs, 3))
+    if (
+        settings.only_exports and trained.shares_env and "eval_runs" not in flags
+    ):  # it may be a machine
         settings = replace(settings, eval_runs=0)
     if "env" not in kept:
         beside = policy.path.with_suffix(".json").name

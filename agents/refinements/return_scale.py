@@ -78,6 +78,9 @@ class ReturnScale(nn.Module):
     def forward(self, batch: Batch) -> Batch:
         return batch._replace(rewards=batch.rewards * (self.limit / self.largest))
 
+    def unscaled(self, values: Tensor) -> Tensor:
+        return values * (self.largest / self.limit)
+
     def state(self) -> np.ndarray:
         return self.running.state()
 

@@ -1,6 +1,6 @@
 """Brings rewards to a set size, so that one learning rate and temperature suit every task.
 
-Replay and the logs keep the env's own rewards; Q is in the scaled ones.
+Replay and the logs keep the env's own rewards.
 Copy with ../protocols.py.
 """
 
@@ -35,6 +35,11 @@ class RewardScale(nn.Module):
         share = min(1.0, rows / min(self.count.add_(rows).item(), REWARD_ROWS))
         self.mean_square.add_((mean_square - self.mean_square.item()) * share)
 
+    def factor(self) -> Tensor:
+        return self.size / (self.mean_square + 1e-12).sqrt()
+
     def forward(self, batch: Batch) -> Batch:
-        scale = self.size / (self.mean_square + 1e-12).sqrt()
-        return batch._replace(rewards=batch.rewards * scale)
+        return batch._replace(rewards=batch.rewards * self.factor())
+
+    def unscaled(self, values: Tensor) -> Tensor:
+        return values / self.factor()

@@ -80,6 +80,9 @@ class ValueScale(nn.Module):
         centred = batch.rewards - (1 - batch.discounts) * self.centre
         return batch._replace(rewards=centred / self.spread)
 
+    def unscaled(self, values: Tensor) -> Tensor:
+        return values * self.spread + self.centre
+
     def see(self, rows: Experience) -> None:
         if self.recent.add(rows):
             self.recent.take_in()

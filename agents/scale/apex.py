@@ -4,6 +4,7 @@ The learner asks for chunks, and no actor is ever asked for more than two at a t
 the queues, and makes the actors wait when the learner is behind.
 """
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from .processes import ProcessReturns
 
 CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
 RESTARTS = 3  # in a row, of an actor that never delivers
+STARTING_SECONDS = 30
 SILENCE_SECONDS = 600
 FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no ratio is held
 
@@ -40,6 +42,7 @@ class ActorSlot:
     stale_frames: float = float("inf")  # asked for since it last got weights
     failures: int = 0
     lag: int = 0
+    has_delivered: bool = False
 
 
 class ApexLoop:
@@ -56,6 +59,7 @@ class ApexLoop:
         self.weights: tuple[int, Any] = (-1, None)
         self.episodes: list[tuple[int, float]] = []
         self.returns = ProcessReturns("actor", self.count)
+        self.room_is_checked_at = time.monotonic() + STARTING_SECONDS
 
     @property
     def updates(self) -> int:
@@ -91,6 +95,8 @@ class ApexLoop:
         """Takes in up to `most` finished chunks, from the actors in turn."""
         for slot in self.slots:
             self.ask(slot)
+        if time.monotonic() > self.room_is_checked_at:
+            self.check_room()
         slots = self.slots[self.turn :] + self.slots[: self.turn]
         oldest = {slot.asked[0]: slot for slot in slots}
         ready, _ = self.ray.wait(list(oldest), num_returns=most, timeout=timeout)
@@ -105,6 +111,15 @@ class ApexLoop:
             except self.ray.exceptions.RayError as error:
                 self.restart(slot, error)
             self.ask(slot)
+
+    def check_room(self) -> None:
+        self.room_is_checked_at = math.inf
+        waiting = sum(not slot.has_delivered for slot in self.slots)
+        if waiting and self.ray.available_resources().get("CPU", 0) < self.settings.actor_cpus:
+            warn(
+                f"{waiting} of {self.count} actors have not begun, and Ray has no CPU free. Add a "
+                "node, or lower --actors or --actor_cpus."
+            )
 
     def ask(self, slot: ActorSlot) -> None:
         settings = self.settings
@@ -137,6 +152,7 @@ class ApexLoop:
             self.arrived.append(Experience([c[start:end] for c in chunk.columns], envs[start:end]))
         self.episodes += [(self.frames, total) for total in chunk.returns]
         self.returns.recent[slot.index] += chunk.returns
+        slot.has_delivered = True
         slot.failures, slot.lag = 0, self.updates - chunk.version
 
     def restart(self, slot: ActorSlot, error: Exception) -> None:
@@ -166,7 +182,8 @@ class ApexLoop:
 
     def close(self) -> None:
         handles = [slot.handle for slot in self.slots if slot.handle is not None]
-        closes, patience = [handle.close.remote() for handle in handles], self.settings.env_timeout
+        begun = [slot.handle for slot in self.slots if slot.handle and slot.has_delivered]
+        closes, patience = [handle.close.remote() for handle in begun], self.settings.env_timeout
         if closes:
             self.ray.wait(closes, num_returns=len(closes), timeout=patience or CLOSING)
         for handle in handles:

@@ -16,7 +16,8 @@ from typing import Any
 from ..config.capacity import usable_cores
 from ..errors import UserError, import_extra
 from ..ipc.child import signal_handlers_kept
-from ..ipc.stop import descendants
+from ..ipc.descendants import descendants
+from ..ipc.modules import IMPORTED_FILES, SENT_VARIABLE
 
 PROJECT = Path(__file__).resolve().parents[2]
 NOT_SENT = shutil.ignore_patterns("__pycache__", ".*")
@@ -110,7 +111,8 @@ def join(ray: Any, address: str, code: Path) -> None:
         if address != "auto":  # Ray itself would keep trying for many minutes
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, runtime_env={"working_dir": str(code)}, **OPTIONS)
+        environment = {"working_dir": str(code), "env_vars": {SENT_VARIABLE: "1"}}
+        ray.init(address=address, runtime_env=environment, **OPTIONS)
     except (OSError, ValueError, RuntimeError) as error:
         raise UserError(f"Cannot join a Ray cluster at {address} ({error}). {remedy}") from None
 
@@ -129,6 +131,8 @@ def pack_code(scratch: Path, package: list[str]) -> Path:
         shutil.copy(file, project)
     if project != code:
         (project / "__init__.py").touch()  # so that it wins over a sackit installed on a node
+    for file in filter(Path.is_file, IMPORTED_FILES):
+        shutil.copy(file, code)
     for name in {name.partition(".")[0] for name in sys.modules}:
         files = [Path(name), Path(f"{name}.py")]
         spec = getattr(sys.modules.get(name), "__spec__", None)

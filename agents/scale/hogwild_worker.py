@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from ..envs.recipe import recipe_of
 from ..errors import EnvError, RunError, UserError
 from ..ipc.child import childs_watchdog, unpacked
 from ..ipc.wire import Channel, error_message
+from ..records.atomic import retried
 from ..records.checkpoint import reading_checkpoint, save_checkpoint
 from ..sac import SAC
 from ..train.isolation import seeded_globally
@@ -103,10 +105,8 @@ def work(channel: Channel) -> None:
                         shared.frames[index] -= loop.collector.count
                         failure = error_message(error)
                 elif "save" in order:
-                    save_checkpoint(
-                        Path(order["save"]),
-                        {"loop": loop.state(), "generation": order["generation"]},
-                    )
+                    state = {"loop": loop.state(), "generation": order["generation"]}
+                    retried(partial(save_checkpoint, Path(order["save"]), state))
                 else:
                     with reading_checkpoint(Path(order["load"])) as state:
                         loop.load_state(state["loop"])

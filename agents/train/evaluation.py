@@ -1,16 +1,31 @@
-"""Plays whole episodes with the mean action, on an env of its own and the same seeds each time."""
+"""Plays whole episodes on an env of its own and the same seeds each time."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import torch
 
 from ..collect.group import Group, Start
 from ..collect.tally import Return, Tally
 from ..errors import Diverged
 from ..log import warn
-from ..refinements.remembering import Remembering
 
 FALLBACK_MAX_STEPS = 10_000  # for an env with no time limit, which might never end
+
+
+class Episode(NamedTuple):
+    """Each array has a row for each step. Observations and actions are as the learner has them."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+
+
+@runtime_checkable
+class HasMemory(Protocol):
+    def reset(self) -> None: ...
 
 
 class Evaluator:
@@ -21,13 +36,25 @@ class Evaluator:
         seed: int,
         episodes: int,
         max_steps: int | None = None,
+        generator: torch.Generator | None = None,
     ) -> None:
-        self.group, self.act, self.seed, self.episodes = group, act, seed, episodes
+        """If `act` draws from a `generator`, each evaluation gets the same random numbers."""
+        self.group = group
+        self.act = act
+        self.seed = seed
+        self.episodes = episodes
+        self.generator = generator
+        self.env_state: Any = None  # the env's own, which each episode starts from
+        self.keeps = 0  # how many of the episodes go into `kept`
+        self.kept: list[Episode] = []
         self.max_steps = max_steps or group.task.max_steps or FALLBACK_MAX_STEPS
         self.mention_cut = max_steps is None
 
     def __call__(self, before_step: Callable[[], object] = bool) -> list[float] | None:
         """The episodes' returns, or None as soon as `before_step` returns something true."""
+        if self.generator is not None:
+            self.generator.manual_seed(self.generator.initial_seed())
+        self.kept = []
         returns = list[float]()
         while len(returns) < self.episodes:
             played = self.side_by_side(len(returns), before_step)
@@ -40,10 +67,11 @@ class Evaluator:
         """Only the first episode of each env counts, or short ones would count more often."""
         group, tally, ended = self.group, Tally(self.group.count), dict[int, Return]()
         wanted = range(min(group.count, self.episodes - first))
-        starts = [Start.of(group.task, first + env) for env in range(group.count)]
+        starts = [Start.of(group.task, first + env, self.env_state) for env in range(group.count)]
         observations = np.array([row for row, _ in group.begin(self.seed, "evaluation", starts)])
-        if isinstance(self.act, Remembering):
+        if isinstance(self.act, HasMemory):
             self.act.reset()
+        traces: dict[int, list[tuple]] = {env: [] for env in wanted if first + env < self.keeps}
         for _ in range(self.max_steps):
             if before_step():
                 return None
@@ -51,7 +79,11 @@ class Evaluator:
             if np.isnan(actions).any():
                 raise Diverged("an action became non-finite")
             group.send(actions)
-            observations = (step := group.receive()).observations
+            step = group.receive()
+            for env in traces.keys() - ended.keys():
+                taken = observations[env].copy(), actions[env].copy()
+                traces[env].append((*taken, step.rewards[env], step.terminated[env]))
+            observations = step.observations
             if now := tally.add(step):
                 ended = now | ended
                 if all(env in ended for env in wanted):
@@ -60,4 +92,7 @@ class Evaluator:
             ended = tally.finish(np.array(wanted)) | ended
             if self.mention_cut:
                 warn(f"Evaluation episodes are cut at {self.max_steps} steps (--eval_max_steps).")
+        for trace in traces.values():
+            seen, actions, rewards, terminations = map(np.array, zip(*trace, strict=True))
+            self.kept.append(Episode(seen, actions, rewards, bool(terminations[-1])))
         return [ended[env] for env in wanted]

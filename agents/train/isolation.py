@@ -16,7 +16,8 @@ import torch
 from ..envs.guard import Guard
 from ..envs.recipe import derive_seed
 from ..errors import EnvError, RunError
-from ..ipc.stop import Stop, descendants, end_all_but
+from ..ipc.descendants import descendants, end_all_but
+from ..ipc.stop import Stop
 from ..ipc.watchdog import Watchdog
 from ..log import logger
 from ..tuned.recording import global_generators

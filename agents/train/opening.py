@@ -15,6 +15,7 @@ from ..collect.placement import (
 )
 from ..collect.process import start_processes
 from ..collect.remote import RemoteGroup
+from ..config.presets import EVAL_RUNS
 from ..config.settings import Settings
 from ..envs.autoreset import MODES
 from ..envs.batched_ids import ENVPOOL
@@ -65,14 +66,18 @@ def _check_replay_holds_a_step(settings: Settings) -> None:
 
 
 def open_evaluation_env(
-    stack: ExitStack, settings: Settings, render_mode: str | None = None, stored: Task | None = None
+    stack: ExitStack, settings: Settings, stored: Task | None = None
 ) -> tuple[Group, Settings]:
+    render_mode = "rgb_array" if settings.video else None
     return _open_first(stack, settings, render_mode, stored, trains=False)
 
 
 def _for_evaluation(recipe: Recipe, settings: Settings) -> Recipe:
     """A batched simulator plays the episodes side by side."""
-    return recipe._replace(num_envs=min(max(settings.eval_runs, 1), SIDE_BY_SIDE))
+    episodes = settings.eval_runs
+    if settings.preset and not settings.settled and "eval_runs" not in settings.given_flags:
+        episodes = EVAL_RUNS  # which the preset is about to choose
+    return recipe._replace(num_envs=min(max(episodes, 1), SIDE_BY_SIDE))
 
 
 def _open_first(

@@ -29,6 +29,7 @@ from ..errors import (
 )
 from ..ipc.stop import Stop
 from ..log import say, warn
+from ..records.atomic import WriteFailed, retried
 from ..records.checkpoint import reading_checkpoint, remedies, save_checkpoint
 from ..records.folder import LiveFolder, stored_flags
 from ..records.logs import Logs
@@ -37,7 +38,9 @@ from ..records.progress import Progress
 from ..records.status import RunStatus
 from ..sac import SAC
 from ..state import as_arrays
+from .diagnosis import Diagnosis
 from .evaluation import Evaluator
+from .hints import SAMPLING_IS_BETTER, is_far_better
 from .isolation import in_turn, others_turn
 from .sync import Schedule, Stretch, SyncLoop
 
@@ -85,6 +88,9 @@ class Supervisor:
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.for_the_caller: Callable[[], AbstractContextManager[None]] = nullcontext
         self.called_off = False
+        self.diagnosis = Diagnosis(learner, bool(self.task.choices), bool(settings.recurrent))
+        self.evaluator.keeps = 1  # for that
+        self.sampling_evaluator: Callable[[], Evaluator] | None = None
         # The one batched simulator cannot be taken from training, which then gives the scores.
         self.unplayed = evaluator.group.batched and settings.shares_env
         self.draws = settings.has_own_parts or bool(self.task.images)
@@ -121,6 +127,7 @@ class Supervisor:
         self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         self.resumed_at = self.status.saved
+        self.kept_at = self.loop.frames
         with (
             closing(self.live),
             closing(Logs(folder, self.log_state)) as self.logs,
@@ -171,6 +178,7 @@ class Supervisor:
             end = status.last_frame(settings, loop.frames)
             evaluation = min(next_multiple(status.evaluated, settings.eval_every), end)
             checkpoint = next_multiple(status.saved, settings.checkpoint_every)
+            self.keep_policy()
             due = loop.frames >= evaluation and loop.frames > status.evaluated
             if due and (loop.frames >= end or not self.waits_for_env()):
                 self.evaluate()
@@ -181,6 +189,7 @@ class Supervisor:
             else:
                 log = next_multiple(status.logged, settings.log_every)
                 start, until = time.perf_counter(), min(log, checkpoint, end if due else evaluation)
+                until = int(min(until, self.next_to_keep()))
                 one_episode = due or bool(settings.episodes)
                 with in_turn(self.draws):
                     loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
@@ -191,10 +200,20 @@ class Supervisor:
     def attend(self) -> None:
         """Logs and saves what is due, for a caller that advances the loop itself."""
         frames, status, settings = self.loop.frames, self.status, self.settings
+        self.keep_policy()
         if status.saved < 0 or frames >= next_multiple(status.saved, settings.checkpoint_every):
             self.checkpoint()
         elif self.loop.episodes or frames >= next_multiple(status.logged, settings.log_every):
             self.log()
+
+    def next_to_keep(self) -> float:
+        every = self.settings.keep_every
+        return next_multiple(self.kept_at, every) if every else math.inf
+
+    def keep_policy(self) -> None:
+        if self.loop.frames >= self.next_to_keep():
+            self.kept_at = self.loop.frames
+            self.save_policy(f"policy-{self.kept_at}.pt")
 
     def waits_for_env(self) -> bool:
         waits = self.settings.eval_runs > 0 and getattr(self.loop, "holds_env", False)
@@ -246,11 +265,38 @@ class Supervisor:
         assert isinstance(self.loop, SyncLoop)
         return self.loop.collector.rounds.latest()
 
+    def played(self, evaluator: Evaluator) -> list[float] | None:
+        """How often a run evaluates must change no weight."""
+        if isinstance(self.loop, SyncLoop):
+            evaluator.env_state = self.loop.collector.env_states()[0]
+        with random_streams_kept(), in_turn(self.draws):
+            return evaluator(self.stopped)
+
+    def diagnosed(self, with_values: bool = True) -> dict[str, float]:
+        """Returns the scalars that explain the first episode of the latest evaluation."""
+        scalars: dict[str, float] = {}
+        with random_streams_kept(), in_turn(self.draws):
+            for episode in self.evaluator.kept:
+                if with_values:
+                    scalars |= self.diagnosis.value_scalars(episode, self.settings.gamma)
+                if self.task.continuous:
+                    scalars |= self.diagnosis.action_scalars(episode, self.task.continuous)
+        return scalars
+
+    def compare_with_sampling(self, mean: float) -> None:
+        """If training scores far better, the same episodes show whether sampling is why."""
+        recent = self.status.recent_returns[-20:]
+        may_play = not (self.settings.eval_sampled or self.settings.shares_env)
+        if not (may_play and recent and self.sampling_evaluator):
+            return
+        if is_far_better(statistics.fmean(recent), mean):
+            sampled = self.played(self.sampling_evaluator())
+            if sampled and is_far_better(statistics.fmean(sampled), mean):
+                warn(SAMPLING_IS_BETTER.format(sampled=statistics.fmean(sampled), mean=mean))
+
     def evaluate(self) -> None:
         frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
-        # How often it evaluates must change no weight.
-        with random_streams_kept(), in_turn(self.draws):
-            returns = self.training_returns() if self.unplayed else self.evaluator(self.stopped)
+        returns = self.training_returns() if self.unplayed else self.played(self.evaluator)
         if returns is None:
             return  # still due when the run resumes
         self.save_policy("policy.pt")
@@ -262,7 +308,8 @@ class Supervisor:
         for key in settings.log_info.split(",") if settings.log_info else ():
             if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
                 warn(f"--log_info: no evaluation step had a number as info[{key!r}].")
-        self.logs.scalars(frames, {f"eval/{name}": value for name, value in facts.items()})
+        scalars = {f"eval/{name}": value for name, value in facts.items()}
+        self.logs.scalars(frames, scalars | self.diagnosed())
         row: dict[str, float] = {
             "frame": frames, "updates": updates, "eval_return": mean, "eval_std": std,
             "wall_s": round(time.perf_counter() - self.started, 3),
@@ -270,7 +317,9 @@ class Supervisor:
         } | {f"eval_{name}": value for name, value in facts.items()}  # fmt: skip
         self.logs.evaluation(**row)
         self.status.last_return = mean
-        self.progress.evaluated(frames, mean, std, facts.get("success"))
+        self.progress.evaluated(frames, mean, std, facts)
+        if frames >= self.status.last_frame(settings, frames) and updates:
+            self.compare_with_sampling(mean)
         if mean > self.best:
             self.best = mean
             self.save_policy("best.pt", eval_return=mean)
@@ -288,8 +337,14 @@ class Supervisor:
                 raise
 
     def save_policy(self, name: str, **facts: float) -> None:
-        actor, frame = self.learner.whole_actor, self.loop.frames
-        save_policy(self.folder / name, actor, self.settings, self.task, frame=frame, **facts)
+        """The checkpoint has the weights too, so a failure does not end the run."""
+        path, actor, frame = self.folder / name, self.learner.whole_actor, self.loop.frames
+        try:
+            retried(
+                lambda: save_policy(path, actor, self.settings, self.task, frame=frame, **facts)
+            )
+        except WriteFailed as error:
+            warn(f"The run goes on without this policy. {error}")
 
     def state(self, folder: Path) -> dict[str, Any]:
         loop_state = self.loop.state(folder)  # first, so that the weights hold still
@@ -312,7 +367,7 @@ class Supervisor:
             self.write(state)
 
     def write(self, state: dict[str, Any]) -> None:
-        save_checkpoint(self.folder / "checkpoint.npz", state)
+        retried(lambda: save_checkpoint(self.folder / "checkpoint.npz", state))
         self.status.saved = self.loop.frames
         if hasattr(self.loop, "settle"):  # it has files of its own
             self.loop.settle(self.folder)

@@ -14,9 +14,11 @@ from ..errors import Diverged, UserError
 from ..protocols import Batch, Experience, Rows, Statistic
 from ..refinements.extras import logged_in
 from ..sac import SAC, Update
-from ..state import load_schedules, schedules_of
+from ..state import load_schedules, optimizers_in, schedules_of
+from ..tuned.adam import make_recordable
 from ..tuned.recording import global_generators
 from ..tuned.tape import GraphTape, Tape
+from .diagnosis import in_env_units
 from .isolation import restore
 
 TAGS = {
@@ -26,6 +28,7 @@ TAGS = {
     "entropy": "policy/entropy",
     "q": "policy/Q",
 }
+Hook = Callable[[SAC, int], object]  # takes the learner, and the number of updates so far
 PLACES = [(Update._fields.index(name), tag) for name, tag in TAGS.items()]
 
 
@@ -62,6 +65,11 @@ def takes_columns(kind: type) -> bool:
     return False
 
 
+def make_optimizers_recordable(learner: SAC) -> None:
+    for optimizer in optimizers_in(learner.parts()):
+        make_recordable(optimizer)
+
+
 def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
     """Returns `learner.update` on the compiled path, for a loop of your own."""
 
@@ -81,6 +89,7 @@ def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
         tapes = [GraphTape(function, learner, device, reads=False) for function in functions]
     else:
         return learner.update
+    make_optimizers_recordable(learner)
 
     def call(batch: Rows, with_actor: bool = True) -> Update:
         if learner.statistics and learner.batches_stand_in:
@@ -103,19 +112,22 @@ class Trainer:
         decay: Callable[[float], None] | None = None,
         schedulers: Sequence[LRScheduler] = (),
         observers: Sequence[Statistic] = (),
+        hooks: Sequence[Hook] = (),
     ) -> None:
         """`cycle` holds `learner.update` on arrays: with the actor, and then any without it.
 
         `rate` is the updates per step of all envs. `decay` sets the learning rates from the
         fraction of the run that is done, and `schedulers` step after each update. The learner's
         statistics and the `observers` are shown each transition that is stored. A checkpoint keeps
-        their states by name.
+        their states by name. The `hooks` are called after each update.
         """
         self.learner, self.cycle, self.replay = learner, list(cycle), replay
         self.batch_size, self.rate = batch_size, rate
         if decay and schedulers:
             raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
-        self.decay, self.schedulers = decay, schedulers
+        self.decay = decay
+        self.schedulers = schedulers
+        self.hooks = hooks
         self.observers: dict[str, Statistic] = {}
         for statistic in learner.statistics:
             name = type(statistic).__name__
@@ -129,6 +141,7 @@ class Trainer:
         self.steps = 0.0  # env steps that have earned updates
         self.updates = 0
         self.latest: dict[str, Any] = {}  # what is on a GPU stays there until it is logged
+        self.td_errors: Any = None  # of the latest batch
         self.demonstrations: str | None = None  # their digest
         self.stores_any_time = False  # no priority or statistic ties storing to the updates
         self.is_watching = False  # another controller has chosen the actions that it now stores
@@ -166,6 +179,7 @@ class Trainer:
         update = call(*batch, meanwhile=meanwhile) if isinstance(call, Tape) else call(*batch)
         self.latest |= {tag: update[place] for place, tag in PLACES if update[place] is not None}
         errors: Any = update.td_errors
+        self.td_errors = errors
         if self.reads_errors:
             self.read()
             errors = np.asarray(errors)
@@ -173,6 +187,8 @@ class Trainer:
         self.updates += 1
         for scheduler in self.schedulers:
             scheduler.step()
+        for hook in self.hooks:
+            hook(self.learner, self.updates)
 
     def read(self) -> dict[str, float]:
         for tag in list(self.latest):
@@ -185,7 +201,15 @@ class Trainer:
         return self.latest
 
     def scalars(self) -> dict[str, float]:
-        return self.read() | logged_in(self.learner.parts().values())
+        """Q and the TD error are in the env's own units."""
+        scalars = self.read() | logged_in(self.learner.parts().values())
+        if self.td_errors is None:
+            scalars.pop("policy/Q", None)
+            return scalars
+        device = self.learner.temperature.log_value.device
+        scaled = torch.tensor([scalars["policy/Q"], self.td_errors.mean().item(), 0], device=device)
+        q, error, zero = in_env_units(self.learner, scaled).tolist()
+        return scalars | {"policy/Q": q, "loss/td_error": error - zero}
 
     def resumable(self) -> dict[str, Resumable]:
         return {name: one for name, one in self.observers.items() if isinstance(one, Resumable)}
@@ -216,7 +240,7 @@ class Trainer:
         restore(self.learner.generator, state["generator"])
         if state["global generator"] is not None:
             restore(torch.default_generator, state["global generator"])
-        stored = state.get("gpu generators", ())
+        stored = state["gpu generators"]
         for generator, own_state in zip(global_generators()[1:], stored, strict=False):
             restore(generator, own_state)
         self.steps, self.updates = state["steps"], state["updates"]

@@ -12,6 +12,7 @@ Op = Any  # an overload, such as torch.ops.aten.add.Tensor
 
 fused_adam = torch._fused_adam_
 add_to_each = torch._foreach_add_
+multiply_each = torch._foreach_mul_
 copy_each = torch._foreach_copy_
 GLOBAL_HOOKS = [
     _module._global_forward_hooks,
@@ -44,6 +45,10 @@ class Interceptor(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Op, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.intercept(op, args, kwargs or {})
+
+
+def has_step_hooks(optimizer: torch.optim.Optimizer) -> bool:
+    return bool(optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks)
 
 
 def identity(handle: Any) -> int:

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from . import private
+from .blame import users_line
 from .slot import Slot
 
 READERS = ("tolist", "numpy", "__dlpack__")  # they hand out values without an operation
@@ -25,6 +26,17 @@ _one_at_a_time = threading.RLock()
 
 class NotRecordable(Exception):
     """The call does something that repeating its tensor operations would not repeat."""
+
+    line: str | None = None  # of the user's code
+    remedy: str | None = None
+
+    def __str__(self) -> str:
+        place = f", in {self.line}" if self.line else ""
+        return f"{self.args[0]}{place}" + (f". {self.remedy}" if self.remedy else "")
+
+
+class Refused(NotRecordable):
+    remedy = "Compute with plain tensors alone: use torch.where in place of if, and Logged to log"
 
 
 @dataclass
@@ -107,7 +119,8 @@ class _Recorder:
             self.generator(generator)
 
     def refuse(self, reason: str) -> NotRecordable:
-        self.refusal = NotRecordable(reason)
+        self.refusal = Refused(reason)
+        self.refusal.line = users_line()
         return self.refusal
 
     def slot(self, tensor: Tensor, is_result: bool = False) -> Slot:

@@ -13,7 +13,7 @@ Copy with the whole of this folder.
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ import torch
 from torch import Tensor
 
 from . import private
+from .blame import lines_that_change
 from .graph import Graph
 from .program import Program
 from .recording import NotRecordable, Recording, record, replace
@@ -33,6 +34,16 @@ FREE_RECORDINGS, CALLS_PER_RECORDING = 10, 500  # beyond this, plain torch is th
 
 class ChangesPython(NotRecordable):
     """The call changes Python objects. The next one may not."""
+
+    remedy = "Keep what changes in a tensor that is updated in place, or move it to build_hooks"
+
+
+class KeepsChanging(NotRecordable):
+    remedy = "Put values that change often into tensors, and update those in place"
+
+
+class CannotCompile(NotRecordable):
+    remedy = "--tuned 0 does without the attempt"
 
 
 class Eager:
@@ -93,11 +104,19 @@ class Tape:
                 self.is_sure = False
                 self.kinds = None
             else:
-                warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=2)
-                self.has_fallen_back = True
+                self.fall_back(reason)
             return self.plain(*arrays)
         self.program.run(meanwhile)
         return self.outputs()
+
+    def fall_back(self, reason: NotRecordable) -> None:
+        if isinstance(reason, ChangesPython):
+            snapshot = self.watch.checkpoint()
+            with lines_that_change(snapshot.has_changed) as lines, suppress(NotRecordable):
+                self.record()
+            reason.line = lines[0] if lines else None
+        warnings.warn(f"Using plain autograd, which is slower: {reason}.", stacklevel=3)
+        self.has_fallen_back = True
 
     def prepare(self, arrays: Sequence[np.ndarray]) -> None:
         if not self.is_sure:
@@ -120,7 +139,7 @@ class Tape:
         self.recordings += 1
         vars(self).pop("program", None)
         if self.recordings > FREE_RECORDINGS + self.calls // CALLS_PER_RECORDING:
-            raise NotRecordable(
+            raise KeepsChanging(
                 "its inputs' shapes, or a Python value that it may read, keep changing"
             )
         self.tensors = self.make_inputs(arrays)
@@ -135,11 +154,11 @@ class Tape:
                 tensor.grad = gradient
             if isinstance(error, NotRecordable):
                 raise
-            raise NotRecordable(f"it cannot be compiled ({error!r})") from error
+            raise CannotCompile(f"it cannot be compiled ({error!r})") from error
 
     def check(self) -> None:
         if not self.record().repeats(self.recording):
-            raise NotRecordable("the function does not do the same thing on every call")
+            raise KeepsChanging("the function does not do the same thing on every call")
 
     def record(self) -> Recording:
         watch = self.watch

@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter, is_, itemgetter
-from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -25,11 +24,10 @@ from torch import Tensor
 
 from . import private
 from .adam import ParameterGroup
+from .blame import OWN_CODE
 from .recording import NotRecordable
 
 LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
-ROOT = Path(__file__).parents[2]
-OWN_CODE = tuple(str(ROOT / part) for part in ("agents", "networks", "run.py"))
 MOST_OBJECTS = 100_000
 LARGEST_ARRAY = (
     2**20
@@ -214,6 +212,15 @@ class Snapshot:
     def live_arrays(self) -> list[np.ndarray]:
         return self.watch.arrays + [np.asarray(memoryview(b)) for b in self.watch.buffers]
 
+    def has_changed(self) -> bool:
+        watch = self.watch
+        looks = [group.looks for group in watch.groups]
+        return (
+            not watch.unchanged()
+            or looks != [before for _, before in self.rates]
+            or repr(list(map(_stream_state, watch.streams))) != repr(self.streams)
+        )
+
     def undo(self) -> str | None:
         """Puts everything back, and says what had changed, if anything."""
         watch, changes = self.watch, []
@@ -240,7 +247,12 @@ class Snapshot:
                 for key in [*container, *before]:
                     if container.get(key, ABSENT) is not before.get(key, ABSENT):
                         _put(watch, container, key, before.get(key, ABSENT))
-                        yield f"changes the Python attribute {key!r}"
+                        is_named = isinstance(key, str)
+                        yield (
+                            f"changes the Python attribute {key!r}"
+                            if is_named
+                            else "changes a dict"
+                        )
             elif list(map(id, _contents(container))) != list(map(id, before)):
                 _refill(container, before)
                 kind = type(container).__name__.replace("cell", "variable in a closure")

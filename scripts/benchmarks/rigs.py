@@ -17,7 +17,7 @@ from .suites import PENDULUM, lacks
 WATCHED, OWN = 10, 40  # episodes of 200 steps
 DETUNING = 0.2  # times the tuned controller's actions
 DELAY = 3  # steps
-SMOOTH = 0.02
+SMOOTH = 0.01
 
 
 def taking_over(plant: Plant, controller: Controller, seed: int) -> tuple[float, float]:

@@ -17,6 +17,12 @@ WORDS, GAPS = ("env", "variant"), re.compile(rf"seed$|seconds$|{FACT.pattern}")
 Columns = dict[str, np.ndarray]
 
 
+def printable(name: str) -> str:
+    """Drops a terminal's colour codes, and what else would act on a terminal or break an SVG."""
+    words = " ".join(re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", name).split())
+    return "".join(filter(str.isprintable, words))
+
+
 def read_curve(
     path: Path, needed: tuple[str, ...] = NEEDED, optional: re.Pattern[str] = OPTIONAL
 ) -> Columns:
@@ -24,9 +30,7 @@ def read_curve(
     lines = text.read_text(path, LARGEST).splitlines()
     try:
         delimiter, cells = table_in(lines, needed, optional)
-        words = {
-            n: np.array([" ".join(c.split()) for c in cells.pop(n)]) for n in WORDS if n in cells
-        }
+        words = {n: np.array(list(map(printable, cells.pop(n)))) for n in WORDS if n in cells}
         readings, problems = [], []
         for decimal, thousands in (".,", ",."):
             try:

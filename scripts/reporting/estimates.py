@@ -21,9 +21,9 @@ def median(samples: np.ndarray) -> np.ndarray:
 
 
 def interquartile_mean(samples: np.ndarray) -> np.ndarray:
-    """The mean of the middle half (arXiv 2108.13264). One astride a quartile counts in part."""
-    edges = np.linspace(0, 1, samples.shape[-1] + 1).clip(0.25, 0.75)
-    return np.sort(samples, axis=-1) @ (2 * np.diff(edges))
+    """The mean without the lowest and the highest quarter, rounded down (arXiv 2108.13264)."""
+    count = samples.shape[-1]
+    return np.sort(samples, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def interval(samples: np.ndarray, statistic: Statistic = mean) -> tuple[np.ndarray, np.ndarray]:

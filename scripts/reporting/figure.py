@@ -17,6 +17,7 @@ COLOURS += ["#882255", "#888888"]
 MARKERS = "osD^vP*X<>h"
 STYLE = {"text.parse_math": False, "svg.fonttype": "none", "axes.grid": True, "grid.alpha": 0.3}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "sackit"}
+STYLE |= {"pdf.fonttype": 42}  # TrueType, since publishers refuse the default
 
 
 def aligned(variant: Variant, by_time: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +39,8 @@ def draw_variant(axes: Any, variant: Variant, by_time: bool, index: int) -> Any:
     points, returns = aligned(variant, by_time and variant.is_timed)
     means, whole = np.nanmean(returns, axis=1), np.isfinite(returns).all(axis=1)
     colour, shape = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+    if variant.is_constant:
+        return axes.axhline(means[0], color=colour, linestyle="-.")
     if not variant.is_timed:
         shown = slice(0 if by_time else None)
         return axes.plot(points[shown], means[shown], shape, color=colour, fillstyle="none")[0]
@@ -86,6 +89,10 @@ def draw(
         if any(np.isnan(aligned(v, False)[1]).any() for vs in tasks.values() for v in vs):
             caption += " Dotted: only some seeds have got this far."
         figure.supxlabel(caption, fontsize=9, color="#555555")
-        for kind in ("png", "svg"):
-            with atomic.replacing(folder / f"curves.{kind}") as file:
-                figure.savefig(file, format=kind, dpi=120)
+        save(figure, folder / "curves")
+
+
+def save(figure: Any, stem: Path) -> None:
+    for kind in ("png", "svg", "pdf"):
+        with atomic.replacing(stem.with_suffix(f".{kind}")) as file:
+            figure.savefig(file, format=kind, dpi=120)

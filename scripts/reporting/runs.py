@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..project import Settings, UserError, config, flags, has_finished, sources
-from .curves import FACT, read_curve
+from ..project import Settings, UserError, config, flags, has_finished, sources, users_flags
+from .curves import FACT, printable, read_curve
 
 LABELLED = [name for name, flag in flags.FLAGS.items() if flag.label]
 SETTINGS = [name for name, flag in flags.FLAGS.items() if not flag.neutral and not flag.label]
@@ -34,6 +34,7 @@ class Variant:
     task: str
     label: str
     runs: list[Run] = field(default_factory=list)
+    is_constant: bool = False  # a controller that does not learn
 
     @property
     def is_timed(self) -> bool:
@@ -85,7 +86,7 @@ def find_runs(places: Iterable[Path], clock: str, notes: list[str]) -> list[Run]
 
 def task_of(settings: Settings) -> str:
     options = json.dumps(settings.env_kwargs, sort_keys=True, ensure_ascii=False)
-    return f"{settings.env} {options}" if settings.env_kwargs else settings.env
+    return printable(f"{settings.env} {options}" if settings.env_kwargs else settings.env)
 
 
 def differing_flags(rows: list[dict[str, Any]]) -> dict[str | None, list[str]]:
@@ -99,16 +100,38 @@ def differing_flags(rows: list[dict[str, Any]]) -> dict[str | None, list[str]]:
     }
 
 
-def label_of(row: dict[str, Any], differing: list[str]) -> str:
-    """Names the add-ons and the preset, and what sets the run apart from others of that preset."""
-    parts = Settings(**row).labels
-    others = ["preset"] * bool(row["preset"]) + [name for name in differing if name in SETTINGS]
-    # Flags that mean nothing to this run, such as the options of other runs' parts.
-    idle = [name for name in others if not row[name] and name in ("parts_kwargs", "patched")]
-    others = [name for name in others if name not in idle]
-    shown = {name: flags.shown(row[name]) for name in others}
-    shown |= {name: flags.shown_default(name) for name in others if row[name] is None}
-    return ", ".join([" + ".join(["SAC", *parts]), *(f"{k} {v}" for k, v in shown.items())])
+def label_of(row: dict[str, Any], differing: list[str], own: Collection[str]) -> str:
+    """Names the add-ons, the preset and the `differing` flags, as far as they are `own`."""
+    settings = Settings(**{name: value for name, value in row.items() if name in own})
+    # A preset may choose n-step returns, so turning them off is a change too.
+    nameable = [*SETTINGS, "n_step"] if row["preset"] and row["n_step"] == 1 else SETTINGS
+    others = [name for name in nameable if name in differing and name in own]
+    others = [name for name in others if not flags.FLAGS[name].hidden or row[name]]
+    shown = {"preset": row["preset"]} if row["preset"] else {}
+    for name in others:
+        shown[name] = flags.shown_default(name) if row[name] is None else flags.shown(row[name])
+    words = [" + ".join(["SAC", *settings.labels]), *(f"{k} {v}" for k, v in shown.items())]
+    return printable(", ".join(words))
+
+
+def labels_of(rows: list[dict[str, Any]]) -> list[str]:
+    """A label shows what the user changed, and more only where that would not tell runs apart."""
+    differing = differing_flags(rows)
+    labels = [label_of(row, differing[row["preset"]], changed_by_user(row)) for row in rows]
+    for label in set(labels):
+        places = [place for place, own in enumerate(labels) if own == label]
+        hidden = differing_flags([rows[place] for place in places])
+        for place in places:
+            row = rows[place]
+            shown = {*changed_by_user(row), *hidden[row["preset"]]}
+            labels[place] = label_of(row, differing[row["preset"]], shown)
+    return labels
+
+
+def changed_by_user(row: dict[str, Any]) -> set[str]:
+    """A default that was typed counts only under a preset, where it may overrule the recipe."""
+    changed = Settings(**row).changed()
+    return {"patched", *(name for name in users_flags(row) if name in changed or row["preset"])}
 
 
 def order(run: Run) -> Any:
@@ -125,16 +148,14 @@ def group(runs: list[Run], notes: list[str]) -> list[Variant]:
     for task in sorted({task_of(run.settings) for run in runs}):
         here = sorted((run for run in runs if task_of(run.settings) == task), key=order)
         rows = [run.settings.flags() for run in here]
-        differing = differing_flags(rows)
         used = {pair for run in here for pair in sources.stored_digests(run.folder).items()}
         edited = sorted(
             {name for name, one in used if any(n == name and v != one for n, v in used)}
         )
         for name in edited:
             notes.append(f"{name} was edited between runs on {task}. Its versions are kept apart.")
-        for run, row in zip(here, rows, strict=True):
+        for run, row, label in zip(here, rows, labels_of(rows), strict=True):
             versions = sources.stored_digests(run.folder)
-            label = label_of(row, differing[row["preset"]])
             label += "".join(f", {name} {versions[name]}" for name in edited if name in versions)
             variant = variants.setdefault((task, label), Variant(task, label))
             twins = [other for other in variant.runs if other.settings.seed == row["seed"]]

@@ -34,7 +34,7 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
         header += [f"Reached {rows[0]['score']:g}", "Median frames to it", "Median seconds to it"]
     facts = list(dict.fromkeys(name for row in rows for name in row if name.startswith("eval_")))
     header += [escaped(name.removeprefix("eval_")) for name in facts]
-    table = [header, ["---"] + ["---:"] * (len(header) - 1)]
+    table = []
     for row in rows:
         cells = [escaped(row["variant"]), str(row["seeds"]), f"{row['frame']:,}"]
         cells += [with_interval(row, "mean"), with_interval(row, "iqm"), number(row["median"])]
@@ -43,9 +43,30 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
             cells.append(f"{row['reached']} of {row['of']}")
             cells += [with_interval(row, "frames_to_score"), with_interval(row, "seconds_to_score")]
         table.append(cells + [number(row[name]) if name in row else "" for name in facts])
+    return "\n\n".join([f"## {escaped(task)}", aligned(header, table), *map(escaped, notes)])
+
+
+def across_tasks(rows: list[Row], notes: list[str]) -> str:
+    """The section that sums up all tasks."""
+    table = []
+    for row in rows:
+        measure = f"{row['measure']} over {row['over']}" if row["over"] else row["measure"]
+        table.append([escaped(row["variant"]), escaped(measure), with_interval(row, "value")])
+    header = ["Variant", "Measure of the normalised return", "Value (95% interval)"]
+    return "\n\n".join(["## Across tasks", aligned(header, table), *map(escaped, notes)])
+
+
+def plain_markdown(rows: list[Row]) -> str:
+    table = [
+        [escaped(x) if isinstance(x, str) else number(x) for x in row.values()] for row in rows
+    ]
+    return aligned(list(map(escaped, rows[0])), table)
+
+
+def aligned(header: list[str], rows: list[list[str]]) -> str:
+    table = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]
-    return "\n\n".join([f"## {escaped(task)}", "\n".join(lines), *map(escaped, notes)])
+    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table)
 
 
 def cell(value: Any) -> str:

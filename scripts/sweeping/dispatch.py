@@ -6,13 +6,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Protocol
 
 from tqdm import tqdm
 
-from ..project import Channel, Child, Stop, UserError, load_run, say
+from ..project import Channel, Child, Stop, UserError, folder, has_finished, load_run, say
 from ..reporting.curves import read_curve
 from .grid import PlannedRun
 
@@ -50,22 +50,32 @@ def work_through(
     runs: list[PlannedRun], start: Callable[[PlannedRun], Job], at_once: int, stop: Stop
 ) -> int:
     """Returns how many failed."""
-    waiting, running = list(runs), list[tuple[PlannedRun, Job]]()
+    waiting = list(runs)
+    running: list[tuple[PlannedRun, Job, ExitStack]] = []
     ended = failed = 0
     quiet = not sys.stdout.isatty()
     with tqdm(total=len(runs), bar_format=BAR, file=sys.stdout, disable=quiet, leave=False) as bar:
         while running or (waiting and not stop.signal):
             while waiting and len(running) < at_once and not stop.signal:
                 run = waiting.pop(0)
-                say(f"{'resuming' if run.started() else 'starting'} {run.folder.name}")
-                running.append((run, start(run)))
+                claim = ExitStack()
+                is_ours = claim.enter_context(folder.locked(run.lock))
+                if is_ours and not has_finished(run.folder, run.settings):
+                    say(f"{'resuming' if run.started() else 'starting'} {run.folder.name}")
+                    run.clear_false_start()
+                    running.append((run, start(run), claim))
+                else:
+                    claim.close()
+                    ended += 1
+                    say(f"[{ended}/{len(runs)}] another job has taken {run.folder.name}")
             time.sleep(0.25)
-            for run, job in list(running):
+            for run, job, claim in list(running):
                 if stop.signal:
                     job.stop()
                 if (status := job.status()) is None:
                     continue
-                running.remove((run, job))
+                running.remove((run, job, claim))
+                claim.close()
                 ended += 1
                 if status == 0:
                     news = f"finished {run.folder.name}: return {latest(run)[1]:.2f}"
@@ -76,7 +86,7 @@ def work_through(
                     failed += 1
                 say(f"[{ended}/{len(runs)}] {news}")
             if not quiet:
-                parts = (latest(run)[0] / max(run.settings.frames, 1) for run, _ in running)
+                parts = (latest(run)[0] / max(run.settings.frames, 1) for run, *_ in running)
                 bar.n = ended + sum(min(1, part) for part in parts)
                 bar.refresh()
     return failed

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,9 @@ from ..project import (
     Settings,
     Task,
     UserError,
+    atomic,
     config,
-    describe,
+    describe_with_count,
     flags,
     import_parts,
     load_run,
@@ -28,6 +30,7 @@ from ..project import (
 
 Given = dict[str, Any]
 MOST_RUNS = 10_000
+CLAIMS = ".claims"  # in a sweep's folder: which run has which name, and which runs are going
 SHOWN = [name for name, flag in flags.FLAGS.items() if not flag.hidden]
 # One core each, whatever --jobs is.
 ONE_CORE = {"threads": 1, "vector": "sync"}
@@ -49,8 +52,20 @@ class PlannedRun:
     def gpus(self) -> int:
         return int(self.settings.device.startswith("cuda"))
 
+    @property
+    def lock(self) -> Path:
+        """A sweep holds it while the run is going."""
+        return self.folder.parent / CLAIMS / f"{self.folder.name}.lock"
+
     def started(self) -> bool:
         return (self.folder / "config.json").is_file()
+
+    def clear_false_start(self) -> None:
+        """A run that was killed before it wrote its config has left a folder in its way."""
+        if not self.started():
+            with suppress(OSError):
+                (self.folder / ".lock").unlink(missing_ok=True)
+                self.folder.rmdir()
 
     def command(self) -> list[str]:
         """For run.py."""
@@ -81,14 +96,20 @@ def variant(word: str) -> Given:
     return flags.parse_command_line([f"--{part.strip().lstrip('-')}" for part in parts])
 
 
+def combinations(argv: list[str]) -> list[Given]:
+    if (count := math.prod(map(len, axes(argv)))) > MOST_RUNS:
+        raise UserError(f"That is {count:,} runs, and the limit is {MOST_RUNS:,}. Split the sweep.")
+    return [
+        {name: value for part in choice for name, value in part.items()}
+        for choice in itertools.product(*axes(argv))
+    ]
+
+
 def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
     """Every combination, with all that can be refused checked before the first run starts."""
     cells: dict[str, tuple[Given, Settings]] = {}
-    tasks: dict[str, Task] = {}
-    if (count := math.prod(map(len, axes(argv)))) > MOST_RUNS:
-        raise UserError(f"That is {count:,} runs, and the limit is {MOST_RUNS:,}. Split the sweep.")
-    for choice in itertools.product(*axes(argv)):
-        typed = {name: value for part in choice for name, value in part.items()}
+    tasks: dict[str, tuple[Task, int | None]] = {}
+    for typed in combinations(argv):
         given = request.with_config(typed)
         for name in given:
             if given[name] and not flags.FLAGS[name].swept:
@@ -104,13 +125,14 @@ def expand(argv: list[str]) -> list[tuple[Given, Settings]]:
                 import_parts(module)
         key = repr(recipe_of(replace(settings, seed=0)))
         if key not in tasks:
-            tasks[key] = describe(recipe_of(settings))
-        settings = replace(settings, env=tasks[key].name, info=None)
+            tasks[key] = describe_with_count(recipe_of(settings))
+        task, count = tasks[key]
+        settings = replace(settings, env=task.name, worker=count or settings.worker, info=None)
         if settings.parts:  # which the preset must try out
             run = load_run()
-            settings = run.session.with_preset(run, settings, tasks[key], wanted.fixed)
+            settings = run.session.with_preset(run, settings, task, wanted.fixed)
         else:
-            settings = with_preset(settings, tasks[key], wanted.fixed)
+            settings = with_preset(settings, task, wanted.fixed)
         cell = given | {"env": settings.env}, settings
         _, first = cells.setdefault(fingerprint(settings, SHOWN), cell)
         refuse_secret_difference(first, settings)
@@ -147,19 +169,31 @@ def place(cells: list[tuple[Given, Settings]], folder: Path) -> list[PlannedRun]
     typed = [k for k in varying if any(k in given for given, _ in cells)]
     named = [k for k in typed if not flags.FLAGS[k].named and not flags.FLAGS[k].label]
     runs: list[PlannedRun] = []
-    taken: set[Path] = set()
     for (given, settings), row in zip(cells, rows, strict=True):
-        extras = [f"{name}={flags.shown(row[name])}" for name in named]
-        name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
-        names = (folder / (f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
-        free = (p for p in names if not p.exists() and p not in taken)
         now, twins = sources.digests_of(sources.own_sources(settings)), []
         for twin in existing.get(fingerprint(settings, identity), []):
             if edited := sources.changed(sources.stored_digests(twin), now):
                 say(
                     f"{twin} ran with another version of {', '.join(edited)}, and is left as it is."
                 )
-            twins += [twin] * (not edited)
-        runs.append(PlannedRun(given, settings, twins[0] if twins else next(free)))
-        taken.add(runs[-1].folder)
+            else:
+                twins.append(twin)
+        extras = [f"{name}={flags.shown(row[name])}" for name in named]
+        name = re.sub(r"[^\w.=-]+", "-", "_".join([settings.default_info, *extras]))[:200]
+        key = fingerprint(settings, identity) + json.dumps(now, sort_keys=True)
+        runs.append(PlannedRun(given, settings, twins[0] if twins else reserved(folder, name, key)))
     return runs
+
+
+def reserved(folder: Path, name: str, key: str) -> Path:
+    """Returns a free place for a new run. It is the same for each job that has this `key`."""
+    number = 1
+    while True:
+        place = folder / (f"{name}_{number}" if number > 1 else name)
+        note = folder / CLAIMS / place.name
+        if not note.exists() and not place.exists():
+            atomic.write_text(note, key)
+        is_ours = note.exists() and note.read_text() == key
+        if is_ours and not any(place.glob("[!.]*")):
+            return place
+        number += 1

@@ -9,11 +9,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..project import atomic
+from ..project import Settings, UserError, atomic
 from .dispatch import LocalJob
 from .grid import PlannedRun
 
 Files = dict[str, bytes | None]  # by name; None for one that has not changed
+
+
+def check(runs: list[Settings]) -> None:
+    """Refuses what would fail on every node."""
+    for settings in runs:
+        if settings.actors:
+            raise UserError("A sweep on a cluster cannot use --actors. Leave one of them out.")
+        for flag, name in {"demos": settings.demos, "init_from": settings.init_from}.items():
+            is_a_file = name and (flag == "init_from" or Path(name).exists())
+            if is_a_file and not Path(str(name)).is_absolute():
+                raise UserError(
+                    f"--{flag} {name} is not sent to the cluster. Put it on a disk that every node "
+                    "has, and give its absolute path."
+                )
 
 
 def read_files(folder: Path, seen: dict[str, Any]) -> Files:
