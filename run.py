@@ -581,10 +581,12 @@ def with_preset(settings: api.Settings, task: api.Task) -> api.Settings:
 
 
 def train(*, env: object = None, callback: session.Callback | None = None, **options: Any) -> Path:
-    """Trains with flags given as keywords, and returns the run's folder.
+    """Trains a policy, and returns the folder of the run.
 
-    `env` is an id, an env, or a function that makes one. `callback` gets each evaluation's row of
-    progress.csv with the latest of every logged scalar, and ends the run by returning True.
+    `env` is a Gymnasium id, an env, or a function that makes one. The other keywords are the flags
+    that `-h` lists, as in `train(env="Pendulum-v1", preset="fast", frames=8000, per=True)`.
+    `callback` is given each evaluation's row of progress.csv, together with the latest value of
+    every logged scalar. It ends the run by returning True.
     """
     return session.train(BUILDERS, env, callback, options)
 
@@ -603,12 +605,15 @@ def evaluate(
 
 
 def load_policy(path: str | Path) -> session.TrainedPolicy:
-    """From a run folder or a policy file. It imports the run's --parts, but needs no env."""
+    """Loads the policy of a run folder or a policy file. Its `act(observation)` gives an action.
+
+    This imports the modules of the run's --parts, but needs no env.
+    """
     return session.load_policy(BUILDERS, path)
 
 
 def load_critics(path: str | Path) -> session.TrainedCritics:
-    """From a run folder. Call the result with observations and actions to get their Q values."""
+    """Loads a run's critics. Call them with observations and actions to get the Q values."""
     return session.load_critics(BUILDERS, path)
 
 

@@ -123,3 +123,29 @@ def test_the_manuals_example_takes_over_from_its_controller():
     exec(page.split("```python")[1].split("```")[0].replace("from sackit ", ""), names)
     costs = names["costs"]
     assert np.mean(costs[-10:]) < 0.7 * np.mean(costs[:20])
+
+
+def watch_then_act(agent, watched, own):
+    """Returns the agent's actions, after it has watched a controller that gives 0.2 x + 0.5."""
+    rng, actions = np.random.default_rng(0), []
+    for step in range(watched + own):
+        seen = rng.uniform(-1, 1, 3)
+        action = 0.2 * seen[:1] + 0.5
+        if step >= watched:
+            actions.append(agent.act(seen) - action)
+        agent.observe(seen, action + (actions[-1] if actions else 0), 0.0, seen, False, False)
+    return np.abs(actions)
+
+
+def test_an_agent_that_has_watched_a_controller_stays_near_it_also_after_resuming():
+    flags = {"preset": "fast", "layer_size": 32, "bs": 64}
+    with agent_for(env := pendulum(), **flags) as agent:
+        assert watch_then_act(agent, 900, 50).max() < 0.15
+    with run.Agent(env.observation_space, env.action_space, resume=agent.folder) as again:
+        assert watch_then_act(again, 0, 200).max() < 0.2
+
+
+def test_taking_over_too_soon_is_warned_of(caplog):
+    with agent_for(pendulum()) as agent:
+        watch_then_act(agent, 30, 1)
+    assert "before it has learned to copy" in caplog.text

@@ -28,7 +28,8 @@ def test_installed_from_a_wheel_made_from_git_every_command_works(tmp_path):
     [wheel] = Path().glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"sackit"}
-    assert [name for name in names if name.count("/") == 1 and ".py" in name] == ["sackit/run.py"]
+    at_the_top = {name for name in names if name.count("/") == 1 and ".py" in name}
+    assert at_the_top == {"sackit/run.py", "sackit/__init__.py"}
     call(*pip, "install", *offline, "--target", "site", wheel)
     shutil.rmtree("source")
 
@@ -43,6 +44,13 @@ def test_installed_from_a_wheel_made_from_git_every_command_works(tmp_path):
     assert "sackit-report" in installed(f"sackit-sweep --hogwild 1 {small}")
     assert "SAC + PER + ERE" in installed("sackit-report runs")
     assert "Wrote out.py" in installed("sackit-eject out.py -per 1")
+    Path("use.py").write_text(
+        "import sys, sackit; assert 'torch' not in sys.modules\n"
+        "print(sackit.__version__, sackit.load_policy('runs/first').act([1, 0, 0])); help(sackit)"
+    )
+    printed = installed("python use.py")
+    assert wheel.name.startswith(f"sackit-{printed.split()[0]}-")
+    assert all(f"{name}(" in printed for name in ("train", "evaluate", "load_policy", "Agent"))
     assert "--port" in installed("sackit-env-server -h")
     assert "-bsize" in installed("python -m sackit.scripts.SAC_PER -h")
 

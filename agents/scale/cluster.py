@@ -129,8 +129,6 @@ def pack_code(scratch: Path, package: list[str]) -> Path:
         shutil.copytree(PROJECT / folder, project / folder, ignore=NOT_SENT)
     for file in PROJECT.glob("*.py"):
         shutil.copy(file, project)
-    if project != code:
-        (project / "__init__.py").touch()  # so that it wins over a sackit installed on a node
     for file in filter(Path.is_file, IMPORTED_FILES):
         shutil.copy(file, code)
     for name in {name.partition(".")[0] for name in sys.modules}:

@@ -1,6 +1,7 @@
 """The training loop: one process, plain autograd, and the same random streams as run.py."""
 
 import json
+import re
 import time
 from collections import deque
 from pathlib import Path
@@ -20,12 +21,14 @@ if TYPE_CHECKING or __package__ == "scripts.ejecting":
     from agents.envs.actions import Actions
     from agents.envs.layout import Layout
     from agents.envs.wrappers import shaped
+    from agents.train.trainer import TAGS
 else:
     from ... import buffers, run
     from ...agents import api
     from ...agents.envs.actions import Actions
     from ...agents.envs.layout import Layout
     from ...agents.envs.wrappers import shaped
+    from ...agents.train.trainer import TAGS
 
 
 class Env:
@@ -109,6 +112,7 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     if settings.parts:
         observers += run.build_observers(settings, learner)
         schedulers = run.build_schedulers(settings, learner)
+        hooks = run.build_hooks(settings, learner)
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
@@ -164,12 +168,13 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                 for scheduler in schedulers:
                     scheduler.step()
             if updates % 200 == 0 and update.entropy is not None:
-                for name in update._fields[1:]:
-                    if task.is_mixed:  # it has two temperatures
-                        writer.add_scalar(f"update/{name}", getattr(update, name).sum(), frame)
-                    else:
-                        writer.add_scalar(f"update/{name}", getattr(update, name), frame)
+                for name, tag in TAGS.items():
+                    # Mixed actions have two temperatures and entropies, and the first is shown.
+                    writer.add_scalar(tag, getattr(update, name).flatten()[0], frame)
             updates += 1
+            if settings.parts:
+                for hook in hooks:
+                    hook(learner, updates)
         for env, action in zip(envs, actions, strict=True):
             seen, (reward, terminated, truncated) = env.observation, env.step(action)
             if settings.n_step > 1 or settings.her or settings.parts:
@@ -192,7 +197,8 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
 
 def main(settings: api.Settings, task: api.Task) -> None:
     torch.set_num_threads(int(settings.threads))  # several stall whenever one loses its core
-    folder = Path(settings.runs_dir, f"{settings.info}_{time.time():.3f}")
+    name = f"{settings.info}_{settings.env}_seed{settings.seed}_{time.time():.3f}"
+    folder = Path(settings.runs_dir, re.sub(r"[^\w.-]", "-", name))
     with SummaryWriter(folder) as writer:
         torch.save(train(settings, task, writer).state_dict(), folder / "actor.pt")
     (folder / "actor.json").write_text(json.dumps(vars(settings)))  # for --saved_model

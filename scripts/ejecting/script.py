@@ -17,11 +17,12 @@ from ..project import (
     Task,
     UserError,
     flags,
+    import_extra,
     import_parts,
     load_run,
     values,
 )
-from . import constants, loop
+from . import constants, flat, loop
 from .shake import Program
 from .source import is_sackits
 from .specialise import Facts, specialised
@@ -46,6 +47,9 @@ RUFF_OPTIONS = ["--isolated", "--no-cache", "--line-length=100", "--target-versi
 
 
 def script(settings: Settings, task: Task) -> str:
+    if flat.suits(settings, task):
+        return flat.script(as_the_script_has_them(settings, task), task)
+    import_extra("ruff", "Ejecting more than the six add-ons", "ruff")
     run, own = load_run(), import_parts(settings.modules[0]) if settings.parts else None
     own_code = inspect.getsource(own) if own else ""
     refuse_unread_flags(settings, own_code)
@@ -64,8 +68,8 @@ def script(settings: Settings, task: Task) -> str:
         for source in sources
         for node in program.outside_imports(source)
     ]
-    # For --saved_model, which sees d2rl in the shapes; and a user's code may call these anything.
-    stored = {name for name in settings.changed() if flags.FLAGS[name].policy} - {"d2rl"}
+    # For --saved_model; and a user's code may call these anything.
+    stored = {name for name in settings.changed() if flags.FLAGS[name].policy}
     mentioned = set(re.findall(r"\.(\w+)", own_code)) | facts.open_names
     wanted = {"settings": stored | mentioned, "task": (mentioned | {"observation_size"}) & SIZES}
     classes = []
@@ -108,7 +112,7 @@ def as_the_script_has_them(settings: Settings, task: Task) -> Settings:
         settings,
         env=env,
         env_kwargs=options | values.with_tuples(settings.env_kwargs),
-        info=settings.info or settings.default_info,
+        info=settings.info or "_".join([settings.preset or "sac", *settings.add_ons]),
         eval_max_steps=settings.eval_max_steps or max(task.max_steps or 0, FALLBACK_MAX_STEPS),
         threads=1 if settings.threads == "auto" else settings.threads,
         tuned=False,
@@ -126,6 +130,7 @@ def facts_of(settings: Settings, task: Task, own_code: str) -> Facts:
     replacing = [c for c in calls if isinstance(c, ast.Call) and "replace" in ast.unparse(c.func)]
     changing = {str(keyword.arg) for call in replacing for keyword in call.keywords}
     changing |= {n for n in vars(Settings) if constants.with_dependencies(settings, [n]) & changing}
+    changing |= {"frames", "ere_rows"}  # which follow the script's own --frames
     return Facts({"settings": settings, "task": task}, changing)
 
 

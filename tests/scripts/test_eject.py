@@ -17,12 +17,14 @@ from support import (
     ROOT,
     TINY,
     between,
+    curves,
     rows,
     simulator,
     slow,
     task_env,
 )
 
+import run
 from agents.config.settings import FLAGS, Settings
 from agents.errors import UserError
 from scripts import eject
@@ -100,8 +102,8 @@ def test_a_variant_passes_ruff_and_follows_run_py_without_sackit(
 
 
 def test_a_script_holds_only_what_it_uses_with_its_comments(script):
-    script(eject, "plain.py")
-    script(eject, f"full.py {EVERYTHING}")
+    script(eject, "plain.py --updates 2")
+    script(eject, f"full.py {EVERYTHING} --updates 2")
     plain, full = Path("plain.py").read_text(), Path("full.py").read_text()
     for part in ("class SumTree", "class NStep", "class D2RL", "class IQNCritic", "def log_prob("):
         assert part in full
@@ -117,7 +119,8 @@ def test_a_script_holds_only_what_it_uses_with_its_comments(script):
 def test_a_users_text_stays_text(script):
     name = '''a"""; import os; os.abort() # '\\n{x}'''
     script(eject, f"out.py -info {shlex.quote(name)}")
-    assert runpy.run_path("out.py")["Settings"].info == name
+    script(eject, f"other.py --updates 2 -info {shlex.quote(name)}")
+    assert all(runpy.run_path(file)["Settings"].info == name for file in ("out.py", "other.py"))
 
 
 def test_a_flag_that_no_builder_reads_is_refused(monkeypatch):
@@ -159,13 +162,19 @@ def test_it_does_not_depend_on_how_the_learner_spells_its_names(tmp_path):
     assert list(tmp_path.glob("runs/*/actor.pt"))
 
 
-def test_a_script_takes_another_env_seed_and_length(script, train):
-    script(eject, "out.py -layer_size 16 -bs 7 --learning_starts 20 -repm 1000 --runs_dir ejected")
+@pytest.mark.parametrize("more", ["", "--actor_every 2"], ids=["flat", "assembled"])
+def test_a_script_takes_another_env_seed_and_length(script, train, more):
+    more += " -ere 1 --ere_min 2 --ere_cycle 9 --ere_eta 0.99"
+    sizes = "-layer_size 16 -bs 7 --learning_starts 20 -repm 1000"
+    script(eject, f"out.py {sizes} --runs_dir ejected {more}")
     shutil.copy(ROOT / "tests/toy_envs.py", ".")
     flags = ["--env", "toy_envs:Reach-v0", "--seed", "3", "--frames", "40"]
     subprocess.run([sys.executable, "out.py", *flags], check=True)
-    [saved] = Path("ejected").glob("*/actor.pt")
-    expected = torch.load(train("-seed 3 -frames 40 --tuned 0") / "policy.pt")["weights"]
+    [saved] = Path("ejected").glob("*Reach-v0_seed3_*/actor.pt")
+    folder = train(f"-seed 3 -frames 40 --tuned 0 --log_every 20 {more}")
+    expected = torch.load(folder / "policy.pt")["weights"]
     torch.testing.assert_close(dict(torch.load(saved)), expected, atol=1e-6, rtol=0)
+    assert {"Reward", "Average100"} <= curves(saved.parent).keys() <= curves(folder).keys()
+    assert len(run.evaluate(saved)) == 1
     done = subprocess.run([sys.executable, "out.py", "--env", "CartPole-v1"], capture_output=True)
-    assert b"for envs with continuous actions" in done.stderr
+    assert b"continuous actions" in done.stderr
