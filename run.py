@@ -142,6 +142,8 @@ def build_valuation(settings: api.Settings, task: api.Task) -> api.Valuation:
         valuation = api.JointBatches(valuation)
     if settings.follows_values:
         valuation = api.RelativeValues(valuation)
+    if settings.ceiling:
+        valuation = api.Ceiling(valuation, settings.device)
     return valuation
 
 
@@ -366,6 +368,8 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     if settings.ere:
         shrinking = settings.ere_eta, settings.ere_min, settings.ere_cycle, settings.ere_rows
         return buffers.RecentReplay(replay, *shrinking)
+    if settings.recency > 1:
+        return buffers.RecencyReplay(replay, settings.recency)
     return replay
 
 
@@ -547,8 +551,9 @@ def build_rollout(
     if stays:
         collector = api.DeviceCollector(collector)
         windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
-    longest = max(settings.noise_hold, settings.warmup_hold)
-    held = api.HeldNoise(longest, settings.warmup_hold > 1) if longest > 1 else None
+    held = None
+    if settings.noise_hold > 1 or settings.warmup_hold > 1:
+        held = api.HeldNoise(settings.noise_hold, settings.warmup_hold)
     random = rng(settings, "random actions", index)
     return api.Rollout(collector, windows, act, noise, random, held, settings.info_columns)
 

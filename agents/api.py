@@ -27,6 +27,7 @@ from .protocols import (
 )
 from .quantile import QuantileReturn
 from .records.demonstrations import Demonstrations
+from .refinements.ceiling import Ceiling
 from .refinements.cvar import RiskAverse
 from .refinements.extras import InfoColumns, Logged
 from .refinements.factored_sac import ComparedDraws

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from .collect.group import Group
 from .command import exit_status
 from .config import presets
@@ -88,6 +90,8 @@ def build_supervisor(
 
     modes.enter_context(using_threads(pick_threads(settings)))
     modes.enter_context(seeded_globally(settings.seed))
+    if settings.device.startswith("cuda"):  # the fastest convolutions add up in any order
+        modes.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
     learner = builders.build_learner(settings, task, 0)
     checks.check_encoder(task, learner.encoder)
     if settings.has_own_parts:

@@ -6,6 +6,7 @@ from .her import HindsightWindow
 from .lap import LossAdjustedReplay
 from .n_step import NStep, VectorNStep
 from .per import PrioritizedReplay
+from .recency import RecencyReplay
 from .storage import ImageReplay
 from .sum_tree import SumTree
 from .uniform import Sample, UniformReplay
@@ -18,6 +19,7 @@ __all__ = [
     "LossAdjustedReplay",
     "NStep",
     "PrioritizedReplay",
+    "RecencyReplay",
     "RecentReplay",
     "Sample",
     "SumTree",

@@ -81,6 +81,9 @@ class DeviceReplay(UniformReplay):
         indices = self.rng.integers(self.added - window, self.added, batch_size)
         return self.take(indices % self.capacity)
 
+    def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
+        return self.take(indices, weights)
+
     def state(self) -> dict[str, Any]:
         pieces = self.rows[: len(self)].split(1 + 2**22 // self.rows.shape[1])
         rows = [piece.numpy(force=True) for piece in pieces]

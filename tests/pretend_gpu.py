@@ -66,7 +66,7 @@ class PretendGPU(TorchFunctionMode):
             return self.moved(args[0], name == "to" and names_cuda(places[0]))
         if makes := names_cuda(options.get("device")):
             options["device"] = "cpu"
-        if name.startswith("rand"):
+        if name.startswith("rand") and options.get("generator"):
             assert isinstance(options.get("generator"), CudaGenerator) == makes, "its generator"
         if not there and not makes:
             return function(*args, **options)

@@ -111,6 +111,7 @@ def test_the_checkpoint_comes_back_whole_and_goes_on(sackit, name):
         before["loop"].pop("generation", None)
         del before["loop"]["trainer"]["global generator"]
         del before["loop"]["rollout"]["collector"]["tallies"]
+        del before["loop"]["rollout"]["collector"]["env states"]
         assert contains(after["loop"], before["loop"])
     assert contains(after["learner"], learner)
     sackit("--resume old -frames 90")

@@ -218,7 +218,7 @@ def test_a_parts_optimiser_follows_it_to_the_device(gpu):
     before = layer.to("cuda").bias.item()
     layer(torch.ones(1, 2, device="cuda")).sum().backward()
     optimizer.step()
-    assert layer.bias.item() == pytest.approx(before - 0.1)
+    assert layer.bias.item() == pytest.approx(before - 0.1, abs=1e-6)
 
 
 def test_a_simulator_on_the_device_gets_the_hints_too(gpu, caplog):

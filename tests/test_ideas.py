@@ -159,7 +159,7 @@ def test_sweep_report_and_resume_notice_an_edit(script, sackit, module):
     assert "idea was edited between runs" in script(report, "runs/s")
     table = Path("report/table.csv").read_text().splitlines()[1:]
     assert sorted(line.rpartition('",')[2][0] for line in table) == ["1", "2"]
-    first = min(Path("runs/s").glob("*/"))
+    first = min(Path("runs/s").glob("[!.]*/"))
     [copy] = first.glob("source.idea.*")
     assert copy.read_text() == through("build_critic")
     copy.write_text("raise SystemExit")

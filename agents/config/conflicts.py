@@ -34,6 +34,8 @@ def refuse_idle_flags(settings: Settings) -> None:
     for name in used:
         if (needed := FLAGS[name].needs) not in (None, *used):
             raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
+    if settings.ceiling and not settings.follows_values:
+        raise UserError("--ceiling needs --return_scale auto. Add that, or give --ceiling 0.")
 
 
 def refuse_changes(stored: Settings, wanted: Settings) -> None:

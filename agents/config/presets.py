@@ -24,9 +24,11 @@ NEED_OWN = {
     "build_trunk": OF_TRUNKS,
     "build_critic": OF_CRITICS | OF_TRUNKS | {"critic_size"},
     "build_returns": OF_CRITICS,
-    "build_valuation": {"predict"},
-    "build_preparations": OF_CRITICS | {"return_scale"},
-    "build_learner": OF_CRITICS | OF_TRUNKS,
+    "build_valuation": {"predict", "ceiling"},
+    "build_bonus": {"ceiling"},
+    "build_replay": {"recency"},
+    "build_preparations": OF_CRITICS | {"return_scale", "ceiling"},
+    "build_learner": OF_CRITICS | OF_TRUNKS | {"ceiling"},
 }
 
 
@@ -86,6 +88,8 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         "rms_norm": True,
         "return_scale": "auto",
         "bins": 64,
+        "ceiling": True,
+        "recency": 2.0,
         "pessimism": 0.0,
         "predict": 0.0 if images or task.choices else 1.0,
         "initial_alpha": 0.01,
@@ -102,7 +106,8 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
     if settings.worker >= MANY_ENVS:
         recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
         recipe["n_step"] = 1 if settings.recurrent else int(min(max(limit / 50, 1), 3))
-        recipe.pop("max_alpha", None)
+        for name in ("max_alpha", "ceiling", "recency", "noise_hold"):
+            recipe.pop(name, None)
         recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
         recipe |= {"initial_alpha": 0.001, "pessimism": 0.0, "lr_decay": 0.2}
         recipe |= {"target_entropy": 0.0} if continuous else {}
@@ -150,7 +155,9 @@ def with_recipe(
             merged = replace(merged, **{name: getattr(settings, name)})
     if recipe.get("return_scale") == "auto" and not (merged.bins and merged.follows_values):
         # Only widening bins hold values of any size, and the temperature's cap is in their unit.
-        plain = {name: value for name, value in recipe.items() if name != "max_alpha"}
+        plain = {
+            name: value for name, value in recipe.items() if name not in ("max_alpha", "ceiling")
+        }
         return with_recipe(settings, plain | {"return_scale": True}, left_alone)
     refuse_idle_flags(merged)
     chosen = {*recipe, *left_alone}.intersection(merged.changed()) - settings.given_flags

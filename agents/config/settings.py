@@ -107,8 +107,10 @@ class Settings:
         0.0, number(0), "weight of a loss on the action's change from step to step; try 0.01")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
     warmup_hold: int = flag(
-        1, count(1, 1e6), "the same for the random actions before learning alone",
-        conflicts=["noise_hold"])
+        1, count(1, 1e6), "a longer hold for the random actions before learning")
+    recency: float = flag(
+        1.0, number(1, 10), "above 1, replay favours recent transitions; 2 is usual",
+        conflicts=["per", "lap", "ere"])
     truncate: int | None = flag(
         None, count(0), "with -dist: pool the critics' quantiles and drop this many of each (TQC)",
         unset="their minimum", needs="distributional")
@@ -143,6 +145,9 @@ class Settings:
         "with --bins: 1 takes the critics' minimum and 0 their mean; "
         "auto is 0, but 1 in the target for 2,000 rows after a termination",
         needs="bins", inherited=True)
+    ceiling: bool = flag(
+        False, switch, "with --return_scale auto: cap the targets at the best reward for ever",
+        needs="return_scale", inherited=True)
 
     wrappers: list[Any] = flag(
         [], wrappers, 'JSON list of "module:Class" or {"module:Class": {arguments}}',

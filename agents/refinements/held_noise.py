@@ -9,13 +9,20 @@ import numpy as np
 
 
 class HeldNoise:
-    def __init__(self, longest: int, only_random: bool = False) -> None:
-        """`only_random` leaves the policy's noise alone, and holds just the random actions."""
-        self.longest, self.only_random = longest, only_random
-        self.seed = self.left = 0
+    def __init__(self, policy_hold: int, warmup_hold: int = 1) -> None:
+        """These are the longest holds. Random actions get the larger of the two."""
+        self.policy_hold = policy_hold
+        self.warmup_hold = max(policy_hold, warmup_hold)
+        self.seed = 0
+        self.left = 0  # steps for which the seed holds
 
-    def next_seed(self, rng: np.random.Generator) -> int:
-        while not 0 < self.left <= self.longest:
-            self.seed, self.left = int(rng.integers(2**31)), int(rng.zipf(2))
+    def next_seed(self, rng: np.random.Generator, is_warming_up: bool = False) -> int | None:
+        """Returns None if nothing is held in this part of the run."""
+        longest = self.warmup_hold if is_warming_up else self.policy_hold
+        if longest == 1:
+            return None
+        while not 0 < self.left <= longest:
+            self.seed = int(rng.integers(2**31))
+            self.left = int(rng.zipf(2))
         self.left -= 1
         return self.seed

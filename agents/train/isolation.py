@@ -86,10 +86,6 @@ class Isolation:
             torch.set_default_dtype(torch.float32)
             if torch.empty(0).device.type != "cpu":
                 torch.set_default_device(None)
-            # cuDNN's fastest gradients of a convolution add up in another order each time.
-            cudnn = torch.backends.cudnn
-            stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
-            cudnn.deterministic = True
             stack.enter_context(self.watchdog)
             self.stack = stack.pop_all()
         return self

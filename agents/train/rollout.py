@@ -90,8 +90,8 @@ class Rollout:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
         collector, rng = self.collector, self.rng
         collector.ready()
-        if self.held is not None and (random_share == 1 or not self.held.only_random):
-            seed = self.held.next_seed(rng)
+        seed = None if self.held is None else self.held.next_seed(rng, random_share == 1)
+        if seed is not None:
             self.generator.manual_seed(seed)
             rng = np.random.default_rng(seed) if random_share else rng
         if random_share == 0:

@@ -3,7 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buffers import LossAdjustedReplay, PrioritizedReplay, RecentReplay, UniformReplay
+from buffers import (
+    LossAdjustedReplay,
+    PrioritizedReplay,
+    RecencyReplay,
+    RecentReplay,
+    UniformReplay,
+)
 
 KINDS = {
     "uniform": UniformReplay,
@@ -65,3 +71,12 @@ def test_a_large_state_comes_in_pieces_and_back_in_order():
     assert len(state["rows"]) > 1
     restored.load_state(state)
     assert np.array_equal(restored.rows, original.rows)
+
+
+def test_recency_draws_half_of_a_batch_from_the_newest_quarter_of_a_wrapped_ring():
+    replay = RecencyReplay(UniformReplay(100, 1, 1, np.random.default_rng(0)), power=2)
+    for number in range(130):
+        replay.add([number], [0], 0, [0], 1)
+    drawn = replay.sample(50_000).observations[:, 0]
+    assert set(drawn.tolist()) == set(range(30, 130))
+    assert np.mean(drawn >= 105) == pytest.approx(0.5, abs=0.01)

@@ -29,7 +29,7 @@ def table(name="report/table.csv"):
 
 def test_the_interquartile_mean_and_the_interval():
     assert estimates.interquartile_mean(np.array([100.0, 1, 3, -50])) == 2
-    assert estimates.interquartile_mean(np.array([0.0, 6, 18])) == pytest.approx(0 + 4 + 3)
+    assert estimates.interquartile_mean(np.array([0.0, 6, 18, 3, 99])) == 9
     samples = np.random.default_rng(1).normal(size=400)
     low, high = estimates.interval(samples)
     assert (high - low) / 2 == pytest.approx(1.96 * samples.std() / 20, rel=0.1)
@@ -61,9 +61,7 @@ def test_groups_figures_and_tables(script):
     fake("elsewhere", [5, 5, 5, 5], env="Other-v0", gamma=0.1)
     printed = script(report, "runs runs/a0 --score 4 --score Other-v0=-1e2")
     rows = table()
-    plain, per, alone = (
-        rows[x] for x in ("SAC, gamma 0.99", "SAC + PER, gamma 0.99", "SAC, gamma 0.5")
-    )
+    plain, per, alone = (rows[x] for x in ("SAC", "SAC + PER, gamma 0.99", "SAC, gamma 0.5"))
     assert [plain[k] for k in ("seeds", "frame", "mean", "iqm")] == ["3", "300", "6", "6"]
     assert [plain[k] for k in ("reached", "frames_to_score", "seconds_to_score")] == [
         "2",
@@ -162,7 +160,7 @@ def test_real_runs_by_frames_and_by_episodes(script, train):
     train("-w 7")
     train("-ep 3 -frames 999 -per 1")
     assert "unfinished" not in script(report, "runs --clock train")
-    assert table().keys() == {"SAC, worker 7", "SAC + PER, worker 1"}
+    assert table().keys() == {"SAC, worker 7", "SAC + PER"}
 
 
 @pytest.mark.parametrize(

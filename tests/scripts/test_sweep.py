@@ -97,7 +97,7 @@ def test_a_folder_is_mirrored_by_its_changes():
         ("--variants plain perr", "Did you mean --per?"),
         ("-env Pendulum-v1 Pendulom-v1", "Nearest: Pendulum-v1"),
         ("-a 0.1 --target_entropy None -1", "conflict"),
-        ("--saved_model x", "cannot use --saved_model"),
+        ("--saved_model x --video y.gif", "cannot use --video"),
         ("-info ../out", "a name inside the runs folder"),
     ],
 )

@@ -75,7 +75,7 @@ def test_a_checkpoint_away_from_its_run_is_not_called_damaged():
 
 def test_a_run_with_a_preset_and_parts_plays_and_exports():
     folder = train(WALK, preset="fast", parts="own_parts.shrinking")
-    assert run.evaluate(folder, export="policy.c") == [6]
+    assert run.evaluate(folder, export="policy.c") == [6] * 10
     assert Path("policy.c").exists()
 
 

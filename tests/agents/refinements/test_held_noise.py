@@ -32,3 +32,10 @@ def test_warmup_hold_holds_the_random_actions_and_not_the_policys_noise(train):
     flags = "-env Pendulum-v1 --warmup_hold 50 --learning_starts 100 -frames 200 --updates 0.01"
     repeats = abs(np.diff(replay_rows(train(flags))[:, 3])) < 1e-3
     assert repeats[:99].mean() > 0.3 > 10 * repeats[100:].mean()
+
+
+def test_the_warm_up_may_hold_longer_than_the_policy():
+    held, rng = HeldNoise(1, 50), np.random.default_rng(0)
+    seeds = [held.next_seed(rng, is_warming_up=True) for _ in range(3000)]
+    assert 20 < max(len(list(run)) for _, run in itertools.groupby(seeds)) <= 50
+    assert held.next_seed(rng) is None
