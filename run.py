@@ -281,7 +281,8 @@ def add_mask(
         share = api.MIXED_SHARE if task.is_mixed else api.ENTROPY_SHARE
         parts.preparations.append(api.LegalEntropy(temperature, task.mask, task.options, share))
     if parts.encoder is not None:  # its features end with the mask
-        start, end = parts.encoder.features - (end - start), parts.encoder.features
+        start = parts.encoder.features - (end - start)
+        end = parts.encoder.features
     parts.actor = networks.Masked(parts.actor, (start, end))
 
 

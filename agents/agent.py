@@ -43,7 +43,8 @@ class Puppet(gym.Env[Any, Any]):
     spec = gym.envs.registration.EnvSpec("Agent")  # which names the run
 
     def __init__(self, observation_space: Any, action_space: Any) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
         self.first: Any = None
         self.outcome: Any = None
 
@@ -145,8 +146,10 @@ class Agent:
         self._proposed = None
 
     def _advance(self) -> None:
-        loop, supervisor = self._loop, self._supervisor
-        start, until = time.perf_counter(), loop.frames + 1
+        loop = self._loop
+        supervisor = self._supervisor
+        start = time.perf_counter()
+        until = loop.frames + 1
         with hushed(supervisor.settings.quiet), torch.inference_mode(False), torch.enable_grad():
             loop.advance(Stretch(until, until, supervisor.schedule, supervisor.stop))
             supervisor.status.train_s += time.perf_counter() - start

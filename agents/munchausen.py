@@ -12,7 +12,8 @@ from .temperature import priced
 
 class Munchausen:
     def __init__(self, scale: float = 0.9, floor: float = -1.0) -> None:
-        self.scale, self.floor = scale, floor
+        self.scale = scale
+        self.floor = floor
 
     def __call__(self, policy: Policy, actions: Tensor, temperature: Tensor) -> Tensor:
         """`[batch, 1]`. The upper clip matters because a density can exceed 1."""

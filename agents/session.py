@@ -215,7 +215,8 @@ def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
 def load_critics(builders: Builders, path: str | Path) -> TrainedCritics:
     with afresh(), hushed(True):
         request = resolve({"saved_model": str(path)})
-    saved, settings = request.policy, request.settings
+    saved = request.policy
+    settings = request.settings
     assert saved is not None
     task = saved.task or describe(recipe_of(settings))
     with seeded_globally(settings.seed):

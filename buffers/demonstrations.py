@@ -15,7 +15,9 @@ class WithDemonstrations(Wrapper):
     def __init__(self, replay: Any, shown: Any, share: float, rng: np.random.Generator) -> None:
         """`shown` is the buffer of demonstrations, which draws from `rng`."""
         super().__init__(replay)
-        self.shown, self.share, self.rng = shown, share, rng
+        self.shown = shown
+        self.share = share
+        self.rng = rng
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
         """A demonstration's index is -1."""

@@ -21,7 +21,10 @@ class RecentReplay(Wrapper):
         span: int = 0,
     ) -> None:
         super().__init__(replay)
-        self.eta, self.smallest, self.cycle, self.span = eta, smallest, cycle, span
+        self.eta = eta
+        self.smallest = smallest
+        self.cycle = cycle
+        self.span = span
         self.samples = 0
 
     def window(self, progress: float) -> int:

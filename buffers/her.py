@@ -17,10 +17,13 @@ from .n_step import NStep, Row
 class HindsightWindow:
     def __init__(self, window: NStep, achieved: tuple[int, int], desired: tuple[int, int]) -> None:
         """`achieved` and `desired` are where the goals start and end in an observation."""
-        self.window, self.achieved, self.desired = window, slice(*achieved), slice(*desired)
+        self.window = window
+        self.achieved = slice(*achieved)
+        self.desired = slice(*desired)
         self.episode: list[Any] = []  # observation, action and next observation of each step
         # Goal rewards at which real episodes have ended in success, and have gone on.
-        self.lowest_win, self.highest_going_on = math.inf, -math.inf
+        self.lowest_win = math.inf
+        self.highest_going_on = -math.inf
 
     def push(self, *step: Any) -> list[Row]:
         self.episode.append((step[0], step[1], step[3]))
@@ -30,7 +33,8 @@ class HindsightWindow:
         """Call it after `push`, with that step's info."""
         if "hindsight" not in info:
             return []
-        episode, self.episode = self.episode, []
+        episode = self.episode
+        self.episode = []
         self.lowest_win = min(self.lowest_win, float(info["hindsight_ends"][0]))
         self.highest_going_on = max(self.highest_going_on, float(info["hindsight_ends"][1]))
         winning = self.lowest_win if self.lowest_win > self.highest_going_on else math.inf
@@ -39,7 +43,8 @@ class HindsightWindow:
             observation, action, _ = episode[now]
             for future, *ahead in lines:
                 goal = episode[int(future)][2].view(np.float32)[self.achieved]
-                total, discount = 0.0, 1.0
+                total = 0.0
+                discount = 1.0
                 for last in range(now, min(now + self.window.steps, len(episode))):
                     reward, paid, terminated = ahead[3 * (last - now) :][:3]
                     total += discount * reward

@@ -18,7 +18,8 @@ class NStep:
     """For a loop of your own over one env. It also defines what `VectorNStep` must give."""
 
     def __init__(self, steps: int, gamma: float) -> None:
-        self.steps, self.gamma = steps, gamma
+        self.steps = steps
+        self.gamma = gamma
         self.window: deque[tuple[np.ndarray, np.ndarray, float]] = deque()
 
     def push(
@@ -41,7 +42,8 @@ class NStep:
         return [self.pop(last_observation, terminated) for _ in range(len(self.window))]
 
     def pop(self, next_observation: np.ndarray, terminated: bool) -> Row:
-        total, discount = 0.0, 1.0
+        total = 0.0
+        discount = 1.0
         for _, _, reward in self.window:
             total += discount * reward
             discount *= self.gamma
@@ -59,7 +61,8 @@ class VectorNStep:
     """The rows of one `NStep` for each env, in the order of the envs, as columns."""
 
     def __init__(self, steps: int, gamma: float, count: int) -> None:
-        self.steps, self.envs = steps, np.arange(count)
+        self.steps = steps
+        self.envs = np.arange(count)
         self.powers = np.cumprod([1.0] + [gamma] * steps)
         self.full_discounts = np.full(count, self.powers[steps])
         self.window: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=steps)
@@ -87,7 +90,8 @@ class VectorNStep:
 
     def uneven(self, steps: Any) -> tuple[list[np.ndarray], np.ndarray]:
         """When some envs give no row, or several."""
-        ended, size = steps.terminated | steps.truncated, len(self.window)
+        ended = steps.terminated | steps.truncated
+        size = len(self.window)
         ages = np.arange(size, 0, -1)[:, None]  # pushes since each place of the window
         spans = ages - ~steps.valid  # [window, envs]: the steps that a row from there would sum
         due = (ages <= self.time - self.starts) & (spans > 0) & (ended | (spans == self.steps))
@@ -105,7 +109,8 @@ class VectorNStep:
 
     def state(self) -> list[Any]:
         """That of each env's `NStep`."""
-        window, waiting = list(self.window), np.minimum(self.time - self.starts, self.steps - 1)
+        window = list(self.window)
+        waiting = np.minimum(self.time - self.starts, self.steps - 1)
         return [
             [(o[env], a[env], float(r[env])) for o, a, r in window[len(window) - count :]]
             for env, count in enumerate(waiting)
@@ -113,7 +118,8 @@ class VectorNStep:
 
     def load_state(self, state: list[Any]) -> None:
         longest = max(state, key=len)  # it fills the places before the others' episodes
-        self.time, self.starts = len(longest), np.array([len(longest) - len(own) for own in state])
+        self.time = len(longest)
+        self.starts = np.array([len(longest) - len(own) for own in state])
         self.latest_start = self.starts.max()
         filled = [longest[:start] + own for start, own in zip(self.starts, state, strict=True)]
         self.window.clear()

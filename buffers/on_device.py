@@ -163,7 +163,8 @@ class DeviceNStep:
     flushes = False
 
     def __init__(self, steps: int, gamma: float, count: int) -> None:
-        self.gamma, self.envs = gamma, np.arange(count)
+        self.gamma = gamma
+        self.envs = np.arange(count)
         self.window: deque[Any] = deque(maxlen=steps)
         self.last: list[Tensor] = []
 
@@ -172,8 +173,10 @@ class DeviceNStep:
         if len(self.window) != self.window.maxlen:
             return [], self.envs[:0]
         first = self.window[0]
-        going, following = first.valid, first.observations
-        total, discount = torch.zeros_like(first.rewards), going.float()
+        going = first.valid
+        following = first.observations
+        total = torch.zeros_like(first.rewards)
+        discount = going.float()
         for step in self.window:
             going = going & step.valid
             total = total + going * discount * step.rewards

@@ -25,7 +25,8 @@ class PrioritizedReplay(UniformReplay):
         beta: float = 0.4,
     ) -> None:
         super().__init__(capacity, observation_size, action_size, rng)
-        self.alpha, self.beta = alpha, beta
+        self.alpha = alpha
+        self.beta = beta
         self.tree = SumTree(capacity)
         self.admitted = 0  # rows added after these are not in the tree yet
 
@@ -42,7 +43,8 @@ class PrioritizedReplay(UniformReplay):
         oldest = (self.added - window) % self.capacity
         newest = (self.added - 1) % self.capacity
         total = self.tree.total()
-        start, end = self.tree.mass_before(oldest), self.tree.mass_before(newest + 1)
+        start = self.tree.mass_before(oldest)
+        end = self.tree.mass_before(newest + 1)
         if newest < oldest:  # the window wraps around the ring
             end += total
         # Stratified: one draw from each of batch_size equal parts of the window's mass.

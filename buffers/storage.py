@@ -53,7 +53,8 @@ class Frames:
 
     def load_state(self, state: dict[str, Any]) -> None:
         """Empties `state["pieces"]`, so that the frames are never in memory twice."""
-        self.frames, self.uses = [], state["uses"].tolist()
+        self.frames = []
+        self.uses = state["uses"].tolist()
         piece = np.zeros(0, np.uint8)
         for size in state["sizes"].tolist():
             while size > len(piece):
@@ -82,7 +83,9 @@ class ImageReplay(Wrapper):
         and two numbers per frame, since one float32 cannot count past 2^24.
         """
         super().__init__(replay)
-        self.capacity, self.cuts, self.frames = capacity, list(cuts), Frames()
+        self.capacity = capacity
+        self.cuts = list(cuts)
+        self.frames = Frames()
         self.held = np.zeros((capacity, 2, len(cuts) - 1), np.int64)  # the frames of each row
         self.added = 0
 
@@ -90,7 +93,8 @@ class ImageReplay(Wrapper):
         observation, action, reward, following, discount = transition
         held = self.held[self.added % self.capacity]
         dropped = held.ravel().tolist() if self.added >= self.capacity else []
-        observation, following = self.store(observation, held[0]), self.store(following, held[1])
+        observation = self.store(observation, held[0])
+        following = self.store(following, held[1])
         self.replay.add(observation, action, reward, following, discount)
         for number in dropped:
             self.frames.release(number)
@@ -106,7 +110,8 @@ class ImageReplay(Wrapper):
         return np.concatenate([vector.view(np.float32), *divmod(numbers, 2**16)], dtype=np.float32)
 
     def rebuild(self, stored: np.ndarray) -> np.ndarray:
-        size, frames = self.cuts[0] // 4, self.frames.frames
+        size = self.cuts[0] // 4
+        frames = self.frames.frames
         high, low = np.split(stored[:, size:].astype(np.int64), 2, axis=1)
         pieces = []
         for vector, numbers in zip(stored[:, :size], (high * 2**16 + low).tolist(), strict=True):

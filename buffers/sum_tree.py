@@ -12,9 +12,11 @@ LARGEST_TOP = 4096  # the top level is searched directly
 
 class SumTree:
     def __init__(self, capacity: int) -> None:
-        top, depth = capacity, 0
+        top = capacity
+        depth = 0
         while top > LARGEST_TOP:
-            top, depth = -(-top // FANOUT), depth + 1
+            top = -(-top // FANOUT)
+            depth = depth + 1
         # Leaves first. The children of node i are row i of the level below.
         self.sums = [np.zeros(top * FANOUT**level) for level in range(depth, -1, -1)]
         self.leaves = self.sums[0]

@@ -26,7 +26,8 @@ class Ring:
         sizes = [observation_size, action_size, 1, observation_size, 1]
         ends = np.cumsum(sizes).tolist()
         self.columns = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
-        self.capacity, self.rows = capacity, np.zeros((capacity, ends[-1]), np.float32)
+        self.capacity = capacity
+        self.rows = np.zeros((capacity, ends[-1]), np.float32)
         self.added = 0  # ever; the next row goes to added % capacity
 
     def __len__(self) -> int:

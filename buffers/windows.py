@@ -26,13 +26,15 @@ class Links:
     """An observer of the stored rows. For each, it keeps the place of its env's row before."""
 
     def __init__(self, capacity: int) -> None:
-        self.before, self.added = np.zeros(capacity, np.int64), 0
+        self.before = np.zeros(capacity, np.int64)
+        self.added = 0
         self.last: dict[int, int] = {}  # by env
 
     def see(self, rows: Any) -> None:
         capacity = len(self.before)
         for row, env in enumerate(rows.envs.tolist(), self.added):
-            last, self.last[env] = self.last.get(env, row), row
+            last = self.last.get(env, row)
+            self.last[env] = row
             self.before[row % capacity] = (last if row - last < capacity else row) % capacity
         self.added += len(rows)
 
@@ -54,7 +56,8 @@ class Links:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self.added, self.last = state["added"], dict(state["last"])
+        self.added = state["added"]
+        self.last = dict(state["last"])
         self.before[: self.added] = state["before"]
 
 
@@ -62,7 +65,9 @@ class WindowReplay(Wrapper):
     def __init__(self, replay: Any, links: Links, learned: range, n_step: int) -> None:
         """`replay` must have `gather`, and drop its oldest row when it is as full as `links`."""
         super().__init__(replay)
-        self.links, self.learned, self.length = links, learned, learned[-1] + n_step
+        self.links = links
+        self.learned = learned
+        self.length = learned[-1] + n_step
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
         """`[steps x lanes]` rows, with the indices of the lanes."""

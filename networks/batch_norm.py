@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from .dense import after_each_dense
 
-MOMENTUM, EPSILON = 0.01, 1e-5
+MOMENTUM = 0.01
+EPSILON = 1e-5
 
 
 class BatchNorm(nn.Module):
@@ -19,7 +20,8 @@ class BatchNorm(nn.Module):
     def __init__(self, shape: tuple[int, ...]) -> None:
         """`shape` is that of its input, with 1 for the batch."""
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.ones(shape)), nn.Parameter(torch.zeros(shape))
+        self.weight = nn.Parameter(torch.ones(shape))
+        self.bias = nn.Parameter(torch.zeros(shape))
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("variance", torch.ones(shape))
 

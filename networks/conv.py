@@ -29,7 +29,8 @@ class Convolutions(nn.Module):
         shape, channels_last, self.scale = picture
         *sides, self.colours = shape[-3:] if channels_last else (*shape[-2:], 1)
         self.shape = (math.prod(shape) // math.prod(sides) // self.colours, *sides, self.colours)
-        channels, is_grid = math.prod(shape) // math.prod(sides), min(sides) <= LARGEST_GRID
+        channels = math.prod(shape) // math.prod(sides)
+        is_grid = min(sides) <= LARGEST_GRID
         kind = kind if kind != "auto" else "grid" if is_grid else "small"
         self.shift = shift if shift is not None else 0 if is_grid else round(min(sides) / 21)
         layers, features = KINDS[kind]
@@ -39,7 +40,8 @@ class Convolutions(nn.Module):
             down, right = ((-side % stride + 1) // 2 * (size == stride) for side in sides)
             self.layers.append(nn.Conv2d(channels, outputs, size, stride, (down, right)))
             padded = zip(sides, (down, right), strict=True)
-            channels, sides = outputs, [(side + 2 * p - size) // stride + 1 for side, p in padded]
+            channels = outputs
+            sides = [(side + 2 * p - size) // stride + 1 for side, p in padded]
             if min(sides) < 1:
                 raise ValueError(f"an image of {shape} is too small for the {kind} encoder")
             self.activations += channels * math.prod(sides)

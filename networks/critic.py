@@ -25,7 +25,8 @@ class ScalarCritic(nn.Module):
     ) -> None:
         """`trunk` has as many `members`. `choices` is the number of discrete actions, if any."""
         super().__init__()
-        self.trunk, self.choices = trunk, choices
+        self.trunk = trunk
+        self.choices = choices
         self.head = Dense(width, choices or 1, members, generator)
 
     def forward(self, *inputs: Tensor, taus: Tensor | None = None) -> Tensor:

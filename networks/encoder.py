@@ -32,8 +32,11 @@ class Encoder(nn.Module):
         So are the `privileged` ones that follow the vector, which `features` does not count.
         """
         super().__init__()
-        self.network, self.vector_size, self.images = network, vector_size, images
-        self.mask, self.privileged = mask, privileged
+        self.network = network
+        self.vector_size = vector_size
+        self.images = images
+        self.mask = mask
+        self.privileged = privileged
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
         blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
         with torch.no_grad():

@@ -59,7 +59,8 @@ class FactoredActor(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.trunk, self.sizes = trunk, sizes
+        self.trunk = trunk
+        self.sizes = sizes
         self.head = Dense(width, sum(sizes), None, generator)
 
     def forward(self, observations: Tensor) -> Factored:

@@ -21,7 +21,8 @@ class HistogramCritic(nn.Module):
         members: int = 2,
     ) -> None:
         super().__init__()
-        self.trunk, self.choices = trunk, choices
+        self.trunk = trunk
+        self.choices = choices
         self.head = Dense(width, (choices or 1) * bins, members, generator)
 
     def forward(self, *inputs: Tensor, taus: Tensor | None = None) -> Tensor:

@@ -32,7 +32,8 @@ class IQNCritic(nn.Module):
     ) -> None:
         """`trunk` has as many `members`. `choices` is the number of discrete actions, if any."""
         super().__init__()
-        self.trunk, self.choices = trunk, choices
+        self.trunk = trunk
+        self.choices = choices
         self.head = Dense(width, choices or 1, members, generator)
         self.embedding = Dense(COSINES, width, members, generator)
         self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)

@@ -13,7 +13,8 @@ class Masked(nn.Module):
     def __init__(self, actor: nn.Module, columns: tuple[int, int]) -> None:
         """`columns` are where the mask starts and ends in an observation."""
         super().__init__()
-        self.unmasked, self.columns = actor, columns
+        self.unmasked = actor
+        self.columns = columns
 
     def forward(self, observations: Tensor) -> Any:
         start, end = self.columns

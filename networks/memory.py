@@ -30,10 +30,14 @@ class Memory(nn.Module):
     ) -> None:
         """`learned` are the steps of a lane that become rows. A lane ends with the last one's."""
         super().__init__()
-        self.encoder, self.units, self.choices = encoder, units, choices
-        self.learned, self.n_step = learned, n_step
+        self.encoder = encoder
+        self.units = units
+        self.choices = choices
+        self.learned = learned
+        self.n_step = n_step
         self.seen = encoder.features - (encoder.mask[1] - encoder.mask[0] if encoder.mask else 0)
-        self.features, self.state_size = encoder.features + units, units + action_size
+        self.features = encoder.features + units
+        self.state_size = units + action_size
         self.inputs = Dense(self.seen + (choices or action_size), 3 * units, None, generator)
         self.recurrent = Dense(units, 3 * units, None, generator)
         with torch.no_grad():
@@ -45,7 +49,8 @@ class Memory(nn.Module):
         return self.inputs(torch.cat([features[:, : self.seen], actions], dim=-1))
 
     def cell(self, gates: Tensor, units: Tensor) -> Tensor:
-        (update, reset, new), own = gates.chunk(3, dim=-1), self.recurrent(units).chunk(3, dim=-1)
+        (update, reset, new) = gates.chunk(3, dim=-1)
+        own = self.recurrent(units).chunk(3, dim=-1)
         new = (new + (reset + own[1]).sigmoid() * own[2]).tanh()
         return units + (update + own[0]).sigmoid() * (new - units)
 
@@ -61,14 +66,17 @@ class Memory(nn.Module):
 
     def encoded(self, batch: Any) -> Any:
         """`batch` is `[steps x lanes]`. Its `info["memory"]` is each state, and 1 to begin anew."""
-        learned, length = self.learned, self.learned[-1] + self.n_step
+        learned = self.learned
+        length = self.learned[-1] + self.n_step
 
         def at(column: Tensor, ahead: int = 0) -> Tensor:
             steps = column.unflatten(0, (length, -1))[ahead:]
             return steps[learned.start : learned.stop : learned.step].flatten(0, 1)
 
-        features, memory = self.encoder(batch.observations), batch.info["memory"]
-        stored, begins = memory[:, : self.units], memory[:, -1:] > 0
+        features = self.encoder(batch.observations)
+        memory = batch.info["memory"]
+        stored = memory[:, : self.units]
+        begins = memory[:, -1:] > 0
         gates = self.gates(features, memory[:, self.units : -1])
         states = [stored.chunk(length)[0]]
         for now, own, anew in zip(*(x.chunk(length) for x in (gates, stored, begins)), strict=True):
@@ -76,7 +84,8 @@ class Memory(nn.Module):
         units = torch.cat(states[1:])
         with torch.no_grad():  # a row's next observation follows the last step that the row spans
             after = torch.cat([units, batch.actions], dim=-1)
-            state, ended = at(after), torch.zeros_like(at(begins))
+            state = at(after)
+            ended = torch.zeros_like(at(begins))
             for ahead in range(1, self.n_step):
                 ended = ended | at(begins, ahead)
                 state = state.where(ended, at(after, ahead))
@@ -98,7 +107,8 @@ class Recurrent(nn.Module):
 
     def __init__(self, memory: Memory, actor: nn.Module) -> None:
         super().__init__()
-        self.memory, self.actor = memory, actor
+        self.memory = memory
+        self.actor = actor
 
     def forward(self, rows: Tensor, state: Tensor) -> tuple[Any, Tensor]:
         features = self.memory(rows, state)

@@ -16,7 +16,8 @@ from .policy import SquashedGaussian
 
 class Mixed:
     def __init__(self, continuous: SquashedGaussian, discrete: Factored) -> None:
-        self.continuous, self.discrete = continuous, discrete
+        self.continuous = continuous
+        self.discrete = discrete
 
     def mode(self) -> Tensor:
         """The action to evaluate with."""
@@ -29,7 +30,8 @@ class Mixed:
 
     def log_prob(self, actions: Tensor) -> Tensor:
         size = self.continuous.means.shape[-1]
-        values, chosen = actions[:, :size], actions[:, size:]
+        values = actions[:, :size]
+        chosen = actions[:, size:]
         return torch.cat([self.continuous.log_prob(values), self.discrete.log_prob(chosen)], dim=-1)
 
     def masked(self, mask: Tensor) -> "Mixed":
@@ -46,7 +48,9 @@ class MixedActor(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.trunk, self.sizes, self.outputs = trunk, sizes, [continuous, continuous, sum(sizes)]
+        self.trunk = trunk
+        self.sizes = sizes
+        self.outputs = [continuous, continuous, sum(sizes)]
         self.head = Dense(width, sum(self.outputs), None, generator)
 
     def forward(self, observations: Tensor) -> Mixed:

@@ -159,7 +159,8 @@ class Normalizer(nn.Module):
 class Normalized(nn.Module):
     def __init__(self, normalizer: Normalizer, network: nn.Module) -> None:
         super().__init__()
-        self.normalizer, self.network = normalizer, network
+        self.normalizer = normalizer
+        self.network = network
 
     def forward(self, observations: Tensor, *rest: Tensor, **options: Any) -> Any:
         size = len(self.normalizer.mean)

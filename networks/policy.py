@@ -11,14 +11,16 @@ from torch import Tensor, nn
 
 from .dense import Dense
 
-LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
+LOG_STD_MIN = -20.0
+LOG_STD_MAX = 2.0
 
 
 class SquashedGaussian:
     """Actions are `[batch, actions]`; log-probabilities are `[batch, 1]`, summed over actions."""
 
     def __init__(self, means: Tensor, log_stds: Tensor) -> None:
-        self.means, self.log_stds = means, log_stds.clamp(LOG_STD_MIN, LOG_STD_MAX)
+        self.means = means
+        self.log_stds = log_stds.clamp(LOG_STD_MIN, LOG_STD_MAX)
 
     def mode(self) -> Tensor:
         """The action to evaluate with."""

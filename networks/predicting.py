@@ -42,7 +42,9 @@ class Predicting(nn.Module):
         self.trunk = owner.trunk
         del owner.trunk
         self.tap = owner.trunk = Tap(self.trunk)
-        self.critic, self.model, self.weight = critic, model, weight
+        self.critic = critic
+        self.model = model
+        self.weight = weight
         self.register_buffer("count", torch.zeros(1))
         self.register_buffer("mean_square", torch.ones(model.bias.shape[-1]))
 

@@ -17,7 +17,8 @@ from .normalizer import Normalizer
 class Public(nn.Module):
     def __init__(self, actor: nn.Module, size: int) -> None:
         super().__init__()
-        self.public, self.size = actor, size
+        self.public = actor
+        self.size = size
 
     def forward(self, observations: Tensor) -> Any:
         return self.public(observations[:, : self.size])
@@ -27,7 +28,8 @@ class Privileged(nn.Module):
     def __init__(self, critic: nn.Module, stored: slice) -> None:
         """`stored` is where the privileged columns are in the vector that replay holds."""
         super().__init__()
-        self.critic, self.size = critic, stored.stop - stored.start
+        self.critic = critic
+        self.size = stored.stop - stored.start
         self.normalizer = Normalizer(self.size, stored.start)
 
     def apart(self, observations: Tensor) -> tuple[Tensor, Tensor]:

@@ -41,10 +41,13 @@ def open_here(recipe: Recipe, count: int = 1, render_mode: str | None = None) ->
 
 
 class BatchedGroup:
-    kind, batched = "in a batched simulator", True
+    kind = "in a batched simulator"
+    batched = True
 
     def __init__(self, simulator: Simulator, recipe: Recipe, notices: Notices) -> None:
-        self.simulator, self.task, self.count = simulator, simulator.task, simulator.count
+        self.simulator = simulator
+        self.task = simulator.task
+        self.count = simulator.count
         self.recipe = recipe._replace(auto_reset=True)
         self.check = ObservationChecks(notices)
         self.notices = Notices(self.task.name, False)  # of what matters only to replay
@@ -53,7 +56,8 @@ class BatchedGroup:
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
         """All envs start new episodes."""
-        self.purpose, self.notices.shown = purpose, purpose == "training" and not starts[0].env
+        self.purpose = purpose
+        self.notices.shown = purpose == "training" and not starts[0].env
         self.steps = Call(f"the step of the {purpose} simulator", self.recipe.timeout)
         seed = derive_seed(seed, purpose, starts[0].env, starts[0].episode)
         resets = Call(f"the reset of the {purpose} simulator", self.recipe.timeout)
@@ -128,7 +132,8 @@ class BatchedGroup:
         raw, rewards, terminated, truncated, info = self.simulator.step(self.actions)
         if self.lacks_mask and "action_mask" in info:
             raise ValueError(ONLY_IN_STEP)
-        valid, mode = ~self.resetting, self.simulator.mode
+        valid = ~self.resetting
+        mode = self.simulator.mode
         if self.purpose == "training":
             self.check_mode(terminated, truncated, info)
         rewards[self.resetting] = terminated[self.resetting] = truncated[self.resetting] = 0
@@ -139,7 +144,8 @@ class BatchedGroup:
         if mode == "NextStep":
             self.resetting = ended
         elif mode == "SameStep" and ended.any():
-            following, last = observations.copy(), self.last_rows(info, ended)
+            following = observations.copy()
+            last = self.last_rows(info, ended)
             following[ended] = self.observations[ended] if last is None else last
             if last is None and (truncated & ~terminated).any():
                 self.notices(NO_LAST)
@@ -165,7 +171,8 @@ class BatchedGroup:
 
     def last_rows(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray | None:
         """Of the envs that have ended, and have been reset since."""
-        last, mask = last_observations(info), None
+        last = last_observations(info)
+        mask = None
         if self.task.shaping.get("masks") == "added":
             mask = info.get("final_info", {}).get("action_mask")
             last = None if mask is None else last

@@ -27,8 +27,11 @@ class Steps(NamedTuple):
 
 class Collector:
     def __init__(self, groups: list[Group], seed: int, first_env: int = 0) -> None:
-        self.groups, self.seed, self.first_env = groups, seed, first_env
-        self.task, self.batched = groups[0].task, groups[0].batched
+        self.groups = groups
+        self.seed = seed
+        self.first_env = first_env
+        self.task = groups[0].task
+        self.batched = groups[0].batched
         self.replays = not self.batched  # whether resuming may play an episode's actions again
         ends = np.cumsum([group.count for group in groups]).tolist()
         self.shares = [slice(end - g.count, end) for g, end in zip(groups, ends, strict=True)]
@@ -40,7 +43,8 @@ class Collector:
         self.restart([0] * self.count)
 
     def restart(self, episodes: list[int]) -> None:
-        self.episodes, self.due = episodes, True
+        self.episodes = episodes
+        self.due = True
         if not self.lazy:
             self.ready()
 
@@ -62,7 +66,9 @@ class Collector:
             for place in group.begin(self.seed, "training", starts[share])
         ]
         self.first = self.observations = np.array([observation for observation, _ in places])
-        self.episodes, self.due, self.tally = episodes, False, Tally(self.count)
+        self.episodes = episodes
+        self.due = False
+        self.tally = Tally(self.count)
         self.rounds = Rounds(self.count, getattr(self.groups[0], "is_staggered", False))
         self.tally.returns[:] = [total for _, total in places]
         self.tally.lengths[:] = list(map(len, histories))
@@ -81,7 +87,8 @@ class Collector:
     def receive(self) -> Steps:
         """If it raises, the collector is as it was before `send`."""
         step = Outcomes.joined([group.receive() for group in self.groups])
-        before, self.observations = self.observations, step.observations
+        before = self.observations
+        self.observations = step.observations
         self.past.append(self.actions)
         if self.count_ends(step):
             for _ in range(len(self.past) - self.tally.lengths.max()):

@@ -115,7 +115,8 @@ class Group(Protocol):
 
 
 class LocalGroup:
-    kind, batched = "in this process", False
+    kind = "in this process"
+    batched = False
 
     def __init__(
         self,
@@ -125,7 +126,8 @@ class LocalGroup:
         first: tuple[Any, Task, Notices] | None = None,
     ) -> None:
         """`first` is an env that has been made already."""
-        self.recipe, self.render_mode = recipe, render_mode
+        self.recipe = recipe
+        self.render_mode = render_mode
         self.notices = Notices("", recipe.notices)
         self.envs: list[gym.Env[Any, Any]] = []
         if first is not None:
@@ -161,7 +163,8 @@ class LocalGroup:
                 raise self.failure(slot, f"failed with its own state: {told(error)}") from error
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
-        self.seed, self.purpose = seed, purpose
+        self.seed = seed
+        self.purpose = purpose
         self.indices = [start.env for start in starts]
         self.episodes = [start.episode for start in starts]
         self.steps, self.resets = (
@@ -172,7 +175,8 @@ class LocalGroup:
         for slot, start in enumerate(starts):
             if start.state is not None:
                 self.fresh.pop(slot, None)
-            observation, total = self.reset(slot, start.state), 0.0
+            observation = self.reset(slot, start.state)
+            total = 0.0
             for action in start.actions:
                 observation, reward, terminated, truncated, *_ = self.step(slot, action)
                 total += reward
@@ -207,7 +211,8 @@ class LocalGroup:
             raw, reward, terminated, truncated, info = self.steps[slot](
                 self.envs[slot].step, self.task.actions.to_env(action)
             )
-            observation, ended = self.row(raw), bool(terminated or truncated)
+            observation = self.row(raw)
+            ended = bool(terminated or truncated)
             if isinstance(reward, np.ndarray | list | tuple) and np.size(reward) != 1:
                 raise ValueError(f"the reward is {reward}. Wrap the env to give one number")
             if self.lacks_mask and info and "action_mask" in info:

@@ -73,7 +73,9 @@ class DeviceCollector(Collector):
         rewards = rewards.reshape(-1).float()
         terminated, truncated = (flags.reshape(-1) != 0 for flags in (terminated, truncated))
         terminated = terminated | (truncated & self.group.simulator.is_finite_horizon)
-        before, now, ended = self.observations, self.rows(raw), terminated | truncated
+        before = self.observations
+        now = self.rows(raw)
+        ended = terminated | truncated
         last = last_observations(info)
         following = (before if last is None else self.rows(last)).where(ended[:, None], now)
         has_last = terminated | ~truncated | (last is not None)
@@ -81,7 +83,8 @@ class DeviceCollector(Collector):
         numbers = torch.stack(
             [rewards, *(x.float() for x in (terminated, truncated, has_last, finite))]
         )
-        keys, final = self.group.recipe.info_keys, info.get("final_info", {})
+        keys = self.group.recipe.info_keys
+        final = info.get("final_info", {})
         asked = [{key: _kept(own[key]) for key in keys if key in own} for own in (info, final)]
         self.unread.append((numbers, asked[0] | {"final_info": asked[1]}))
         following = following.nan_to_num()
@@ -90,7 +93,9 @@ class DeviceCollector(Collector):
         return Steps._make([*columns, finite, {}])
 
     def settle(self) -> None:
-        unread, self.unread, none = self.unread, [], np.zeros(0)
+        unread = self.unread
+        self.unread = []
+        none = np.zeros(0)
         numbers: Any = unread and torch.stack([own for own, _ in unread]).numpy(force=True)
         for (rewards, *flags), (_, info) in zip(numbers, unread, strict=True):
             terminated, truncated, has_last, finite = np.array(flags, bool)

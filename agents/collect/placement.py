@@ -19,7 +19,9 @@ from ..log import warn
 from .group import Group, LocalGroup, Start
 from .process import start_processes
 
-FEWEST_STEPS, MOST_STEPS, SECONDS = 4, 15, 0.1
+FEWEST_STEPS = 4
+MOST_STEPS = 15
+SECONDS = 0.1
 
 
 class Trace(NamedTuple):
@@ -36,7 +38,8 @@ def trace(
     group: Group, noise: int = 0, steps: int | None = None, disturb: Callable[[], object] = bool
 ) -> Trace:
     """`noise` seeds the global generators for it. `disturb` is called during the episode."""
-    task, rng = group.task, np.random.default_rng(0)
+    task = group.task
+    rng = np.random.default_rng(0)
     seen: list[object] = []
     times: list[float] = []
     with random_streams_kept(), suppress(RunError):
@@ -64,7 +67,10 @@ class Company:
     """Finds out what a second instance in this process does to the first, the `probe`."""
 
     def __init__(self, stack: ExitStack, recipe: Recipe, probe: Group, seed: int = 0) -> None:
-        self.stack, self.recipe, self.probe, self.seed = stack, recipe, probe, seed
+        self.stack = stack
+        self.recipe = recipe
+        self.probe = probe
+        self.seed = seed
         self.second: Group | None = None
         self.refusal: Exception | None = None  # why there can be none
 
@@ -101,7 +107,8 @@ class Company:
 
 
 # Seconds that the messages of a vector step cost this process: in all, and more for each env.
-MESSAGES, PER_ENV = 3e-4, 1e-4
+MESSAGES = 3e-4
+PER_ENV = 1e-4
 SHARED = "has instances that disturb each other in one process."
 UNSEEDED = (
     "does not repeat an episode from its seed, so evaluations vary and resuming is not exact. Draw "
@@ -143,7 +150,8 @@ def open_groups(
     examined: bool = True,
 ) -> list[Group]:
     """`probe` is the evaluation's env. `stack` closes the groups."""
-    name, company = probe.task.name, Company(stack, recipe, probe, seed)
+    name = probe.task.name
+    company = Company(stack, recipe, probe, seed)
     first = trace(probe) if vector == "auto" else None
     shares = [1] * count if vector == "process" else []
     if first is not None:

@@ -28,7 +28,8 @@ class ProcessGroup(DistantGroup):
 
     def __init__(self, recipe: Recipe, count: int = 1) -> None:
         factory = packed(recipe.factory)
-        self.child, self.killed = Child(work), False
+        self.child = Child(work)
+        self.killed = False
         super().__init__(self.child.channel, recipe, count, factory=factory)
 
     def interrupt(self, late: float) -> None:
@@ -63,10 +64,13 @@ def start_processes(stack: ExitStack, recipe: Recipe, shares: list[int]) -> list
 class Apart:
     """One group, each of whose envs has a process of its own."""
 
-    kind, batched = ProcessGroup.kind, False
+    kind = ProcessGroup.kind
+    batched = False
 
     def __init__(self, recipe: Recipe, count: int) -> None:
-        self.recipe, self.count, self.stack = recipe, count, ExitStack()
+        self.recipe = recipe
+        self.count = count
+        self.stack = ExitStack()
         self.groups = start_processes(self.stack, recipe, [1] * count)
         self.task = self.groups[0].task
 

@@ -40,7 +40,8 @@ class RemoteGroup(DistantGroup):
 
     def __init__(self, address: str, recipe: Recipe, count: int, timeout: float) -> None:
         """If the recipe has a name, the server must serve that env."""
-        self.address, self.timeout = address, timeout
+        self.address = address
+        self.timeout = timeout
         host, _, port = address.rpartition(":")
         try:
             with socket.create_connection((host.strip("[]"), int(port)), min(timeout, 10)) as link:
@@ -56,7 +57,8 @@ class RemoteGroup(DistantGroup):
                 f"No sackit env server answers at {address} ({error}). Start one there with: "
                 f"python scripts/env_server.py -env ID --port {port}"
             ) from None
-        self.link, self.given_up = link, False
+        self.link = link
+        self.given_up = False
         super().__init__(channel, recipe, count)
 
     def interrupt(self, late: float) -> None:

@@ -24,7 +24,8 @@ from .remote import LARGEST_GREETING, PROTOCOL, TOKEN_VARIABLE, channel_over, pr
 from .worker import serve
 
 GREETING_SECONDS = 10
-MOST_CONNECTIONS, MOST_GREETINGS = 64, 256
+MOST_CONNECTIONS = 64
+MOST_GREETINGS = 256
 HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open no file or window
 
 
@@ -42,7 +43,9 @@ class EnvServer(socketserver.ThreadingTCPServer):
         most_envs: int = 256,
         wrappers: list[Any] | None = None,
     ) -> None:
-        self.kwargs, self.most_envs, self.wrappers = kwargs, most_envs, wrappers or []
+        self.kwargs = kwargs
+        self.most_envs = most_envs
+        self.wrappers = wrappers or []
         self.connections = threading.Semaphore(MOST_CONNECTIONS)
         self.greeting: dict[socket.socket, float] = {}  # and since when
         try:
@@ -65,7 +68,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
         """Refuses a bad env before listening, and sees whether instances can share a process."""
         with ExitStack() as stack:
             trial = stack.enter_context(closing(LocalGroup(recipe._replace(notices=True))))
-            self.name, company = trial.task.name, Company(stack, recipe, trial)
+            self.name = trial.task.name
+            company = Company(stack, recipe, trial)
             shared = company.examine().shared if self.most_envs > 1 else False
             self.apart = shared is not False or company.refusal is not None
 
@@ -110,7 +114,8 @@ class EnvServer(socketserver.ThreadingTCPServer):
 
     def open_group(self, request: dict[str, Any]) -> Group:
         """The trainer cannot make the server import anything, or choose the env."""
-        kwargs, wrappers = without_secrets(self.kwargs), without_secrets(self.wrappers)
+        kwargs = without_secrets(self.kwargs)
+        wrappers = without_secrets(self.wrappers)
         if not self.serves(request["env"]) or without_secrets(request["kwargs"]) not in (
             {},
             kwargs,

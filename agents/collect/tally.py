@@ -29,7 +29,8 @@ class Tally:
     """Of the episode that each env is in."""
 
     def __init__(self, count: int) -> None:
-        self.returns, self.lengths = np.zeros(count), np.zeros(count, int)
+        self.returns = np.zeros(count)
+        self.lengths = np.zeros(count, int)
         self.keys: dict[str, np.ndarray] = {}  # [envs, 3]: last value, sum and count
 
     def add(self, step: Outcomes) -> dict[int, Return]:

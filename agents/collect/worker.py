@@ -64,7 +64,8 @@ def _packed(step: Outcomes) -> dict[str, Any]:
 
 def _unpacked(message: dict[str, Any]) -> Outcomes:
     observations = following = message["next"].copy()
-    rewards, (terminated, truncated) = message["numbers"][0], message["numbers"][1:] != 0
+    rewards = message["numbers"][0]
+    (terminated, truncated) = message["numbers"][1:] != 0
     if "first" in message:
         observations = following.copy()
         observations[terminated | truncated] = message["first"]
@@ -90,7 +91,9 @@ class DistantGroup:
     batched = False
 
     def __init__(self, channel: Channel, recipe: Recipe, count: int, **more: Any) -> None:
-        self.channel, self.recipe, self.count = channel, recipe, count
+        self.channel = channel
+        self.recipe = recipe
+        self.count = count
         self.label = "an env"
         self.own_states: list[Any] = [None] * count
         self.waiting = Call("an env to be made", interrupt=self.interrupt)

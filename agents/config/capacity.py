@@ -15,7 +15,8 @@ import psutil
 from ..errors import UserError
 from .settings import Settings
 
-CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def _cgroups(controller: str, *names: str) -> list[list[float]]:
@@ -59,7 +60,9 @@ def own_limit(name: str) -> float:
 
 
 # All sizes are on the low side, so that what is refused could not have run.
-WORKER_BYTES, ENV_PROCESS_BYTES, FRAME_BYTES = 150e6, 25e6, 200
+WORKER_BYTES = 150e6
+ENV_PROCESS_BYTES = 25e6
+FRAME_BYTES = 200
 
 
 def hidden_layers(settings: Settings) -> list[int]:
@@ -83,7 +86,8 @@ def check_capacity(
 
     `row_bytes` are those of one whole observation.
     """
-    rows, workers = settings.replay_memory, max(1, settings.hogwild)
+    rows = settings.replay_memory
+    workers = max(1, settings.hogwild)
     columns = 2 * observation_size + action_size + 2 + settings.memory_columns(action_size)
     replay = rows * (4 * columns + 9 * settings.prioritized)
     # Frames take their memory as they come, so a short run need not lower the default.
@@ -102,7 +106,8 @@ def check_capacity(
         update += steps * 4 * row_bytes
     update += 16 * sum(a * b for a, b in pairwise(hidden_layers(settings)))
     apart = settings.worker * (settings.vector == "process")
-    own, shared = usable_memory(), shared_memory()
+    own = usable_memory()
+    shared = shared_memory()
     longer = ", --sequence" if settings.recurrent else ""
     needs = [
         (f"A replay of {rows} rows", replay, min(shared, own * workers), "-repm"),

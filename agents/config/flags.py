@@ -231,7 +231,8 @@ class ScriptParser(argparse.ArgumentParser):
     def split(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         """This script's flags, and the rest of the command line."""
         start = next((index for index, word in enumerate(argv) if is_flag(word)), len(argv))
-        own, rest = list(argv[:start]), []
+        own = list(argv[:start])
+        rest = []
         for spelling, words in split_command_line(argv[start:]):
             name = self.own.get(spelling.lstrip("-").replace("-", "_"))
             if name is None:

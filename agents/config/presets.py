@@ -19,7 +19,8 @@ WIDEST = 192  # critics that leave a frame no slower than with the default flags
 NOISE_COST = 0.03  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
 # The flags of a recipe that need sackit's own builder.
-OF_CRITICS, OF_TRUNKS = {"bins", "pessimism"}, {"rms_norm", "predict"}
+OF_CRITICS = {"bins", "pessimism"}
+OF_TRUNKS = {"rms_norm", "predict"}
 NEED_OWN = {
     "build_trunk": OF_TRUNKS,
     "build_critic": OF_CRITICS | OF_TRUNKS | {"critic_size"},
@@ -67,12 +68,11 @@ class Traits(Protocol):
 
 
 def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
-    images, limit = bool(task.image_bytes), task.max_steps or math.inf
-    observation_size, action_size, continuous = (
-        task.observation_size,
-        task.action_size,
-        task.continuous,
-    )
+    images = bool(task.image_bytes)
+    limit = task.max_steps or math.inf
+    observation_size = task.observation_size
+    action_size = task.action_size
+    continuous = task.continuous
     width = 32 * round((observation_size + action_size) / 2)
     width = 128 if images else min(max(width, 64), WIDEST)
     recipe: dict[str, Any] = {
@@ -167,13 +167,15 @@ def with_recipe(
 
 def for_many_envs(settings: Settings, batched: bool) -> dict[str, Any]:
     """A batch of -bs times -w is too large for many envs, and one update a step too few."""
-    envs, given = settings.worker, settings.given_flags
+    envs = settings.worker
+    given = settings.given_flags
     if envs == 1 or not (batched or settings.preset):
         return {}
     chosen: dict[str, Any] = {}
     if "scale_batch" not in given and (batched or "batch_size" not in given):
         growth = 2 ** max(0, round(math.log2(envs / 32) / 2))  # with the square root of the envs
-        chosen["scale_batch"], chosen["batch_size"] = False, settings.batch_size * growth
+        chosen["scale_batch"] = False
+        chosen["batch_size"] = settings.batch_size * growth
         if not settings.hogwild and not settings.actors:
             chosen["updates"] = settings.updates * min(envs, MOST_UPDATES)
     if batched:  # frames go by `envs` at a time

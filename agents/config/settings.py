@@ -27,11 +27,13 @@ from .values import (
     wrappers,
 )
 
-positive, fraction = number(0, above=True), number(0, 1)
+positive = number(0, above=True)
+fraction = number(0, 1)
 ENTROPY_SHARE = 0.6  # of a uniform choice's
 MIXED_SHARE = 0.2  # beside continuous actions, which explore too. With more, dithering pays
 FROM_PYTHON = "()"  # ends the name of an env that is not from Gymnasium's registry
-NETWORK, PLAYBACK = {"policy": "network"}, {"policy": "playback"}
+NETWORK = {"policy": "network"}
+PLAYBACK = {"policy": "playback"}
 MOST_ENVS = 16_384
 BOOKKEEPING = {"may_change": True, "neutral": True}
 SHAPING = {"inherited": True, **PLAYBACK}

@@ -9,7 +9,8 @@ from typing import Any
 from ..errors import UserError
 
 LARGEST_JSON, LARGEST_TYPED = 16 * 2**20, 64 * 2**10  # bytes; the second is for YAML and TOML
-DEEPEST, MOST_VALUES = 100, 2_000_000
+DEEPEST = 100
+MOST_VALUES = 2_000_000
 # A string, which stays; or a comment or a trailing comma, which people type although JSON has none.
 STRING = r'("(?:\\.|[^"\\])*+"?)'
 COMMENT = re.compile(STRING + r"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -107,7 +108,8 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def check_size(data: Any) -> None:
     """YAML's aliases let a few lines stand for billions of values."""
-    level, count = [data], 0
+    level = [data]
+    count = 0
     for _ in range(DEEPEST):
         nests = [
             v.values() if isinstance(v, dict) else v

@@ -79,10 +79,12 @@ class Translator(TorchDispatchMode):
         self.places: dict[int, tuple[Tensor, Tensor]] = {}  # by id: the tensor, and its places
         self.statements: list[Statement] = []
         self.tables: dict[str, str] = {}  # by name
-        self.size, self.reads = 0, set[int]()
+        self.size = 0
+        self.reads = set[int]()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = op(*args, **kwargs or {}), op.overloadpacket.__name__
+        result = op(*args, **kwargs or {})
+        name = op.overloadpacket.__name__
         first = args[0] if args and isinstance(args[0], list | tuple) else args[:1]
         varying = [id(x) in self.places for x in (*first, *args[1:])]
         if not any(varying):
@@ -150,7 +152,8 @@ class Translator(TorchDispatchMode):
         writes = range(self.size, self.size + result.numel())
         self.places[id(result)] = result, torch.tensor(writes, dtype=torch.long).view(result.shape)
         self.statements.append(Statement(code, self.reads, writes))
-        self.size, self.reads = writes.stop, set()
+        self.size = writes.stop
+        self.reads = set()
 
     def each(self, result: Tensor, formula: str) -> None:
         loop = f"for (int i = 0; i < {result.numel()}; i++)"
@@ -192,7 +195,8 @@ class Translator(TorchDispatchMode):
         ]
         for statement in reversed(self.statements):
             if not self.reads.isdisjoint(statement.writes):
-                code, self.reads = [statement.code, *code], self.reads | statement.reads
+                code = [statement.code, *code]
+                self.reads = self.reads | statement.reads
         body = "\n".join([f"float v[{self.size}];", guard, *code, "return 0;"]).replace(
             "\n", "\n    "
         )

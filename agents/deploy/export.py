@@ -35,7 +35,8 @@ class Standalone(nn.Module):
 
     def __init__(self, actor: Any, task: Task) -> None:
         super().__init__()
-        self.actor, self.task = actor, task
+        self.actor = actor
+        self.task = task
         self.state_size: int = actor.memory.state_size if hasattr(actor, "memory") else 0
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -57,7 +58,9 @@ class Standalone(nn.Module):
         return (self.for_the_env(self.actor(vector).mode()),)
 
     def for_the_env(self, actions: Tensor) -> Tensor:
-        task, space, parts = self.task, self.task.action_space, []
+        task = self.task
+        space = self.task.action_space
+        parts = []
         if isinstance(space, spaces.Discrete):
             return actions[:, 0].long() + int(space.start)
         if task.continuous:
@@ -79,7 +82,8 @@ class Standalone(nn.Module):
         return parts[0] if space.shape is None else parts[0].reshape(-1, *space.shape)
 
     def examples(self, rows: int) -> tuple[Tensor, ...]:
-        space, layout = self.task.observation_space, self.task.layout
+        space = self.task.observation_space
+        layout = self.task.layout
         shape = space.shape if isinstance(space, spaces.Box) else (layout.vector_size,)
         inputs = [torch.zeros(rows, *shape)] * bool(layout.vectors)
         inputs += [
@@ -121,7 +125,8 @@ def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> s
     """Where each part lies in a flattened space."""
     if isinstance(space, spaces.Box):
         return f"float32 {['batch', *space.shape]}".replace("'", "")
-    places, start = [], 0
+    places = []
+    start = 0
     for name, part in parts:
         end = start + (spaces.flatdim(part) if one_hot else math.prod(part.shape))
         is_hot = one_hot and isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
@@ -133,7 +138,9 @@ def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> s
 
 def interface(model: Standalone) -> dict[str, str]:
     """What each input and the action hold, in words. The file keeps this too."""
-    task, layout, space = model.task, model.task.layout, model.task.action_space
+    task = model.task
+    layout = model.task.layout
+    space = model.task.action_space
     vectors = [(part.name, part.space) for part in layout.vectors]
     words = {"observation": columns(task.observation_space, vectors)} if vectors else {}
     for part in layout.images:
@@ -173,8 +180,11 @@ def duties(task: Task) -> dict[str, str]:
 
 def write_onnx(model: Standalone, path: Path) -> None:
     onnx = import_extra("onnx", "--export", "onnx")
-    words, examples, content = interface(model), model.examples(2), io.BytesIO()
-    inputs, outputs = list(words)[:-1], ["action"] + ["next_state"] * bool(model.state_size)
+    words = interface(model)
+    examples = model.examples(2)
+    content = io.BytesIO()
+    inputs = list(words)[:-1]
+    outputs = ["action"] + ["next_state"] * bool(model.state_size)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that arrays become constants, which is the purpose
         torch.onnx.export(

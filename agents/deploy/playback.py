@@ -37,7 +37,8 @@ from .video import filming
 
 def play_back(builders: Builders, request: Request, may_lack_env: bool) -> list[float]:
     """Does all of --saved_model. If it `may_lack_env`, an export makes do with the stored task."""
-    settings, saved = replace(request.settings, vector="sync"), request.policy
+    settings = replace(request.settings, vector="sync")
+    saved = request.policy
     assert saved is not None
     if saved.unscaled and settings.remote:
         raise UserError(f"An env server would scale the actions of {saved.path}. Play it here.")
@@ -108,7 +109,8 @@ def export(actor: nn.Module, task: Task, settings: Settings) -> None:
 
 
 def plot(settings: Settings, evaluator: Evaluator, critics: TrainedCritics | None) -> None:
-    group, episodes = evaluator.group, evaluator.kept
+    group = evaluator.group
+    episodes = evaluator.kept
     values = None
     if critics is not None:
         values = [critics.diagnosis.values(*episode[:2]).mean(axis=0) for episode in episodes]
@@ -157,6 +159,7 @@ def play(
     if returns:
         if len(facts := averaged(map(facts_of, returns))) > 1:
             say("  ".join(f"{name} {value:.4g}" for name, value in facts.items()))
-        mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))
+        mean = statistics.fmean(returns)
+        std = statistics.pstdev(map(float, returns))
         say(f"return {mean:.2f} ± {std:.2f} over {len(returns)} episodes")
     return list(map(float, returns))

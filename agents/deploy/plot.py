@@ -78,7 +78,8 @@ def draw_lines(figure: Any, signals: list[Signal], are_actions: bool) -> None:
 def draw_image(figure: Any, signals: list[Signal], are_actions: bool) -> None:
     """Shows the first episode, with a row for each signal."""
     table = np.array([signal.episodes[0] for signal in signals])
-    lows, highs = table.min(axis=1), table.max(axis=1)
+    lows = table.min(axis=1)
+    highs = table.max(axis=1)
     title = "observations in episode 1, each from its lowest value (blue) to its highest (red)"
     if are_actions and all(signal.bounds for signal in signals):
         lows, highs = np.array([signal.bounds for signal in signals]).T

@@ -36,12 +36,14 @@ class Forgetting(gym.Wrapper[Any, Any, Any, Any]):
 
 class TrainedPolicy:
     def __init__(self, actor: nn.Module, task: Task, compiles: bool = False) -> None:
-        self.actor, self.task = actor.eval(), task.public()
+        self.actor = actor.eval()
+        self.task = task.public()
         size = getattr(getattr(actor, "memory", None), "state_size", None)
         self.memory = Remembering(self.choose, size) if size else None
         # One observation at a time is the usual case, and the one that must be quick.
         self.compiled = Tape(partial(_mean_action, self.actor, bool(size)), self.actor)
-        self.compiles, self.lock = compiles, threading.Lock()
+        self.compiles = compiles
+        self.lock = threading.Lock()
         # The wrapping that no observation's shape would show to be missing.
         self.unapplied = [key for key in ("wrappers", "action_repeat") if key in task.shaping]
 
@@ -110,7 +112,8 @@ class TrainedPolicy:
             row, place = np.argwhere(~np.isfinite(readings))[0]
             raise ValueError(f"The observation has {readings[row, place]} at position {place}.")
         if self.unapplied:
-            flags, self.unapplied = " and --".join(self.unapplied), []
+            flags = " and --".join(self.unapplied)
+            self.unapplied = []
             message = (
                 f"The policy was trained with --{flags}. Step policy.wrap(env), or do the same."
             )
@@ -143,7 +146,8 @@ class TrainedPolicy:
 
     def unbatched(self, observation: Any) -> list[Any] | None:
         """None for a single observation."""
-        space, part = self.task.observation_space, self.task.layout.parts[0]
+        space = self.task.observation_space
+        part = self.task.layout.parts[0]
         if type(observation) is np.ndarray and observation.shape == space.shape:
             return None
         if isinstance(space, spaces.Dict) and isinstance(observation, list):

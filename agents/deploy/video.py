@@ -19,7 +19,8 @@ MOST_FPS = 30  # steps of a faster env are skipped, so that the film plays in re
 class Gif:
     def __init__(self, path: Path, fps: float) -> None:
         self.pillow = import_extra("PIL.Image", "A .gif", "pillow")
-        self.path, self.fps = path, fps
+        self.path = path
+        self.fps = fps
         self.images: list[Any] = []
 
     def add(self, picture: np.ndarray) -> None:
@@ -36,7 +37,8 @@ class Gif:
 class Mp4:
     def __init__(self, path: Path, fps: float) -> None:
         self.ffmpeg = import_extra("imageio_ffmpeg", "An .mp4", "imageio-ffmpeg")
-        self.path, self.fps = path, fps
+        self.path = path
+        self.fps = fps
         self.writer: Any = None
 
     def add(self, picture: np.ndarray) -> None:
@@ -72,7 +74,8 @@ def draw(env: Any) -> np.ndarray:
 def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
     """Gives what to call before each step. The file appears when the block ends well."""
     fps = getattr(env, "metadata", {}).get("render_fps") or MOST_FPS
-    stride, steps = math.ceil(fps / MOST_FPS), 0
+    stride = math.ceil(fps / MOST_FPS)
+    steps = 0
 
     def film() -> None:
         nonlocal steps

@@ -32,7 +32,8 @@ class Actions:
         self.factors, self.starts = options[:, : 0 if self.choices else None].tolist()
         self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)], dtype=np.float64)
         self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)], dtype=np.float64)
-        self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.middle = (self.high + self.low) / 2
+        self.reach = (self.high - self.low) / 2
         whole = [np.full(box.low.size, box.dtype.kind != "f") for box in boxes]
         self.whole = np.flatnonzero(np.concatenate([[], *whole]))  # which numbers are rounded
         self.continuous = len(self.low)
@@ -80,7 +81,8 @@ class Actions:
             numbers = self.from_env(action)
         except (ValueError, LookupError, TypeError):
             numbers = np.full(self.action_size, np.nan)
-        values, chosen = numbers[: self.continuous], numbers[self.continuous :]
+        values = numbers[: self.continuous]
+        chosen = numbers[self.continuous :]
         if self.choices:
             is_legal = chosen[0] in range(self.choices)
         else:
@@ -147,7 +149,8 @@ def _bounded(space: Any, bound: float) -> Any:
         return spaces.Tuple(_bounded(part, bound) for part in space)
     if not isinstance(space, spaces.Box):
         return space
-    low, high = np.maximum(space.low, -bound), np.minimum(space.high, bound)
+    low = np.maximum(space.low, -bound)
+    high = np.minimum(space.high, bound)
     if (low > high).any():
         raise UserError(f"--action_bound {bound:g} leaves nothing of {space}. Give a larger one.")
     return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype)

@@ -37,7 +37,8 @@ class Ends(NamedTuple):
 
 def find_mode(simulator: "Simulator", seed: int) -> str | None:
     """Returns None if no episode ended, or if the steps around the ends could mean either."""
-    task, rng = simulator.task, np.random.default_rng(seed)
+    task = simulator.task
+    rng = np.random.default_rng(seed)
     before = rows = simulator.seen(*simulator.reset(seed))
     ended = was_late = np.zeros(simulator.count, bool)
     ends: list[Ends] = []
@@ -48,11 +49,15 @@ def find_mode(simulator: "Simulator", seed: int) -> str | None:
         raw, rewards, terminated, truncated, info = simulator.step(actions)
         if last_observations(info) is not None:
             return "SameStep"
-        after, is_over = simulator.seen(raw, info), terminated | truncated
+        after = simulator.seen(raw, info)
+        is_over = terminated | truncated
         if ended.any():
             columns = before, rows, after, rewards, is_over, truncated & was_late
             ends.append(Ends(*(column[ended] for column in columns)))
-        before, rows, ended, was_late = rows, after, is_over, truncated
+        before = rows
+        rows = after
+        ended = is_over
+        was_late = truncated
         if step >= fewest_steps and sum(len(own.rewards) for own in ends) >= ENOUGH_ENDS:
             break
     return judged(Ends(*map(np.concatenate, zip(*ends, strict=True)))) if ends else None
@@ -64,7 +69,8 @@ def judged(ends: Ends) -> str | None:
     # The reset is where the observations jump further.
     rows = np.array(ends[:3], float)
     first, second = (np.abs(np.diff(rows, axis=0)) / (rows.std(axis=(0, 1)) + 1e-30)).mean(axis=2)
-    jumps_first, jumps_second = (first > second).mean() > MOST, (second > first).mean() > MOST
+    jumps_first = (first > second).mean() > MOST
+    jumps_second = (second > first).mean() > MOST
     if np.ptp(ends.rewards) or ends.is_still_over.any():  # a step that only resets is always alike
         return None if jumps_second else "SameStep"
     return "SameStep" if jumps_first else "NextStep" if jumps_second else None

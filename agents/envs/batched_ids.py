@@ -66,7 +66,8 @@ def default_count(recipe: Recipe) -> int | None:
 def sized(recipe: Recipe) -> dict[str, Any]:
     """The arguments for the env, with `num_envs` if it takes that."""
     require_secrets(recipe.kwargs, "env_kwargs")
-    default, kwargs = default_count(recipe), dict(with_tuples(recipe.kwargs))
+    default = default_count(recipe)
+    kwargs = dict(with_tuples(recipe.kwargs))
     if default is None:
         return kwargs
     refuse_too_many(recipe.name, recipe.num_envs or default)
@@ -120,7 +121,8 @@ class Pool:
             raise UserError(f"EnvPool has no task {task!r}. Nearest: {nearest}.")
         if "seed" in options:
             raise UserError("EnvPool's seed comes from -seed. Leave it out of --env_kwargs.")
-        self.task, self.options = task, options
+        self.task = task
+        self.options = options
         self.make(seed)
 
     def make(self, seed: int) -> None:

@@ -82,7 +82,8 @@ class ObservationChecks:
 def check_fractions(layout: Layout, raw: Any, notice: Notice) -> None:
     cast = layout.images if isinstance(layout.space, spaces.Box) else layout.parts
     for part in (part for part in cast if part.role != "mask"):
-        kind, values = part.space.dtype, np.asarray(part.take(raw))
+        kind = part.space.dtype
+        values = np.asarray(part.take(raw))
         if (
             kind is not None
             and kind.kind in "iub"

@@ -48,7 +48,8 @@ class Guard:
     """Inside the block the env has the settings that it last made, and outside nobody has."""
 
     def __init__(self, own: dict[int, Any] | None = None) -> None:
-        self.settings, self.own = settings(), own or {}
+        self.settings = settings()
+        self.own = own or {}
 
     def __enter__(self) -> None:
         self.outside = [read() for read, _ in self.settings]

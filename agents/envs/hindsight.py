@@ -59,7 +59,8 @@ def _tap_above(judge: object, env: gym.Env[Any, Any]) -> Tap | None:
 class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], goals: int, steps: int) -> None:
         super().__init__(env)
-        self.goals, self.steps = goals, steps
+        self.goals = goals
+        self.steps = steps
         self.pays, self.ends = (method_of(env, f"compute_{n}") for n in ("reward", "terminated"))
         self.takes_batches: bool | None = None
         self.fruitless = 0.0  # episodes so far, unless another goal has ever changed a reward
@@ -123,7 +124,8 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(action)
         achieved, desired = self.goals_in(observation)
         paid, won = self.judge(achieved, desired, info)
-        before, self.desired = self.desired, desired
+        before = self.desired
+        self.desired = desired
         if not np.array_equal(before, desired):  # it may have paid for the goal that it had before
             earlier, real = self.judge(achieved, before, info), np.squeeze(reward)  # type: ignore[call-overload]
             paid, won = min((paid, won), earlier, key=lambda verdict: abs(real - verdict[0]))
@@ -136,7 +138,8 @@ class Hindsight(gym.Wrapper[Any, Any, Any, Any]):
                 self.best_without_end = math.inf
         if terminated or truncated or len(self.log) == LONGEST:
             # For an env without compute_terminated: the pay at which it did end, and did not.
-            table, lowest = self.relabelled(), paid if inferred else math.inf
+            table = self.relabelled()
+            lowest = paid if inferred else math.inf
             if self.ends is None and "is_success" in info and table[..., 2].max() > 0:
                 # A prize is presumed to end the episode, until a real success goes on.
                 lowest = min(lowest, self.judge(achieved, achieved, info)[0])

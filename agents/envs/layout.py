@@ -65,7 +65,8 @@ class Layout:
         images = [p for p in images if p not in secret]
         self.vectors: list[Part] = []
         self.images: list[Part] = []
-        end, scales = 0, [np.zeros(0, np.float32)]
+        end = 0
+        scales = [np.zeros(0, np.float32)]
         for path, leaf in sorted(leaves(space), key=lambda pair: pair[0] in secret):
             if path not in images:
                 size = spaces.flatdim(leaf)
@@ -75,14 +76,17 @@ class Layout:
                 end += size
         self.scale = np.concatenate(scales)  # bytes, such as Atari's RAM, are brought into [0, 1]
         self.origin = _origin_of(self.vectors, (shaping or {}).get("origin", {}))
-        self.vector_size, end = end, 4 * end
+        self.vector_size = end
+        end = 4 * end
         self.cuts = [end]  # the bytes at which the vector and each frame end
         for path, leaf in leaves(space):
             if path in images:
-                shape, small = tuple(leaf.shape or ()), leaf.dtype in (np.uint8, np.bool_)
+                shape = tuple(leaf.shape or ())
+                small = leaf.dtype in (np.uint8, np.bool_)
                 part = Part(path, leaf, "image", shape, "uint8" if small else "float32", end)
                 self.images.append(part)
-                frames, stop = frames_in(shape), part.columns.stop
+                frames = frames_in(shape)
+                stop = part.columns.stop
                 self.cuts += np.linspace(end, stop, frames + 1, dtype=int)[1:].tolist()
                 end = self.cuts[-1] = stop + -stop % 4  # so that any float32 is aligned
         self.parts = self.images + self.vectors
@@ -95,7 +99,8 @@ class Layout:
         row = np.zeros((*envs, self.size), np.uint8)
         row[..., : self.cuts[0]] = self.vector(raw, *envs).view(np.uint8)
         for part in self.images:
-            image, shape = np.asarray(part.take(raw)), (*envs, *part.shape)
+            image = np.asarray(part.take(raw))
+            shape = (*envs, *part.shape)
             if image.shape != shape:
                 raise ValueError(f"{part.name} has shape {image.shape}, and its space {shape}")
             if image.dtype.kind == "f" and not np.isfinite(image).all():
@@ -239,7 +244,8 @@ def with_images(shaping: dict[str, Any], space: spaces.Space[Any], images: str) 
 
 def new_bytes(image: Part, stack: int) -> int:
     """The least that replay keeps for each step. Leading planes may be an env's own stack."""
-    size, shape = image.columns.stop - image.start, image.shape
+    size = image.columns.stop - image.start
+    shape = image.shape
     if stack > 1 or len(shape) > 3:
         return size // shape[0]
     return size // frames_in(shape) * (3 if frames_in(shape) % 3 == 0 else 1)

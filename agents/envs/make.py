@@ -79,7 +79,9 @@ def _make(
     render_mode = "rgb_array" if recipe.pixels else render_mode
     if render_mode == "rgb_array":
         choose_opengl()
-    name, entry_point, guard = "the env", "", Guard()
+    name = "the env"
+    entry_point = ""
+    guard = Guard()
     if recipe.name.startswith(OWN_REGISTRIES):
         name = recipe.name
     elif recipe.factory is None:

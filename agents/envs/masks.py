@@ -33,7 +33,8 @@ def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -
         return None
     if not (isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces):
         return "asked"
-    size, options = spaces.flatdim(observations["action_mask"]), sum(Actions("", actions).options)
+    size = spaces.flatdim(observations["action_mask"])
+    options = sum(Actions("", actions).options)
     if size != options:
         raise UserError(
             f"The env's action_mask has {size} numbers, and needs {options}: one for each option "
@@ -61,7 +62,8 @@ class Peeked(gym.Wrapper[Any, Any, Any, Any]):
         self.first: tuple[Any, dict[str, Any]] | None = env.reset(seed=seed)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        first, self.first = self.first, None
+        first = self.first
+        self.first = None
         same = options.get("seed") == self.first_seed
         return first if first and same else self.env.reset(**options)
 
@@ -79,7 +81,8 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
     def joined(self, observation: Any, info: dict[str, Any], last: bool = False) -> dict[str, Any]:
         given = method_of(self.env, "action_masks") if self.has_own else info.get("action_mask")
         if callable(given):
-            method, given = given, None
+            method = given
+            given = None
             with suppress(Exception if last else ()):  # type: ignore[arg-type]  # no action follows
                 given = method()
         mask = np.ones(self.size, np.int8) if given is None else flat_mask(given)

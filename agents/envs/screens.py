@@ -52,7 +52,8 @@ def is_headless() -> bool:
     return sys.platform == "linux" and not set(screens) - {None, "", "dummy"}
 
 
-ATARI_SKIP, ATARI_STACK = 4, 4
+ATARI_SKIP = 4
+ATARI_STACK = 4
 
 
 def preprocessed(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -67,8 +68,10 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], side: int) -> None:
         super().__init__(env)
-        self.pillow, self.side = import_extra("PIL.Image", "--pixels", "pillow"), side
-        space, screen = env.observation_space, spaces.Box(0, 255, (side, side, 3), np.uint8)
+        self.pillow = import_extra("PIL.Image", "--pixels", "pillow")
+        self.side = side
+        space = env.observation_space
+        screen = spaces.Box(0, 255, (side, side, 3), np.uint8)
         parts = space.items() if isinstance(space, spaces.Dict) else []
         self.kept = {key: part for key, part in parts if (key,) in ROLES}
         self.observation_space = (

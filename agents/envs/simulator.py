@@ -54,7 +54,9 @@ class Simulator:
         self, env: Any, name: str, recipe: Recipe, guard: Guard, imposed_limit: int | None = None
     ) -> None:
         """`imposed_limit` is a time limit that the simulator does not know of."""
-        self.env, self.guard, self.imposed_limit = adapted(env), guard, imposed_limit
+        self.env = adapted(env)
+        self.guard = guard
+        self.imposed_limit = imposed_limit
         self.device = None
         self.pool = innermost(env) if hasattr(innermost(env), "is_async") else None
         self.count = int(self.attribute("num_envs"))

@@ -77,7 +77,9 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
         self, env: Env, times: int, masked: bool = False, summed: Sequence[str] = ()
     ) -> None:
         super().__init__(env)
-        self.times, self.masked, self.summed = times, masked, summed
+        self.times = times
+        self.masked = masked
+        self.summed = summed
 
     def mask_in(self, observation: Any) -> Any:
         space: Any = self.observation_space
@@ -89,7 +91,8 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> Any:
-        total, before = 0.0, self.mask
+        total = 0.0
+        before = self.mask
         sums: dict[str, Any] = {}
         for _ in range(self.times):
             observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
@@ -145,7 +148,8 @@ class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, count: int) -> None:
         super().__init__(env)
         self.frames: deque[Any] = deque(maxlen=count)
-        self.count, self.observation_space = count, _stacked_space(env.observation_space, count)
+        self.count = count
+        self.observation_space = _stacked_space(env.observation_space, count)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)

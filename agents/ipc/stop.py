@@ -53,4 +53,5 @@ class Stop:
         if self.signal and number in ENDINGS and time.monotonic() - self.asked_at > 1:
             raise Hung("was interrupted") if in_env_call() else KeyboardInterrupt
         if not self.signal:
-            self.signal, self.asked_at = number, time.monotonic()
+            self.signal = number
+            self.asked_at = time.monotonic()

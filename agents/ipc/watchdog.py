@@ -38,7 +38,10 @@ class Call:
         interrupt: Callable[[float], None] | None = None,
     ) -> None:
         """`interrupt` takes the signal's place. It is told for how long the call has been late."""
-        self.what, self.limit, self.stoppable, self.interrupt = what, limit, stoppable, interrupt
+        self.what = what
+        self.limit = limit
+        self.stoppable = stoppable
+        self.interrupt = interrupt
         self.serial = 0
 
     def __call__(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -60,7 +63,9 @@ class Watchdog:
         say: Callable[[str], object] = bool,
         rescue: Callable[[str], object] = bool,
     ) -> None:
-        self.stopping, self.say, self.rescue = stopping, say, rescue
+        self.stopping = stopping
+        self.say = say
+        self.rescue = rescue
         self.late: tuple[Call, int] | None = None  # the last call that was
         self.done = threading.Event()
 
@@ -88,12 +93,17 @@ class Watchdog:
 
     def watch(self) -> None:
         """It counts its own polls, so that the time for which a job is suspended is left out."""
-        seen, polls, late_polls = None, 0, 0
+        seen = None
+        polls = 0
+        late_polls = 0
         while not self.done.wait(POLL):
             if (now := self.current()) is None or now != seen:
-                seen, polls, late_polls = now, 0, 0
+                seen = now
+                polls = 0
+                late_polls = 0
                 continue
-            call, polls = now[0], polls + 1
+            call = now[0]
+            polls = polls + 1
             timed_out = call.limit is not None and polls * POLL >= call.limit
             stopped = call.stoppable and polls * POLL >= GRACE and self.stopping()
             if (polls == round(NOTICE / POLL) or stopped) and not late_polls:

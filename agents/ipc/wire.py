@@ -65,7 +65,9 @@ def encoded(body: Any) -> bytes:
 class Channel:
     def __init__(self, reader: IO[bytes], writer: IO[bytes], own: bool = False) -> None:
         """The other end of an `own` channel is a process of this run, and has no limits."""
-        self.reader, self.writer, self.own = reader, writer, own
+        self.reader = reader
+        self.writer = writer
+        self.own = own
 
     def send(self, body: Any) -> None:
         self.write(encoded(body))
@@ -78,10 +80,12 @@ class Channel:
         text_length, data_length = LENGTHS.unpack(self.read(LENGTHS.size))
         if not self.own and (text_length + data_length > limit or text_length > text_limit):
             raise BadMessage(f"a message of {text_length + data_length} bytes is over the limit")
-        text, data = self.read(text_length), self.read(data_length)
+        text = self.read(text_length)
+        data = self.read(data_length)
         try:
             skeleton, layouts = json.loads(text)
-            arrays, offset = [], 0
+            arrays = []
+            offset = 0
             for dtype, shape in layouts:
                 if dtype not in DTYPES and not self.own:
                     raise ValueError(f"arrays of {dtype!r} are not allowed")

@@ -37,7 +37,8 @@ class BackgroundLearner:
 
     def run(self) -> None:
         """Returns when the parent hangs up."""
-        trainer, arrived = self.trainer, self.mailbox.arrived
+        trainer = self.trainer
+        arrived = self.mailbox.arrived
         while True:
             if trainer.owed() > 0 and arrived.empty():
                 trainer.learn(self.progress)
@@ -61,7 +62,8 @@ class BackgroundLearner:
         self.progress = order["progress"]
 
     def obey(self, order: dict[str, Any]) -> None:
-        trainer, learner = self.trainer, self.trainer.learner
+        trainer = self.trainer
+        learner = self.trainer.learner
         if "start" in order:
             learner.load_state_dict(order["start"])
         elif "load" in order:
@@ -69,11 +71,13 @@ class BackgroundLearner:
                 learner.load_state_dict(state["learner"])
                 trainer.load_state(state["loop"]["trainer"])
         else:
-            folder, state = Path(order["save"]), order["state"]
+            folder = Path(order["save"])
+            state = order["state"]
             state["learner"] = finite_state(learner)
             state["loop"]["trainer"] = trainer.state()
             retried(lambda: save_checkpoint(folder / "checkpoint.npz", state))
-            path, frame = folder / "policy.pt", state["loop"]["frames"]
+            path = folder / "policy.pt"
+            frame = state["loop"]["frames"]
             retried(lambda: save_policy(path, self.actor, self.settings, self.task, frame=frame))
         self.report(done=True)
 

@@ -62,7 +62,8 @@ class DistantTrainer:
 
     def read(self, waits: bool = False) -> None:
         """Takes over the newest policy. If it `waits`, all orders have been carried out by then."""
-        arrived, newest = self.mailbox.arrived, None
+        arrived = self.mailbox.arrived
+        newest = None
         while not self.failure and (not arrived.empty() or (waits and self.unanswered)):
             message = arrived.get()
             if message is None:
@@ -107,7 +108,8 @@ class RealtimeLoop(SyncLoop):
 
     def get_ready(self) -> None:
         """Does now what would hold up a step later."""
-        task, rollout = self.collector.task, self.rollout
+        task = self.collector.task
+        rollout = self.rollout
         rollout.act(
             np.tile(task.observation(task.observation_space.sample()), (self.collector.count, 1))
         )
@@ -121,7 +123,8 @@ class RealtimeLoop(SyncLoop):
         gc.freeze()  # a collection that looks at all of torch's objects takes 50 ms
 
     def step(self, progress: float) -> None:
-        collector, trainer = self.collector, self.trainer
+        collector = self.collector
+        trainer = self.trainer
         collector.ready()
         with self.waits.counting():
             trainer.read()

@@ -60,7 +60,8 @@ def in_our_layout(stored: Arrays) -> Arrays:
     ):
         return arrays
     # The next observation is the following step's. A step that is cut off has none, and is dropped.
-    terminated, steps = terminated > 0, np.arange(count)
+    terminated = terminated > 0
+    steps = np.arange(count)
     lost = (truncated | (steps == count - 1)) & ~terminated
     following = steps + ~(terminated | lost)
     arrays |= {f"next_{name}": arrays[name][following] for name in seen}
@@ -94,7 +95,8 @@ def _stored_arrays(source: str) -> Arrays:
 
 
 def _from_hdf5(path: Path) -> Arrays:
-    h5py, arrays = import_extra("h5py", path.name, "h5py"), dict[str, np.ndarray]()
+    h5py = import_extra("h5py", path.name, "h5py")
+    arrays = dict[str, np.ndarray]()
 
     def take(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and not name.startswith(("infos/", "metadata/")):

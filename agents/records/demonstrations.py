@@ -19,8 +19,11 @@ Source = tuple[str, slice | int | None]  # an array, and which frames of a stack
 
 class Demonstrations:
     def __init__(self, source: str, task: Task) -> None:
-        self.source, self.task, self.arrays = source, task, read_arrays(source)
-        self.stack, self.used = task.shaping.get("frame_stack", 1), dict[str, np.ndarray]()
+        self.source = source
+        self.task = task
+        self.arrays = read_arrays(source)
+        self.stack = task.shaping.get("frame_stack", 1)
+        self.used = dict[str, np.ndarray]()
         self.count = len(np.atleast_1d(self.present("rewards")))
         if not self.count:
             self.refuse("it has no steps")
@@ -67,7 +70,8 @@ class Demonstrations:
 
     def take(self, name: str, space: Any, lose: int = 0, bounded: bool = False) -> np.ndarray:
         """The array for this space, which may first `lose` its leading axis."""
-        array, shape = self.present(name), (self.count, *space.shape[lose:])
+        array = self.present(name)
+        shape = (self.count, *space.shape[lose:])
         if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
             self.refuse(f"{name} has shape {array.shape}, and needs {shape}")
         if array.dtype.kind not in "biuf":
@@ -113,7 +117,8 @@ class Demonstrations:
         if self.stack > 1 and path[:1] not in ROLES:
             if not isinstance(space, spaces.Box | spaces.MultiBinary):
                 if name not in self.arrays:
-                    name, frames = name_of("observations", path[:-1]), int(path[-1])
+                    name = name_of("observations", path[:-1])
+                    frames = int(path[-1])
             elif self.present(name).size != self.count * spaces.flatdim(space):
                 frames = slice(None)
         for each in (name, f"next_{name}"):
@@ -141,13 +146,15 @@ class Demonstrations:
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         """Observation, action, reward, next observation, terminated and truncated."""
-        first, task = 0, self.task
+        first = 0
+        task = self.task
         for step in range(self.count):
             action = task.actions.from_env(nested({p: a[step] for p, a in self.actions.items()}))
             before, after = (
                 self.observation(step, first, following) for following in (False, True)
             )
-            reward, terminated = self.used["rewards"][step], self.used["terminations"][step]
+            reward = self.used["rewards"][step]
+            terminated = self.used["terminations"][step]
             action = action if task.choices else action.clip(-1, 1)
             yield before, action, float(reward), after, bool(terminated), bool(self.ends[step])
             first = step + 1 if self.ends[step] else first

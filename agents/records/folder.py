@@ -49,7 +49,8 @@ def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
 @contextmanager
 def locked(path: Path, timeout: float = 0) -> Iterator[bool]:
     """Gives False if another process holds the lock. The system frees it however a process ends."""
-    lock, is_ours = FileLock(path), True
+    lock = FileLock(path)
+    is_ours = True
     try:
         lock.acquire(timeout=timeout)
     except Timeout:
@@ -77,7 +78,8 @@ class LiveFolder:
     """A run's folder, wherever it is moved to. Its old name may be another run's by then."""
 
     def __init__(self, path: Path) -> None:
-        self.last, self.identity = path, path.stat()
+        self.last = path
+        self.identity = path.stat()
         self.descriptor = os.open(path, os.O_RDONLY) if os.name == "posix" else None
         self.config = "".join(file.read_text() for file in path.glob("config.json"))
 

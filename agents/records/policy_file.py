@@ -99,7 +99,8 @@ def _interpret(path: Path, data: Any) -> SavedPolicy:
     if isinstance(data, dict) and "format" not in data and (flags := _flags_of_ejected(path, data)):
         return SavedPolicy(path, without_idle_normalizer(data, flags), flags, None)
     data = upgraded_policy(data, check_stamp(data, "policy", path))
-    flags, task = _known_flags(data["flags"]), Task.from_json(data["task"])
+    flags = _known_flags(data["flags"])
+    task = Task.from_json(data["task"])
     score = data.get("eval_return")
     return SavedPolicy(path, data["weights"], flags, task, score, corrections=data["corrections"])
 
@@ -183,4 +184,5 @@ def load_weights(actor: torch.nn.Module, saved: SavedPolicy, task: Task) -> None
             )
         raise (UserError(problem) if saved.task else mismatch) from None
     if saved.unscaled:
-        task.actions.middle[:], task.actions.reach[:] = 0, 1
+        task.actions.middle[:] = 0
+        task.actions.reach[:] = 1

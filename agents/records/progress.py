@@ -15,7 +15,8 @@ console.around_lines = tqdm.external_write_mode
 
 class Progress:
     def __init__(self, frames: int, total: int) -> None:
-        self.total, self.latest = total, ""
+        self.total = total
+        self.latest = ""
         self.last_line = (frames, time.perf_counter())
         is_terminal = getattr(sys.stdout, "isatty", bool)()
         self.bar = tqdm(
@@ -41,7 +42,8 @@ class Progress:
         self.line(frames)
 
     def line(self, frames: int) -> None:
-        (before, then), now = self.last_line, time.perf_counter()
+        (before, then) = self.last_line
+        now = time.perf_counter()
         parts = [f"frame {frames:>{len(str(self.total))}}/{self.total}", self.latest]
         if frames > before:
             rate = (frames - before) / (now - then)

@@ -102,7 +102,8 @@ def _to_resume(flags: Flags) -> Request:
     now: Flags = {"resume": str(folder), "given": given, "settled": True}
     if typed.get("episodes"):
         typed = {"frames": ENDLESS} | typed
-    before, settings = Settings(**stored), Settings(**merged(stored, typed) | now)
+    before = Settings(**stored)
+    settings = Settings(**merged(stored, typed) | now)
     # The env is compared later, once an old id has been mapped to today's.
     refuse_changes(before, replace(settings, env=before.env))
     refuse_conflicts(settings)
@@ -162,7 +163,8 @@ def _to_play(flags: Flags) -> Request:
 def _is_same_network(trained: Settings, wanted: Settings, flag: str) -> bool:
     if flag == "layer_size":  # `8` and `8,8` are
         return hidden_layers(trained) == hidden_layers(wanted)
-    old, new = getattr(trained, flag), getattr(wanted, flag)
+    old = getattr(trained, flag)
+    new = getattr(wanted, flag)
     if isinstance(old, dict):
         new = merged(old, new)
     return bool(without_secrets(old) == without_secrets(new))

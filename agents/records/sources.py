@@ -26,7 +26,8 @@ def own_sources(settings: Settings) -> dict[str, str]:
     maker = settings.factory or getattr(registry.get(name), "entry_point", None)
     names = [Path(module).stem if "/" in module else module for module in settings.modules]
     names += [*prefixes, maker if isinstance(maker, str) else getattr(maker, "__module__", "")]
-    library, sources = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])), {}
+    library = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+    sources = {}
     for name in (str(name).partition(":")[0] for name in names + settings.wrapper_names):
         path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
         is_own = not INSTALLED & {*path.parts} and not str(path).startswith(library)
@@ -57,7 +58,8 @@ def changed(stored: Digests, now: Digests) -> list[str]:
 
 
 def keep_sources(folder: Path, settings: Settings) -> Digests:
-    sources, stored = own_sources(settings), stored_digests(folder)
+    sources = own_sources(settings)
+    stored = stored_digests(folder)
     for name, digest in digests_of(sources).items():
         write_text(folder / f"source.{name}.{digest}.txt", sources[name])
         if not stored.setdefault(name, digest).endswith(digest):

@@ -35,7 +35,8 @@ class RunStatus:
         return frames if enough or self.reached(settings) else settings.frames
 
     def reached(self, settings: Settings) -> bool:
-        score, latest = settings.stop_at, self.last_return
+        score = settings.stop_at
+        latest = self.last_return
         return score is not None and latest is not None and latest >= score
 
     def finished(self, settings: Settings) -> bool:

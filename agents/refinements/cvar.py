@@ -13,8 +13,10 @@ from ..protocols import Returns
 class RiskAverse:
     def __init__(self, returns: Returns, level: float) -> None:
         """`returns` must predict quantiles."""
-        self.returns, self.level = returns, level
-        self.pessimistic, self.expected = returns.pessimistic, returns.expected
+        self.returns = returns
+        self.level = level
+        self.pessimistic = returns.pessimistic
+        self.expected = returns.expected
         self.losses = returns.losses
 
     def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor:

@@ -17,7 +17,9 @@ class LegalEntropy:
         self, temperature: Temperature, mask: tuple[int, int], options: Sequence[int], share: float
     ) -> None:
         """`mask` is its columns in an observation. `share` is of the largest possible entropy."""
-        self.mask, self.options, self.share = mask, list(options), share
+        self.mask = mask
+        self.options = list(options)
+        self.share = share
         if not isinstance(temperature.target_entropy, torch.Tensor):
             temperature.target_entropy = torch.zeros_like(temperature.log_value)
         self.target = temperature.target_entropy

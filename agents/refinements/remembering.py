@@ -9,7 +9,8 @@ import numpy as np
 class Remembering:
     def __init__(self, act: Callable[..., Any], size: int) -> None:
         """`act` takes observations and states of this `size`, and gives actions and new units."""
-        self.act, self.size = act, size
+        self.act = act
+        self.size = size
         self.reset()
 
     def reset(self, where: np.ndarray | None = None) -> None:

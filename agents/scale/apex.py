@@ -25,7 +25,8 @@ from ..train.trainer import Trainer
 from .apex_actor import Actor, Chunk, exploration_rate
 from .processes import ProcessReturns
 
-CHUNK_FRAMES, CHUNKS_AHEAD = 50, 2
+CHUNK_FRAMES = 50
+CHUNKS_AHEAD = 2
 RESTARTS = 3  # in a row, of an actor that never delivers
 STARTING_SECONDS = 30
 SILENCE_SECONDS = 600
@@ -48,7 +49,9 @@ class ActorSlot:
 class ApexLoop:
     def __init__(self, ray: Any, settings: Settings, trainer: Trainer, builders: Builders) -> None:
         """Close this, to end the actors."""
-        self.ray, self.settings, self.trainer = ray, settings, trainer
+        self.ray = ray
+        self.settings = settings
+        self.trainer = trainer
         self.builders = importable_name(builders.__name__)
         self.count = int(settings.actors)
         self.kind = f"in each of {self.count} Ray actors"
@@ -66,7 +69,8 @@ class ApexLoop:
         return self.trainer.updates
 
     def advance(self, stretch: Stretch) -> None:
-        settings, trainer = self.settings, self.trainer
+        settings = self.settings
+        trainer = self.trainer
         heard = time.monotonic()
         while stretch.pending(self.frames):
             warm = self.frames >= settings.learning_starts and len(trainer.replay) > 0
@@ -132,7 +136,8 @@ class ApexLoop:
         while len(slot.asked) < CHUNKS_AHEAD:
             weights = None
             if slot.stale_frames >= settings.actor_refresh:
-                weights, slot.stale_frames = self.latest_weights(), 0
+                weights = self.latest_weights()
+                slot.stale_frames = 0
             share = exploration_rate(slot.index, self.count)
             if self.asked_frames < settings.learning_starts and not settings.init_from:
                 share = 1
@@ -153,7 +158,8 @@ class ApexLoop:
         self.episodes += [(self.frames, total) for total in chunk.returns]
         self.returns.recent[slot.index] += chunk.returns
         slot.has_delivered = True
-        slot.failures, slot.lag = 0, self.updates - chunk.version
+        slot.failures = 0
+        slot.lag = self.updates - chunk.version
 
     def restart(self, slot: ActorSlot, error: Exception) -> None:
         news = f"Actor {slot.index} was lost ({type(error).__name__})"
@@ -162,7 +168,8 @@ class ApexLoop:
             raise EnvError(f"{news}, {slot.failures} times in a row.\n{error}")
         warn(f"{news}. Restarting it, at frame {self.frames}.")
         self.ray.kill(slot.handle)
-        slot.handle, slot.stale_frames = None, float("inf")
+        slot.handle = None
+        slot.stale_frames = float("inf")
         slot.asked.clear()
 
     def scalars(self) -> dict[str, float]:
@@ -183,7 +190,8 @@ class ApexLoop:
     def close(self) -> None:
         handles = [slot.handle for slot in self.slots if slot.handle is not None]
         begun = [slot.handle for slot in self.slots if slot.handle and slot.has_delivered]
-        closes, patience = [handle.close.remote() for handle in begun], self.settings.env_timeout
+        closes = [handle.close.remote() for handle in begun]
+        patience = self.settings.env_timeout
         if closes:
             self.ray.wait(closes, num_returns=len(closes), timeout=patience or CLOSING)
         for handle in handles:

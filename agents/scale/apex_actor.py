@@ -39,12 +39,16 @@ class Actor:
 
     def __init__(self, builders: str, settings: Settings, serial: int) -> None:
         """`serial` is new for every actor ever started, so that none repeats an episode."""
-        self.builders, self.settings, self.serial = builders, settings, serial
-        self.version, self.group = -1, None
+        self.builders = builders
+        self.settings = settings
+        self.serial = serial
+        self.version = -1
+        self.group = None
 
     def start(self) -> None:
         """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
-        builders, settings = importlib.import_module(self.builders), self.settings
+        builders = importlib.import_module(self.builders)
+        settings = self.settings
         del sys.argv[1:]  # an env's module may parse them
         self.group = group = open_here(recipe_of(settings), settings.worker)
         self.network = builders.build_learner(settings, group.task, self.serial).whole_actor
@@ -57,13 +61,16 @@ class Actor:
             if weights is not None:
                 self.version, arrays = weights
                 load_state({"": self.network}, arrays)
-            rollout, parts = self.rollout, []
+            rollout = self.rollout
+            parts = []
             for _ in range(steps):
                 rollout.collector.send(rollout.choose(random_share))
                 parts.append(rollout.receive())
-        returns, rollout.collector.finished = rollout.collector.finished, []
+        returns = rollout.collector.finished
+        rollout.collector.finished = []
         columns = zip(*(part.columns for part in parts if len(part)), strict=True)
-        envs, counts = np.concatenate([part.envs for part in parts]), list(map(len, parts))
+        envs = np.concatenate([part.envs for part in parts])
+        counts = list(map(len, parts))
         return Chunk(list(map(np.concatenate, columns)), envs, counts, returns, self.version)
 
     def close(self) -> None:

@@ -85,7 +85,8 @@ class HogwildLoop:
         self.workers = [self.start_worker(index) for index in range(settings.hogwild)]
         self.deaths = [0] * settings.hogwild
         self.saved: list[Path] = []  # each worker's file of the current generation
-        self.stop, self.failed = Stop(), False
+        self.stop = Stop()
+        self.failed = False
         self.patience = settings.worker * (settings.env_timeout or CLOSING)
         self.frames = self.updates = 0
         self.episodes: list[tuple[int, float]] = []
@@ -95,7 +96,8 @@ class HogwildLoop:
         return Worker(self.setup | {"index": index}, self.inbox)
 
     def advance(self, stretch: Stretch) -> None:
-        self.shared.limit[0], self.stop = stretch.limit, stretch.stop
+        self.shared.limit[0] = stretch.limit
+        self.stop = stretch.stop
         while stretch.pending(self.frames):
             for worker in self.workers:
                 if worker.current is None and self.shared.frames.sum() < stretch.limit:
@@ -106,7 +108,8 @@ class HogwildLoop:
 
     def halt(self) -> None:
         """Returns when every worker is idle."""
-        self.shared.limit[0], deadline = 0, math.inf
+        self.shared.limit[0] = 0
+        deadline = math.inf
         while any(worker.current is not None for worker in self.workers):
             if self.failed or self.stop.signal:
                 self.shared.limit[0] = ENDING
@@ -189,7 +192,8 @@ class HogwildLoop:
             move(file, place)
 
     def load_state(self, state: dict[str, Any], folder: Path) -> None:
-        self.shared.frames[:], self.shared.updates[:] = state["frames"], state["updates"]
+        self.shared.frames[:] = state["frames"]
+        self.shared.updates[:] = state["updates"]
         wanted = state["generation"]
         for place, later in zip(self.files(folder), self.files(folder, NEXT), strict=True):
             with suppress(UserError):

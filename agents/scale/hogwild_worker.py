@@ -83,7 +83,8 @@ def work(channel: Channel) -> None:
     settings = own_share(
         Settings(**setup["flags"], settled=True, factory=unpacked(setup["factory"]))
     )
-    builders, index = importlib.import_module(setup["builders"]), setup["index"]
+    builders = importlib.import_module(setup["builders"])
+    index = setup["index"]
     try:
         with (
             childs_watchdog(channel) as watchdog,
@@ -93,11 +94,13 @@ def work(channel: Channel) -> None:
             learner = builders.build_learner(settings, group.task, index)
             shared = Shared(setup["descriptor"], learner, settings.hogwild)
             loop = builders.build_sync_loop(settings, [group], learner, index)
-            parent_left, failure = watchdog.stopping, dict[str, str]()
+            parent_left = watchdog.stopping
+            failure = dict[str, str]()
             watchdog.stopping = lambda: shared.limit[0] == ENDING or parent_left()
             while True:
                 channel.send(report(loop) | failure | {"idle": True})
-                order, failure = channel.receive(), {}
+                order = channel.receive()
+                failure = {}
                 if "train" in order:
                     try:
                         train(loop, shared, index, Schedule(**order["train"]), channel)

@@ -36,7 +36,8 @@ class Diagnosis:
             return observations
         if not self.remembers:
             return torch.cat([encoder(chunk) for chunk in observations.split(CHUNK)])
-        state, steps = None, []
+        state = None
+        steps = []
         for observation, action in zip(observations.split(1), actions.split(1), strict=True):
             steps.append(encoder(observation, state))
             state = torch.cat([steps[-1][:, : encoder.units], action], dim=1)

@@ -65,7 +65,9 @@ class Evaluator:
 
     def side_by_side(self, first: int, before_step: Callable[[], object]) -> list[float] | None:
         """Only the first episode of each env counts, or short ones would count more often."""
-        group, tally, ended = self.group, Tally(self.group.count), dict[int, Return]()
+        group = self.group
+        tally = Tally(self.group.count)
+        ended = dict[int, Return]()
         wanted = range(min(group.count, self.episodes - first))
         starts = [Start.of(group.task, first + env, self.env_state) for env in range(group.count)]
         observations = np.array([row for row, _ in group.begin(self.seed, "evaluation", starts)])

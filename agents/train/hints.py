@@ -28,7 +28,8 @@ def joined(pieces: Sequence[Any]) -> np.ndarray:
 
 class ScaleHint:
     def __init__(self, settings: Settings, task: Task) -> None:
-        self.task, self.looks = task, LOOKS
+        self.task = task
+        self.looks = LOOKS
         self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
         self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
         self.count = 0
@@ -42,7 +43,9 @@ class ScaleHint:
         if self.count < LOOK:
             return
         sizes = [np.max(total, initial=0) / self.count for total in self.sums]
-        self.sums, self.count, self.looks = [0, 0], 0, self.looks - 1
+        self.sums = [0, 0]
+        self.count = 0
+        self.looks = self.looks - 1
         remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
         found = [
             (f"{what} of about {size:.0e}", flag)
@@ -78,7 +81,8 @@ class PaceHint:
     """Names the --action_repeat for a task that steps far more often than it moves, or pays."""
 
     def __init__(self, settings: Settings, task: Task) -> None:
-        self.task, self.settings = task, settings
+        self.task = task
+        self.settings = settings
         self.is_over = settings.her or bool(task.images or task.mask)
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []  # observations, and rewards
         self.count = 0
@@ -92,11 +96,13 @@ class PaceHint:
         if self.count < PACE_ROWS:
             return
         observations, rewards = map(joined, zip(*self.seen, strict=True))
-        self.is_over, self.seen = True, []
+        self.is_over = True
+        self.seen = []
         self.judge(pace_of(observations), regular_gap(rewards))
 
     def judge(self, pace: float, gap: int) -> None:
-        name, repeat = self.task.name, self.settings.action_repeat
+        name = self.task.name
+        repeat = self.settings.action_repeat
         episode = self.task.max_steps or PACE_ROWS
         more = min(round(GOOD_PACE / pace), episode // FEWEST_DECISIONS)
         if pace < SLOWEST and more > 1:
@@ -142,10 +148,12 @@ AT_THE_EDGE = (
 
 class TroubleHint:
     def __init__(self, settings: Settings, task: Task, trainer: Trainer) -> None:
-        self.trainer, self.continuous = trainer, task.continuous
+        self.trainer = trainer
+        self.continuous = task.continuous
         learning = np.clip((settings.frames - settings.learning_starts) // 2, ROWS, PATIENCE)
         self.patience = settings.learning_starts + learning
-        self.waiting, self.said = list[Any](), set[str]()
+        self.waiting = list[Any]()
+        self.said = set[str]()
         self.rows = self.looked = 0
         self.only_reward: float | None = None  # NaN, once there has been another
 
@@ -157,7 +165,8 @@ class TroubleHint:
         may_wait = not on_gpu or len(self.waiting) >= STEPS_ON_A_GPU
         if self.rows >= self.looked + ROWS and may_wait:
             self.look(*map(joined, zip(*self.waiting, strict=True)))
-            self.waiting, self.looked = [], self.rows
+            self.waiting = []
+            self.looked = self.rows
 
     def look(self, actions: np.ndarray, rewards: np.ndarray, discounts: np.ndarray) -> None:
         # The same reward for every step is none, unless episodes can end.
@@ -176,7 +185,8 @@ class TroubleHint:
             and scales
             and "policy/Q" in self.trainer.latest
         ):
-            value, limit = float(self.trainer.latest["policy/Q"]), scales[0].limit
+            value = float(self.trainer.latest["policy/Q"])
+            limit = scales[0].limit
             earned = (
                 rewards.mean() / max(1 - discounts.mean(), 1e-9) * limit / scales[0].largest.item()
             )
@@ -193,7 +203,8 @@ class TroubleHint:
 
     def load_state(self, state: list[Any]) -> None:
         self.looked, self.only_reward, said = state
-        self.rows, self.said = self.looked, set(said)
+        self.rows = self.looked
+        self.said = set(said)
 
 
 SAMPLING_IS_BETTER = (

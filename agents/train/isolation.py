@@ -23,7 +23,8 @@ from ..log import logger
 from ..tuned.recording import global_generators
 
 # Torch has one global generator, from which dropout draws. Runs in threads take turns with it.
-_turn, _turns = threading.RLock(), itertools.count()
+_turn = threading.RLock()
+_turns = itertools.count()
 
 
 @contextmanager
@@ -39,7 +40,8 @@ def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
 @contextmanager
 def others_turn() -> Iterator[None]:
     """Inside `seeded_globally`: a block in which other threads' runs may have the generator."""
-    state, turn = torch.get_rng_state(), next(_turns)
+    state = torch.get_rng_state()
+    turn = next(_turns)
     try:
         _turn.release()
     except RuntimeError:  # a program that builds its own supervisor takes no turns
@@ -73,12 +75,14 @@ def restore(generator: torch.Generator, state: np.ndarray) -> None:
 
 class Isolation:
     def __init__(self, stop: Stop) -> None:
-        self.stop, self.watchdog = stop, Watchdog(stop.heard, logger.warning, self.rescue)
+        self.stop = stop
+        self.watchdog = Watchdog(stop.heard, logger.warning, self.rescue)
         # Saves what it can, and returns the message for the user.
         self.wind_up: Callable[[RunError], str] = str
 
     def __enter__(self) -> "Isolation":
-        self.folder, self.earlier = os.getcwd(), descendants()
+        self.folder = os.getcwd()
+        self.earlier = descendants()
         with ExitStack() as stack:
             stack.enter_context(Guard())  # which gives the caller's settings back
             stack.enter_context(torch.inference_mode(False))

@@ -67,7 +67,8 @@ def run_to_end(stack: ExitStack, supervisor: Supervisor) -> Path:
         )
     supervisor.run(folder)
     folder = supervisor.live.last
-    frames, place = supervisor.loop.frames, quoted(folder)
+    frames = supervisor.loop.frames
+    place = quoted(folder)
     if supervisor.status.reached(settings):
         say(f"Reached --stop_at {settings.stop_at:g} at frame {frames}.")
     if supervisor.stop.signal or supervisor.called_off:

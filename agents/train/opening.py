@@ -27,7 +27,8 @@ from .machine import learner_load
 
 SIDE_BY_SIDE = 256  # episodes of an evaluation, at most
 # A float64 reading above these may need an origin. Finding out takes a few steps and a reset.
-LARGE, LARGE_ON_A_MACHINE = 10.0, 10_000.0
+LARGE = 10.0
+LARGE_ON_A_MACHINE = 10_000.0
 
 
 def open_first_envs(
@@ -151,7 +152,8 @@ def _with_count(settings: Settings, group: Group, trains: bool) -> Settings:
 
 
 def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> list[Group]:
-    recipe, count = recipe_of(settings), settings.worker
+    recipe = recipe_of(settings)
+    count = settings.worker
     if settings.one_instance or (probe.batched and settings.shares_env):
         return [probe]
     if settings.remote:
@@ -176,7 +178,8 @@ def _open_remote(
     stack: ExitStack, settings: Settings, recipe: Recipe, count: int, second: bool = False
 ) -> list[Group]:
     """Spreads `count` envs over the servers. An empty `env` takes whatever they serve."""
-    addresses, groups = str(settings.remote).split(","), []
+    addresses = str(settings.remote).split(",")
+    groups = []
     for address, share in zip(addresses, split(count, len(addresses)), strict=False):
         group = RemoteGroup(address, recipe, share, settings.remote_timeout)
         groups.append(stack.enter_context(closing(group)))

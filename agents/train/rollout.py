@@ -46,7 +46,8 @@ class EachEnv:
         self.windows = windows
 
     def push(self, steps: Steps) -> tuple[Sequence[np.ndarray], np.ndarray]:
-        rows, envs = list[Any](), list[int]()
+        rows = list[Any]()
+        envs = list[int]()
         for env, window in enumerate(self.windows):
             seen, action, reward, following, *flags = (column[env] for column in steps[:7])
             terminated, truncated, valid = map(bool, flags)
@@ -79,16 +80,21 @@ class Rollout:
         info_columns: Sequence[str] = (),
     ) -> None:
         """`act` draws from `generator`; `rng` gives the uniformly random actions."""
-        self.collector, self.act = collector, act
+        self.collector = collector
+        self.act = act
         self.windows = EachEnv(windows) if isinstance(windows, Sequence) else windows
-        self.generator, self.rng, self.held = generator, rng, held
-        self.info_columns, self.unseen = info_columns, dict.fromkeys(info_columns, 0)
+        self.generator = generator
+        self.rng = rng
+        self.held = held
+        self.info_columns = info_columns
+        self.unseen = dict.fromkeys(info_columns, 0)
         self.memory = act if isinstance(act, Remembering) else None
         self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
         """The policy's actions, each replaced by a random one with probability `random_share`."""
-        collector, rng = self.collector, self.rng
+        collector = self.collector
+        rng = self.rng
         collector.ready()
         seed = None if self.held is None else self.held.next_seed(rng, random_share == 1)
         if seed is not None:
@@ -132,7 +138,8 @@ class Rollout:
     def receive(self) -> Experience:
         if self.ahead is None:
             self.step_ahead()
-        rows, self.ahead = self.ahead, None
+        rows = self.ahead
+        self.ahead = None
         if not isinstance(rows, Experience):
             raise rows  # type: ignore[misc]
         return rows
@@ -162,6 +169,7 @@ class Rollout:
             return Experience.of([])
         last = state["collector"]["observations"]
         actions = np.zeros((len(last), self.collector.task.action_size), np.float32)
-        no, rewards = np.zeros(len(last), bool), np.zeros(len(last))
+        no = np.zeros(len(last), bool)
+        rewards = np.zeros(len(last))
         cut = Steps(last, actions, rewards, last, terminated=no, truncated=~no, valid=no, info={})
         return self.rows_of(cut)

@@ -79,11 +79,17 @@ class Supervisor:
     def __init__(
         self, settings: Settings, loop: TrainingLoop, learner: SAC, evaluator: Evaluator, stop: Stop
     ) -> None:
-        self.settings, self.loop, self.learner = settings, loop, learner
-        self.evaluator, self.task, self.stop = evaluator, evaluator.group.task, stop
-        self.status, self.schedule = RunStatus(), Schedule(settings.frames)
+        self.settings = settings
+        self.loop = loop
+        self.learner = learner
+        self.evaluator = evaluator
+        self.task = evaluator.group.task
+        self.stop = stop
+        self.status = RunStatus()
+        self.schedule = Schedule(settings.frames)
         self.log_state: dict[str, Any] | None = None
-        self.best, self.saving = -math.inf, threading.RLock()
+        self.best = -math.inf
+        self.saving = threading.RLock()
         # It gets each row of progress.csv and the latest scalars. True ends the run.
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.for_the_caller: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -97,14 +103,16 @@ class Supervisor:
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
-        path, settings = folder / "checkpoint.npz", self.settings
+        path = folder / "checkpoint.npz"
+        settings = self.settings
         if not path.exists():
             if (folder / "policy.pt").exists():
                 raise UserError(f"{path} is missing. {remedies(folder)}")
             return
         with reading_checkpoint(path) as state:
             refuse_changes(Settings(**parse_mapping(state["flags"])), settings)
-            self.status, self.schedule = RunStatus(**state["ledger"]), Schedule(**state["schedule"])
+            self.status = RunStatus(**state["ledger"])
+            self.schedule = Schedule(**state["schedule"])
             if settings.frames < min(self.status.saved, self.schedule.total):
                 raise UserError(
                     f"{folder} is at frame {self.status.saved}, past -frames {settings.frames}. "
@@ -124,7 +132,8 @@ class Supervisor:
     @contextmanager
     def running(self, folder: Path) -> Iterator[None]:
         """Keeps the run's logs open."""
-        self.started, self.live = time.perf_counter() - self.status.wall_s, LiveFolder(folder)
+        self.started = time.perf_counter() - self.status.wall_s
+        self.live = LiveFolder(folder)
         self.speed_mark = (self.loop.frames, self.loop.updates, self.status.train_s)
         self.resumed_at = self.status.saved
         self.kept_at = self.loop.frames
@@ -153,7 +162,8 @@ class Supervisor:
 
     def wind_up(self, error: RunError) -> str:
         """Saves the run after a failure, unless it is the learner's, and says what happened."""
-        loop, ending = self.loop, ". Lower the learning rates, or scale the env's numbers down."
+        loop = self.loop
+        ending = ". Lower the learning rates, or scale the env's numbers down."
         if not hasattr(self, "logs"):  # it has not begun
             return str(error)
         if self.live.find() is None:
@@ -166,12 +176,15 @@ class Supervisor:
                 loop.collector.abandon()  # or it would fail at this step for ever
             with suppress(RunError):
                 self.checkpoint()
-        frame, folder = self.status.saved, quoted(self.live.last)
+        frame = self.status.saved
+        folder = quoted(self.live.last)
         kept = f"\nThe checkpoint of frame {frame} is kept: --resume {folder}" * (frame >= 0)
         return f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}{kept}"
 
     def train(self) -> None:
-        loop, status, settings = self.loop, self.status, self.settings
+        loop = self.loop
+        status = self.status
+        settings = self.settings
         if status.saved < 0:
             self.checkpoint()
         while not self.stop.signal and not self.called_off:
@@ -188,7 +201,8 @@ class Supervisor:
                 self.checkpoint()
             else:
                 log = next_multiple(status.logged, settings.log_every)
-                start, until = time.perf_counter(), min(log, checkpoint, end if due else evaluation)
+                start = time.perf_counter()
+                until = min(log, checkpoint, end if due else evaluation)
                 until = int(min(until, self.next_to_keep()))
                 one_episode = due or bool(settings.episodes)
                 with in_turn(self.draws):
@@ -199,7 +213,9 @@ class Supervisor:
 
     def attend(self) -> None:
         """Logs and saves what is due, for a caller that advances the loop itself."""
-        frames, status, settings = self.loop.frames, self.status, self.settings
+        frames = self.loop.frames
+        status = self.status
+        settings = self.settings
         self.keep_policy()
         if status.saved < 0 or frames >= next_multiple(status.saved, settings.checkpoint_every):
             self.checkpoint()
@@ -222,7 +238,9 @@ class Supervisor:
         return waits
 
     def log(self) -> None:
-        loop, status, settings = self.loop, self.status, self.settings
+        loop = self.loop
+        status = self.status
+        settings = self.settings
         averages = {}  # by frame, so that envs which end together give one point
         for frame, total in loop.episodes:
             averages[frame] = status.add_episode(total)
@@ -249,7 +267,8 @@ class Supervisor:
 
     def expected_frames(self) -> int:
         """For the progress bar. With -ep, it assumes that episodes stay as long as they were."""
-        episodes, done = self.settings.episodes, self.status.episodes
+        episodes = self.settings.episodes
+        done = self.status.episodes
         if episodes is None:
             return self.settings.frames
         length = self.loop.frames / done if done else self.task.max_steps or 1000
@@ -295,7 +314,9 @@ class Supervisor:
                 warn(SAMPLING_IS_BETTER.format(sampled=statistics.fmean(sampled), mean=mean))
 
     def evaluate(self) -> None:
-        frames, updates, settings = self.loop.frames, self.loop.updates, self.settings
+        frames = self.loop.frames
+        updates = self.loop.updates
+        settings = self.settings
         returns = self.training_returns() if self.unplayed else self.played(self.evaluator)
         if returns is None:
             return  # still due when the run resumes
@@ -303,7 +324,8 @@ class Supervisor:
         self.status.evaluated = frames
         if not returns:
             return
-        mean, std = statistics.fmean(returns), statistics.pstdev(map(float, returns))
+        mean = statistics.fmean(returns)
+        std = statistics.pstdev(map(float, returns))
         facts = averaged(map(facts_of, returns))
         for key in settings.log_info.split(",") if settings.log_info else ():
             if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
@@ -338,7 +360,9 @@ class Supervisor:
 
     def save_policy(self, name: str, **facts: float) -> None:
         """The checkpoint has the weights too, so a failure does not end the run."""
-        path, actor, frame = self.folder / name, self.learner.whole_actor, self.loop.frames
+        path = self.folder / name
+        actor = self.learner.whole_actor
+        frame = self.loop.frames
         try:
             retried(
                 lambda: save_policy(path, actor, self.settings, self.task, frame=frame, **facts)

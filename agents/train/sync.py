@@ -57,10 +57,14 @@ class SyncLoop:
         users_parts: bool = True,
     ) -> None:
         """`users_parts` is whether any may be a user's, and so change others between updates."""
-        self.rollout, self.trainer, self.collector = rollout, trainer, rollout.collector
-        self.learning_starts, self.random_start = learning_starts, random_start
+        self.rollout = rollout
+        self.trainer = trainer
+        self.collector = rollout.collector
+        self.learning_starts = learning_starts
+        self.random_start = random_start
         self.kind = self.collector.groups[0].kind
-        self.frames, self.users_parts = 0, users_parts
+        self.frames = 0
+        self.users_parts = users_parts
         self.episodes: list[tuple[int, float]] = []
         self.unanswered: np.ndarray | None = None  # actions of a step that has not come back
 
@@ -97,7 +101,8 @@ class SyncLoop:
         return self.unanswered
 
     def step(self, progress: float) -> None:
-        collector, trainer = self.collector, self.trainer
+        collector = self.collector
+        trainer = self.trainer
         collector.send(self.decide())
         self.is_stored = False
         for left in range(trainer.owed(), 0, -1):
@@ -131,7 +136,8 @@ class SyncLoop:
         return parts | {"frames": self.frames, "unanswered": self.unanswered}
 
     def load_state(self, state: dict[str, Any], folder: Path | None = None) -> None:
-        self.frames, self.unanswered = state["frames"], state["unanswered"]
+        self.frames = state["frames"]
+        self.unanswered = state["unanswered"]
         self.trainer.load_state(state["trainer"])
         last_rows = self.rollout.load_state(state["rollout"])
         if last_rows is not None:

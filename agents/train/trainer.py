@@ -121,8 +121,11 @@ class Trainer:
         statistics and the `observers` are shown each transition that is stored. A checkpoint keeps
         their states by name. The `hooks` are called after each update.
         """
-        self.learner, self.cycle, self.replay = learner, list(cycle), replay
-        self.batch_size, self.rate = batch_size, rate
+        self.learner = learner
+        self.cycle = list(cycle)
+        self.replay = replay
+        self.batch_size = batch_size
+        self.rate = rate
         if decay and schedulers:
             raise UserError("--lr_decay would undo what build_schedulers does. Leave one out.")
         self.decay = decay
@@ -243,7 +246,8 @@ class Trainer:
         stored = state["gpu generators"]
         for generator, own_state in zip(global_generators()[1:], stored, strict=False):
             restore(generator, own_state)
-        self.steps, self.updates = state["steps"], state["updates"]
+        self.steps = state["steps"]
+        self.updates = state["updates"]
         self.latest = state["latest"]
         load_schedules(self.learner.parts(), state["schedules"])
         for name, observer in self.resumable().items():

@@ -156,7 +156,8 @@ def make_recordable(optimizer: torch.optim.Optimizer) -> None:
     optimizer.__class__ = kinds[type(optimizer)]
     assert isinstance(optimizer, FusedAdam)
     vars(optimizer).pop("step", None)  # a scheduler's wrapper around the old one
-    groups, optimizer.param_groups = optimizer.param_groups, []
+    groups = optimizer.param_groups
+    optimizer.param_groups = []
     optimizer.state = Moments(dict, optimizer.state)
     optimizer._opt_called = True
     for group in groups:

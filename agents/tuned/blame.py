@@ -26,7 +26,8 @@ def is_the_users(frame: FrameType) -> bool:
 
 
 def described(frame: FrameType) -> str:
-    name, line = frame.f_code.co_filename, frame.f_lineno
+    name = frame.f_code.co_filename
+    line = frame.f_lineno
     code = linecache.getline(name, line).strip()
     return f"line {line} of {name}" + (f" (`{code}`)" if code else "")
 

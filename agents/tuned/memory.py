@@ -11,7 +11,8 @@ from torch import Tensor
 from .recording import NotRecordable, Operation, Recording, slots_in
 from .slot import Slot
 
-CACHE_LINE, HUGE_PAGE = 64, 2**21
+CACHE_LINE = 64
+HUGE_PAGE = 2**21
 LARGE = 2**20  # bytes of a block that would not stay in cache anyway
 
 
@@ -23,7 +24,8 @@ def lasting_blocks(recording: Recording) -> set[int]:
 
 def without_unused(recording: Recording) -> list[Operation]:
     """Drops operations whose results reach neither the outputs nor anything outside."""
-    needed, kept = lasting_blocks(recording), []
+    needed = lasting_blocks(recording)
+    kept = []
     for operation in reversed(recording.operations):
         if operation.is_random() or any(slot.block in needed for slot in operation.writes()):
             needed |= {slot.block for slot in operation.reads()}
@@ -35,7 +37,8 @@ def split_constants(operations: list[Operation]) -> tuple[list[Operation], list[
     """Those whose results are the same in every call, and those that remain."""
     changed = {slot.block for operation in operations for slot in operation.changes}
     constant: set[int] = set()
-    once, remaining = [], []
+    once = []
+    remaining = []
     for operation in operations:
         written = {slot.block for slot in operation.writes()}
         only_shapes = operation.name in ("ones_like", "zeros_like", "new_zeros")
@@ -69,7 +72,8 @@ class Placement:
         self, recording: Recording, uses: Sequence[set[int]], sizes: list[int], kept: set[int]
     ) -> None:
         """`uses` are the blocks of each step, and `sizes` their bytes. The `kept` stay apart."""
-        self.sizes, self.blocks = sizes, dict(recording.outside)
+        self.sizes = sizes
+        self.blocks = dict(recording.outside)
         for block in kept - self.blocks.keys():
             self.blocks[block] = torch.zeros(sizes[block], dtype=torch.uint8).untyped_storage()
         for tensor, slot in recording.gradients:
@@ -116,7 +120,8 @@ def _plan(uses: Sequence[set[int]], kept: set[int], sizes: list[int]) -> tuple[d
     starts: dict[int, int] = {}
     # Large blocks, the largest first, each take the lowest place that is free for all their life.
     for block in sorted((b for b in lives if sizes[b] > LARGE), key=lambda b: -sizes[b]):
-        start, life = 0, lives[block]
+        start = 0
+        life = lives[block]
         for other in sorted(starts, key=starts.__getitem__):
             meet = lives[other].start < life.stop and life.start < lives[other].stop
             if meet and starts[other] < start + room[block]:
@@ -129,7 +134,8 @@ def _plan(uses: Sequence[set[int]], kept: set[int], sizes: list[int]) -> tuple[d
         small = [block for block in sorted(blocks - kept) if sizes[block] <= LARGE]
         for block in (block for block in small if block not in starts):
             if not free[sizes[block]]:
-                free[sizes[block]], end = [end], end + room[block]
+                free[sizes[block]] = [end]
+                end = end + room[block]
             starts[block] = free[sizes[block]].pop()
         for block in (block for block in small if lives[block][-1] == index):
             free[sizes[block]].append(starts[block])

@@ -128,7 +128,8 @@ class _Recorder:
         is_in_reach = tensor.is_cpu or (tensor.is_cuda and self.on_gpu)
         if odd or not is_in_reach or tensor.layout != torch.strided:
             raise self.refuse("it uses a tensor that is not a plain one on its device")
-        storage, sizes = tensor.untyped_storage(), self.recording.sizes
+        storage = tensor.untyped_storage()
+        sizes = self.recording.sizes
         number = self.numbers.setdefault(StorageWeakRef(storage), len(sizes))
         if number == len(sizes):
             sizes.append(0)
@@ -227,7 +228,9 @@ class _Recorder:
 
     @contextmanager
     def without_reading(self, name: str) -> Iterator[None]:
-        original, own, thread = getattr(Tensor, name), name in vars(Tensor), threading.get_ident()
+        original = getattr(Tensor, name)
+        own = name in vars(Tensor)
+        thread = threading.get_ident()
 
         def reader(*args: Any, **options: Any) -> Any:
             if threading.get_ident() == thread:

@@ -33,13 +33,16 @@ class Slot:
         return self.strided(shape, [0] * (len(shape) - len(own)) + own)
 
     def narrow(self, axis: int, start: int, length: int, step: int = 1) -> "Slot":
-        shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = length, step * strides[axis]
+        shape = list(self.shape)
+        strides = list(self.strides)
+        shape[axis] = length
+        strides[axis] = step * strides[axis]
         return self.strided(shape, strides, start * self.strides[axis])
 
     def unsqueeze(self, *axes: int) -> "Slot":
         """`axes` are ascending positions in the result."""
-        shape, strides = list(self.shape), list(self.strides)
+        shape = list(self.shape)
+        strides = list(self.strides)
         for axis in axes:
             shape.insert(axis, 1)
             strides.insert(axis, 0)
@@ -47,7 +50,8 @@ class Slot:
 
     def split(self, axis: int, inner: int) -> "Slot":
         """Makes two axes of one, the second with `inner` elements."""
-        shape, strides = list(self.shape), list(self.strides)
+        shape = list(self.shape)
+        strides = list(self.strides)
         shape[axis : axis + 1] = shape[axis] // inner, inner
         strides[axis : axis + 1] = strides[axis] * inner, strides[axis]
         return self.strided(shape, strides)

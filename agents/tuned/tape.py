@@ -28,7 +28,8 @@ from .recording import NotRecordable, Recording, record, replace
 from .watch import Watch
 
 # The calls at which it is recorded again even so, in case it reads what cannot be watched.
-EARLY_CHECKS, CHECK_EVERY = (17, 300), 19_997
+EARLY_CHECKS = (17, 300)
+CHECK_EVERY = 19_997
 FREE_RECORDINGS, CALLS_PER_RECORDING = 10, 500  # beyond this, plain torch is the faster
 
 

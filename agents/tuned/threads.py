@@ -32,12 +32,17 @@ class Governor:
         clock: Callable[[], float] = time.perf_counter,
         use: Callable[[int], None] = use_threads,
     ) -> None:
-        self.threads, self.clock, self.use = threads, clock, use
-        self.current, self.on_trial = threads, True
+        self.threads = threads
+        self.clock = clock
+        self.use = use
+        self.current = threads
+        self.on_trial = True
         counts = [threads >> halvings for halvings in range(threads.bit_length())]
         self.seconds = dict.fromkeys(counts, 0.0)  # per call, lately
         self.retry_at = dict.fromkeys(counts, 0.0)
-        self.calls, self.spent, self.busy = 0, 0.0, 0.0
+        self.calls = 0
+        self.spent = 0.0
+        self.busy = 0.0
 
     def run(self, call: Callable[[], None]) -> None:
         self.use(self.current)
@@ -47,10 +52,13 @@ class Governor:
         if self.spent >= WINDOW:
             self.busy += self.spent
             self.judge(self.busy)
-            self.calls, self.spent = 0, 0.0
+            self.calls = 0
+            self.spent = 0.0
 
     def judge(self, now: float) -> None:
-        mean, seconds, tried = self.spent / self.calls, self.seconds, self.current
+        mean = self.spent / self.calls
+        seconds = self.seconds
+        tried = self.current
         seconds[tried] = mean if self.on_trial else 0.7 * seconds[tried] + 0.3 * mean
         self.current = best = min(seconds, key=seconds.__getitem__)  # or one not measured yet
         if best != tried:

@@ -149,7 +149,9 @@ class Watch:
         if _in_library(function.__globals__.get("__name__", "")):  # such as a decorator's wrapper
             return [item for item in gc.get_referents(*cells) if isinstance(item, FunctionType)]
         self.is_own &= function.__code__.co_filename.startswith(OWN_CODE)
-        names, found, spaces = set(_names_in(function.__code__)), [], [function.__globals__]
+        names = set(_names_in(function.__code__))
+        found = []
+        spaces = [function.__globals__]
         imported = (sys.modules.get(name) for name in _imports_in(function))
         spaces += [vars(m) for m in imported if m is not None and not _in_library(m.__name__)]
         for space in spaces:
@@ -223,7 +225,8 @@ class Snapshot:
 
     def undo(self) -> str | None:
         """Puts everything back, and says what had changed, if anything."""
-        watch, changes = self.watch, []
+        watch = self.watch
+        changes = []
         for stream, state in zip(watch.streams, self.streams, strict=True):
             if repr(_stream_state(stream)) != repr(state):
                 changes.append("draws random numbers outside torch")

@@ -20,7 +20,8 @@ class Mjlab(Adapter):
         return is_from("mjlab", env)
 
     def step(self, actions: Any) -> Any:
-        own_choice, self.env.cfg.auto_reset = self.env.cfg.auto_reset, False
+        own_choice = self.env.cfg.auto_reset
+        self.env.cfg.auto_reset = False
         try:
             step = self.env.step(actions)
         finally:
