@@ -31,6 +31,7 @@ from scripts.benchmarks.rigs import delays, smoothness, takeover
 from scripts.benchmarks.scaling import actors, hogwild, remote
 from scripts.benchmarks.suites import add_ons, batched, checkpoints, peers, replay, sharing
 from scripts.benchmarks.tasks import demos, frames, goals, pixels
+from scripts.benchmarks.troubles import troubles
 
 ALL = (
     peers,
@@ -52,7 +53,17 @@ ALL = (
     remote,
 )
 # These train for long, or need a GPU, and so run only when they are named.
-ON_REQUEST = (plants, linear, simulated, guises, gpu, waits, realtime, takeover, delays, smoothness)
+ON_REQUEST: tuple[Any, ...] = (
+    plants,
+    linear,
+    simulated,
+    guises,
+    takeover,
+    delays,
+    smoothness,
+    troubles,
+)
+ON_REQUEST += (waits, realtime, gpu)
 SUITES = {suite.__name__: suite for suite in ALL + ON_REQUEST}
 
 

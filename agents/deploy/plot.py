@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from ..config.settings import FROM_PYTHON
 from ..envs.layout import dotted, leaves, take
 from ..envs.task import Task
 from ..records.atomic import replacing
@@ -43,7 +44,9 @@ def signals_of(
         if path in skipped:
             continue
         tables = [np.array([np.ravel(take(step, path)) for step in own], float) for own in episodes]
-        name = f"{word} {dotted(path)}".strip()
+        name = (
+            dotted(path) if path and isinstance(path[0], str) else f"{word} {dotted(path)}".strip()
+        )
         count = tables[0].shape[1]
         for index in range(count):
             bounds: tuple[float, ...] = ()
@@ -134,8 +137,8 @@ def draw_episodes(
 
     seen = [list(map(task.layout.raw, episode.observations)) for episode in episodes]
     taken = [list(map(task.actions.to_env, episode.actions)) for episode in episodes]
-    images = [part.path for part in task.layout.images]
-    observations = signals_of("observation", task.observation_space, seen, images)
+    skipped = [part.path for part in task.layout.images] + [("last_actions",)]
+    observations = signals_of("observation", task.observation_space, seen, skipped)
     observations = named(observations, metadata.get("observation_names"))
     actions = named(signals_of("action", task.action_space, taken), metadata.get("action_names"))
     groups = [(observations, False), (actions, True)] if observations else [(actions, True)]
@@ -143,7 +146,7 @@ def draw_episodes(
     heights = [height_of(signals) for signals, _ in groups] + [2.6]
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type,unused-ignore]
         figure = Figure(figsize=(12, sum(heights) + 0.3), layout="constrained")
-        figure.suptitle(task.name, fontweight="bold")
+        figure.suptitle(task.name.removesuffix(FROM_PYTHON), fontweight="bold")
         *upper, lowest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for section, (signals, are_actions) in zip(upper, groups, strict=True):
             draw = draw_image if len(signals) > MOST_PANELS else draw_lines

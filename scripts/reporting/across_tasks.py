@@ -14,7 +14,14 @@ from .figure import COLOURS, STYLE, save
 
 def draw_intervals(axes: Any, estimates: dict[str, Estimate], colours: dict[str, str]) -> None:
     for place, (label, (value, low, high)) in enumerate(estimates.items()):
-        axes.plot([low, high], [place, place], color=colours[label], linewidth=7, alpha=0.35)
+        axes.plot(
+            [low, high],
+            [place, place],
+            color=colours[label],
+            linewidth=7,
+            alpha=0.35,
+            solid_capstyle="butt",
+        )
         axes.plot(value, place, "o", color=colours[label])
     axes.set_yticks(range(len(estimates)), [textwrap.fill(label, 26) for label in estimates])
     axes.set_ylim(len(estimates) - 0.5, -0.5)

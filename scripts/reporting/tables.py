@@ -47,9 +47,9 @@ def markdown(task: str, rows: list[Row], notes: list[str]) -> str:
 
 
 def across_tasks(rows: list[Row], notes: list[str]) -> str:
-    """The section that sums up all tasks."""
+    """Returns the section that sums up all tasks. It compares each variant with the first."""
     table = []
-    for row in rows:
+    for row in (row for row in rows if row["over"] in ("", rows[0]["variant"])):
         measure = f"{row['measure']} over {row['over']}" if row["over"] else row["measure"]
         table.append([escaped(row["variant"]), escaped(measure), with_interval(row, "value")])
     header = ["Variant", "Measure of the normalised return", "Value (95% interval)"]
