@@ -120,9 +120,12 @@ def test_the_callers_process_keeps_its_settings():
 def test_the_manuals_example_takes_over_from_its_controller():
     page = (ROOT / "docs/own-loop.md").read_text()
     names = {}
-    exec(page.split("```python")[1].split("```")[0].replace("from sackit ", ""), names)
+    exec(
+        page.split("```python")[1].split("```")[0].replace("import sackit", "import run as sackit"),
+        names,
+    )
     costs = names["costs"]
-    assert np.mean(costs[-10:]) < 0.7 * np.mean(costs[:20])
+    assert np.mean(costs[-10:]) < 0.7 * np.mean(costs[:40])
 
 
 def watch_then_act(agent, watched, own):

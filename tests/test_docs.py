@@ -1,15 +1,21 @@
+import inspect
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Protocol
 
 import pytest
 from support import ROOT, rows
 
+import run
+from agents import api, protocols
 from agents.config.files import FORMAT_VERSION
 from agents.config.flags import FLAGS, shown_default
+from agents.config.parts import REPLACEABLE
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -78,3 +84,50 @@ def test_the_changelog_leads_with_todays_format_and_its_links_lead_somewhere():
     releases = re.findall(r"^## Format (\d+)", page.read_text(), re.MULTILINE)
     assert list(map(int, releases)) == list(range(FORMAT_VERSION, 0, -1))
     test_links_lead_somewhere(page)
+
+
+def test_the_tutorial_works_as_typed(sackit, monkeypatch):
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("heater.py").write_text(blocks[0][1])
+    for kind, code in blocks[1:]:
+        if kind == "sh":
+            sackit(code.removeprefix("sackit "))
+        else:
+            exec(code.replace("import sackit", "import run as sackit"), {})
+    assert Path("heater.png").exists() and Path("policy.c").exists()
+
+
+@pytest.mark.parametrize("page", ["../README.md", "experiments.md"])
+def test_the_short_programs_run(page):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    names = {}
+    exec(code.replace("import sackit", "import run as sackit"), names)
+    assert sum(names["returns"]) / 20 > -800
+
+
+def as_documented(function):
+    """Returns its parameters without `self`, annotations, or the mark for positional ones."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name != "self"
+    ]
+    return str(inspect.Signature(parameters)).replace(", /", "")
+
+
+def test_the_reference_has_every_signature_as_the_code_has_it():
+    owners = {"sackit": run, "run": run, "api": api, "Replay": api.Replay, "learner": api.SAC}
+    owners |= {"policy": run.session.TrainedPolicy, "agent": run.Agent}
+    kinds = {k: v for k, v in vars(protocols).items() if Protocol in getattr(v, "__bases__", ())}
+    page = (ROOT / "docs/reference.md").read_text()
+    documented = dict(re.findall(r"^\| `([\w.]+)(\(.*?\))` \|", page, re.MULTILINE))
+    assert documented.pop("critics") == as_documented(run.session.TrainedCritics.__call__)
+    for name, signature in documented.items():
+        owner, member = name.split(".")
+        assert as_documented(getattr((owners | kinds)[owner], member)) == signature, name
+    wanted = {f"run.{name}" for name in REPLACEABLE}
+    wanted |= {f"sackit.{name}" for name in runpy.run_path(ROOT / "__init__.py")["__all__"]}
+    for owner, kind in (kinds | {"Replay": api.Replay}).items():
+        wanted |= {f"{owner}.{name}" for name in vars(kind) if not name.startswith("_")}
+    assert wanted <= documented.keys()

@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import ROOT, TINY, checkpoint, replay_rows, rows
+from support import ROOT, TINY, checkpoint, replay_rows, rows, weights
 
 import run
 from agents import api
@@ -36,7 +36,9 @@ def module(monkeypatch):
         names.add(Path(path).stem)
         sys.modules.pop(Path(path).stem, None)
 
-    for name, text in zip(["smooth", "curious", "limit"], examples("ideas.md")[1:], strict=True):
+    for name, text in zip(
+        ["smooth", "curious", "limit", "adamw", "resets"], examples("ideas.md")[1:], strict=True
+    ):
         write(f"{name}.py", text)
     yield write
     for name in names:
@@ -207,3 +209,16 @@ assert {"eval_return", "loss/critic"} <= logged.data.metrics.keys()
     subprocess.run([sys.executable, "recipes.py"], check=True, env=os.environ | offline | folders)
     [stored] = Path("wandb").glob("offline-run-*/*.wandb")
     assert b"loss/critic" in stored.read_bytes()
+
+
+def test_adamw_and_resets_stay_compiled_and_resume_exactly(train, sackit):
+    flags = "--parts adamw,resets --parts_kwargs every=15 --lr_decay 1"
+    whole, half = train(flags), train(f"{flags} -frames 35")
+    assert checkpoint(half)["learner"]["critic.head.weight.step"] == 0
+    first = checkpoint(train("-frames 0"))["learner"]["actor.head.weight"]
+    assert (checkpoint(half)["learner"]["actor.head.weight"] == first).all()
+    sackit(f"--resume {half} -frames 60")
+    assert (
+        weights(half) == weights(whole) != weights(train("--parts resets --parts_kwargs every=15"))
+    )
+    assert checkpoint(whole)["learner"]["critic.head.weight.step"] == 10
