@@ -1,4 +1,4 @@
-"""What every command shares: exit statuses, and answers that need not wait for torch to load."""
+"""Gives every command its exit status, and the answers that need not wait for torch to load."""
 
 import logging
 import sys
@@ -11,7 +11,8 @@ from .log import afresh, logger, showing
 
 def exit_status(command: Callable[[], int | None]) -> int:
     """Runs a command, and turns the failures that we foresee into a message and a status."""
-    arguments, sys.argv = sys.argv, sys.argv[:1]  # an env's module may parse them as its own
+    arguments = sys.argv
+    sys.argv = sys.argv[:1]  # an env's module might parse our arguments as its own
     with afresh():
         try:
             return command() or 0
@@ -25,7 +26,7 @@ def exit_status(command: Callable[[], int | None]) -> int:
 
 
 def answer_early(argv: Sequence[str]) -> None:
-    """Exits for -h and for bad flags."""
+    """Exits with the help for -h, or with a message for bad flags. Otherwise it returns."""
     if wants_help(argv):
         print(help_text(), end="")
         sys.exit(0)

@@ -1,4 +1,4 @@
-"""Failures that reach the user as a few lines naming cause and remedy, without a traceback."""
+"""Defines failures that reach the user as a few lines of cause and remedy, with no traceback."""
 
 import importlib
 import os
@@ -16,7 +16,7 @@ MOST_FRAMES = 20
 
 
 def quoted(path: object) -> str:
-    """For a command that the user may paste into this system's shell."""
+    """Quotes a path for a command that the user may paste into this system's shell."""
     text = str(path)
     if os.name != "nt":
         return shlex.quote(text)
@@ -24,11 +24,11 @@ def quoted(path: object) -> str:
 
 
 class UserError(Exception):
-    """Bad flags or files, found before the first step. Exit status 2."""
+    """A flag or a file is bad, as found before the first step. The exit status is 2."""
 
 
 class RunError(Exception):
-    """A failure while running. Exit status 1."""
+    """Something failed during a run. The exit status is 1."""
 
 
 class EnvError(RunError):
@@ -57,28 +57,29 @@ def import_extra(module: str, purpose: str, packages: str) -> ModuleType:
 
 
 def own_frames(place: TracebackType | FrameType | None) -> str:
-    """Lines with the user's part of a traceback or a stack, each after a line break."""
+    """Returns the user's part of a traceback or a stack, with a line break before each line."""
     if isinstance(place, FrameType):
         frames = list(traceback.extract_stack(place))
         ours = [index for index, frame in enumerate(frames) if HERE in Path(frame.filename).parents]
         frames = frames[max(ours, default=0) :]
     else:
         frames = list(traceback.extract_tb(place))
-    paths = [(frame, Path(frame.filename)) for frame in frames]
-    own = [
-        f for f, path in paths if HERE not in path.parents and not PLUMBING.search(path.as_posix())
-    ]
+    own = []
+    for frame in frames:
+        path = Path(frame.filename)
+        if HERE not in path.parents and not PLUMBING.search(path.as_posix()):
+            own.append(frame)
     lines = "".join(traceback.format_list(own[-MOST_FRAMES:])).splitlines()
     return "".join(f"\n{line}" for line in lines if line.strip(" ^~"))
 
 
 def told(error: BaseException) -> str:
-    """An exception of the user's code: a line that names it, and then its frames and its cause."""
+    """Describes an exception from the user's code: its name and text, its frames and its cause."""
     text = f"{type(error).__name__}: {error}{own_frames(error.__traceback__)}"
     return f"{text}\n  caused by {told(error.__cause__)}" if error.__cause__ else text
 
 
 def headline(error: object, ending: str) -> str:
-    """Ends the first line of a message that may go on with frames."""
+    """Returns the message with `ending` added to its first line, ahead of any traceback."""
     first, line_break, rest = str(error).partition("\n")
     return f"{first}{ending}{line_break}{rest}"

@@ -31,7 +31,7 @@ def _speaking_to(audience: Audience) -> Iterator[None]:
 
 
 def afresh() -> AbstractContextManager[None]:
-    """For one command or run: it shows all messages, whatever has been said before."""
+    """Starts a command or run, which shows all its messages whatever has been said before."""
     return _speaking_to(Audience(logging.INFO, set()))
 
 

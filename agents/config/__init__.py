@@ -1,1 +1,1 @@
-"""Flags: their declarations, their values, presets, and files of them. None of it loads torch."""
+"""Declares the flags, parses their values, and reads presets and config files, without torch."""

@@ -10,16 +10,19 @@ from .values import with_tuples
 def refuse_conflicts(settings: Settings) -> None:
     used = set(settings.changed())
     for name in settings.changed():
-        for other in used.intersection(FLAGS[name].conflicts):
+        clashes = used.intersection(FLAGS[name].conflicts)
+        if clashes:
+            other = next(iter(clashes))
             raise UserError(f"--{name} and --{other} conflict. Leave one of them out.")
-    if settings.settled or not settings.preset:  # or else the preset may yet give what is needed
+    # A preset that is not applied yet may still set the flag that another one needs.
+    if settings.settled or not settings.preset:
         refuse_idle_flags(settings)
-    for mode in used & {"hogwild", "actors", "remote"}:
-        if settings.vector == "process":
-            raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
-    if not settings.eval_runs and (
-        needy := used & {"stop_at", "render_evals", "video", "record", "plot"}
-    ):
+    modes = used & {"hogwild", "actors", "remote"}
+    if modes and settings.vector == "process":
+        mode = next(iter(modes))
+        raise UserError(f"--vector process conflicts with --{mode}, which places envs itself.")
+    needy = used & {"stop_at", "render_evals", "video", "record", "plot"}
+    if needy and not settings.eval_runs:
         raise UserError(f"--{min(needy)} needs evaluations. Give -eval_runs 1 or more.")
     if (settings.truncate or 0) >= settings.quantiles:
         raise UserError(f"--truncate would drop all {settings.quantiles} quantiles. Lower it.")
@@ -32,14 +35,15 @@ def refuse_conflicts(settings: Settings) -> None:
 def refuse_idle_flags(settings: Settings) -> None:
     used = settings.changed()
     for name in used:
-        if (needed := FLAGS[name].needs) not in (None, *used):
+        needed = FLAGS[name].needs
+        if needed is not None and needed not in used:
             raise UserError(f"--{name} has no effect without --{needed}. Add it, or drop both.")
     if settings.ceiling and not settings.follows_values:
         raise UserError("--ceiling needs --return_scale auto. Add that, or give --ceiling 0.")
 
 
 def refuse_changes(stored: Settings, wanted: Settings) -> None:
-    """A secret may change, since it was not stored."""
+    """Refuses what a resumed run cannot change. A secret may change, since it was not stored."""
     for name, flag in FLAGS.items():
         old = without_secrets(getattr(stored, name))
         new = without_secrets(getattr(wanted, name))

@@ -1,4 +1,4 @@
-"""Files of flags, and the version that configs, policies and checkpoints carry.
+"""Reads files of flags, and checks the version that configs, policies and checkpoints carry.
 
 A file of flags is a run's config.json, the original's .json, or a few flags that somebody typed.
 docs/formats.md describes them.
@@ -22,7 +22,7 @@ def stamp(kind: str) -> dict[str, Any]:
 
 
 def check_stamp(data: Any, kind: str, path: Path) -> int:
-    """Returns the version."""
+    """Returns the format version, or raises UserError if `data` is not a readable `kind`."""
     found = data.get("format") if isinstance(data, dict) else None
     if found != f"sackit-{kind}":
         what = found.replace("-", " ") if isinstance(found, str) else "file of another program"
@@ -49,21 +49,26 @@ ORIGINALS = {"env", "info", "seed", "lr_a", "lr_c", "replay_memory", "batch_size
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The flags in the file, checked, under their full names."""
+    """Returns the flags in the file, checked and under their full names."""
     data = read_data(path)
     if not isinstance(data, dict):
         raise UserError(f'{path} must hold one object of flags, such as {{"per": 1}}.')
     if "format" in data or "format_version" in data:
         version = check_stamp(stamp("config") | data, "config", path)
         data = upgraded_flags(data, version, is_of_a_run="versions" in data)
-    elif data.keys() >= ORIGINALS and (added := [key for key in data if key not in SPELLINGS]):
-        warn(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
-        data = {key: data[key] for key in data if key in SPELLINGS}
+    elif data.keys() >= ORIGINALS:
+        added = [key for key in data if key not in SPELLINGS]
+        if added:
+            warn(f"Skipping what the original does not have, in {path}: {str(added)[1:-1]}.")
+            data = {key: data[key] for key in data if key in SPELLINGS}
     flags: dict[str, Any] = {}
     try:
-        for key in (key for key in data if key not in NOT_FLAGS):
-            name = flag_named(str(key).lower())
-            value = parse_mapping({str(key).lower(): data[key]})[name]
+        for key in data:
+            if key in NOT_FLAGS:
+                continue
+            spelling = str(key).lower()
+            name = flag_named(spelling)
+            value = parse_mapping({spelling: data[key]})[name]
             if name in flags and flags[name] != value:
                 raise UserError(f"--{name} is there twice, with different values. Keep one.")
             flags[name] = value

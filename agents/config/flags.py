@@ -12,8 +12,18 @@ from . import values
 from .settings import FLAGS, Settings
 from .text import DEEPEST, Switch
 
-SPELLINGS = {spelling: name for name, flag in FLAGS.items() for spelling in (name, *flag.aliases)}
-# What Stable-Baselines3 and CleanRL call things. The nearest spelling would be another flag.
+
+def _spellings() -> dict[str, str]:
+    """Maps every name and alias of a flag to its full name."""
+    spellings = {}
+    for name, flag in FLAGS.items():
+        for spelling in (name, *flag.aliases):
+            spellings[spelling] = name
+    return spellings
+
+
+SPELLINGS = _spellings()
+# For these names from Stable-Baselines3 and CleanRL, the nearest spelling would be a wrong hint.
 PEERS_NAMES = {
     "learning_rate": "--lr_a and --lr_c",
     "lr": "--lr_a and --lr_c",
@@ -57,7 +67,7 @@ def flag_named(spelling: str) -> str:
 
 
 def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
-    """`value` is text from a command line, or what JSON or a Python caller gave."""
+    """Parses a flag's value, which is text from a command line or comes from JSON or Python."""
     flag = FLAGS[name]
     if flag.default is None and (value is None or str(value) in ("None", "null")):
         return None
@@ -65,13 +75,16 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
         value = ",".join(map(str, value))
     if isinstance(value, dict | list | tuple):
         refuse_what_json_changes(value, name)
-    text = as_json(value, name) if isinstance(value, dict | list | tuple) else str(value)
-    if name in ("env_kwargs", "wrappers") and isinstance(value, dict | list | tuple):
-        text = as_json(values.tuples_marked(list(value) if type(value) is tuple else value), name)
+        text = as_json(value, name)  # this also refuses what is too deep to mark
+        if name in ("env_kwargs", "wrappers"):
+            outermost = list(value) if type(value) is tuple else value
+            text = as_json(values.tuples_marked(outermost), name)
+    else:
+        text = str(value)
     try:
         takes_list = flag.parse in (values.widths, values.wrappers)
         if value is None or (isinstance(value, list | tuple) and not takes_list):
-            return flag.parse("")  # which says what was expected
+            return flag.parse("")  # this raises a ValueError that says what was expected
         return flag.parse(text)
     except ValueError as expected:
         raise UserError(
@@ -80,22 +93,39 @@ def parse_value(name: str, value: Any, spelling: str | None = None) -> Any:
 
 
 def refuse_what_json_changes(value: Any, name: str) -> None:
+    """Refuses dict keys that are not text, and YAML's ambiguous switch words, at any depth."""
     level = [value]
-    for _ in range(DEEPEST):  # `as_json` refuses what is deeper, or endless
-        for key in (key for nest in level if isinstance(nest, dict) for key in nest):
-            if not isinstance(key, str):
-                raise UserError(
-                    f"--{name} is stored as JSON, which would turn the key {key!r} into text. Use "
-                    "text for keys, or pass the value in a factory: env=lambda: MyEnv(...)"
-                )
-        items = [x for nest in level for x in (nest.values() if isinstance(nest, dict) else nest)]
-        for word in (item for item in items if isinstance(item, Switch)):
-            raise UserError(f"{word} in --{name} is ambiguous. Write true, false or '{word}'.")
-        level = list({id(x): x for x in items if isinstance(x, dict | list | tuple)}.values())
+    for _ in range(DEEPEST):  # `as_json` refuses a value that is deeper, or contains itself
+        items: list[Any] = []
+        for container in level:
+            if isinstance(container, dict):
+                _require_text_keys(container, name)
+                items.extend(container.values())
+            else:
+                items.extend(container)
+        containers = {}  # by id, so that one which occurs many times is visited once
+        for item in items:
+            if isinstance(item, Switch):
+                raise UserError(f"{item} in --{name} is ambiguous. Write true, false or '{item}'.")
+            if isinstance(item, dict | list | tuple):
+                containers[id(item)] = item
+        level = list(containers.values())
+
+
+def _require_text_keys(mapping: dict[Any, Any], name: str) -> None:
+    for key in mapping:
+        if not isinstance(key, str):
+            raise UserError(
+                f"--{name} is stored as JSON, which would turn the key {key!r} into text. Use "
+                "text for keys, or pass the value in a factory: env=lambda: MyEnv(...)"
+            )
 
 
 def as_json(value: object, name: str) -> str:
-    """A flag is stored with its run, so it holds only what JSON gives back unchanged."""
+    """Returns a flag's value as JSON.
+
+    A flag is stored with its run, so it may hold only what JSON gives back unchanged.
+    """
 
     def plain(other: Any) -> Any:
         if getattr(other, "shape", None) == ():  # a numpy scalar
@@ -126,7 +156,7 @@ def is_switch(name: str) -> bool:
 
 
 def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
-    """Each flag as it was typed, with the words after it.
+    """Returns each flag as it was typed, with the words after it.
 
     Argparse cannot do this part: it reads `-alph` as `-a lph`, and `-1e-3` as a flag.
     """
@@ -145,25 +175,28 @@ def split_command_line(argv: Sequence[str]) -> list[tuple[str, list[str]]]:
 def parse_command_line(
     argv: Sequence[str], renamed: Mapping[str, list[str]] | None = None
 ) -> dict[str, Any]:
-    """The flags that were given, under their full names. `renamed` are a script's own spellings."""
+    """Returns the flags that were given, under their full names.
+
+    `renamed` maps a script's own spellings to the flags that they set.
+    """
     given: dict[str, Any] = {}
     for spelling, words in split_command_line(argv):
         names = (renamed or {}).get(spelling.lstrip("-")) or [flag_named(spelling)]
         if not words and is_switch(names[0]):
             words = ["1"]
         if len(words) != 1:
-            found = (
-                f"{len(words)}: {' '.join(words)}. Quote a value with spaces" if words else "none"
-            )
-            if words and FLAGS[names[0]].parse is values.json_object:
-                found += ", or write pairs such as g=9.81,wind=true"
+            found = "none"
+            if words:
+                found = f"{len(words)}: {' '.join(words)}. Quote a value with spaces"
+                if FLAGS[names[0]].parse is values.json_object:
+                    found += ", or write pairs such as g=9.81,wind=true"
             raise UserError(f"{spelling} takes one value, and got {found}.")
         given |= {name: parse_value(name, words[0], spelling) for name in names}
     return given
 
 
 def command_line(given: Mapping[str, Any]) -> list[str]:
-    """The opposite of `parse_command_line`."""
+    """Returns the words that `parse_command_line` would read as these flags."""
     return [f"--{name}={shown(value)}" for name, value in given.items()]
 
 
@@ -172,11 +205,13 @@ def wants_help(argv: Sequence[str]) -> bool:
 
 
 def shown(value: Any) -> str:
-    """A value as it is typed."""
+    """Returns a value as it would be typed on a command line."""
     if isinstance(value, bool):
         return str(int(value))
     if isinstance(value, list) and value and isinstance(value[0], int):
-        return ",".join(map(str, value)) + "," * (len(value) == 1)
+        if len(value) == 1:
+            return f"{value[0]},"  # without the comma, it would be the width of every layer
+        return ",".join(map(str, value))
     if isinstance(value, dict | list):
         return json.dumps(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
@@ -206,7 +241,7 @@ def help_text() -> str:
 
 
 class ScriptParser(argparse.ArgumentParser):
-    """For the scripts' own few flags. It raises instead of exiting, and leaves run.py's alone."""
+    """Parses a script's own flags, and leaves run.py's alone. It raises instead of exiting."""
 
     def __init__(self, usage: str, description: str | None) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
@@ -229,7 +264,7 @@ class ScriptParser(argparse.ArgumentParser):
             self.lists.update(names)
 
     def split(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-        """This script's flags, and the rest of the command line."""
+        """Returns this script's flags, and the rest of the command line."""
         start = next((index for index, word in enumerate(argv) if is_flag(word)), len(argv))
         own = list(argv[:start])
         rest = []
@@ -244,7 +279,7 @@ class ScriptParser(argparse.ArgumentParser):
         return self.parse_intermixed_args(own), rest
 
     def only(self, argv: Sequence[str]) -> argparse.Namespace:
-        """For a script that takes none of run.py's flags."""
+        """Returns this script's flags, and refuses all others, including those of run.py."""
         args, rest = self.split(argv)
         if rest:
             self.error(f"There is no flag {rest[0]!r}")

@@ -1,4 +1,4 @@
-"""Which of a stored run's flags a new command takes over. What is typed now always wins.
+"""Decides which of a stored run's flags a new command inherits. What is typed now always wins.
 
 A stored run lists the flags that its user gave as `given`, and the values that sackit chose for
 it as `automatic`.
@@ -17,30 +17,32 @@ from .settings import FLAGS, FROM_PYTHON, Settings
 
 Flags = dict[str, Any]
 
-# They suit only the env that they were given with.
+# These flags suit only the env that they were given with.
 OF_THE_ENV = (
     "env", "env_kwargs", "worker", "demos", "env_timeout", "eval_max_steps", "log_info",
     "autoreset",
 )  # fmt: skip
-# They shape the learning, but neither a policy nor a run that starts from its weights.
+# These flags shape the learning, but neither a policy nor a run that starts from its weights.
 OF_ONE_RUN = ("init_from", "initial_alpha", "worker", "hogwild")
 
 
 def users_flags(stored: Flags) -> Flags:
-    """Leaves out what sackit chose. A value that was edited in the file since is the user's too."""
+    """Returns the flags that the user chose, which include any edited in the file since."""
     if stored.get("automatic") is None:  # somebody typed the whole file
         return dict(stored)
     given = (stored.get("given") or "").split(",")
-    return {
-        name: value
-        for name, value in stored.items()
-        if not FLAGS[name].hidden
-        and (name in given or value != stored["automatic"].get(name, FLAGS[name].default))
-    }
+    chosen = {}
+    for name, value in stored.items():
+        if FLAGS[name].hidden:
+            continue
+        is_edited = value != stored["automatic"].get(name, FLAGS[name].default)
+        if name in given or is_edited:
+            chosen[name] = value
+    return chosen
 
 
 def merged(stored: Flags, typed: Flags) -> Flags:
-    """Dicts such as --env_kwargs are merged key by key, at every depth."""
+    """Returns `stored` updated with `typed`. Dicts such as --env_kwargs merge at every depth."""
     both = stored | typed
     for name in stored.keys() & typed.keys():
         if isinstance(stored[name], dict) and isinstance(typed[name], dict):
@@ -49,7 +51,10 @@ def merged(stored: Flags, typed: Flags) -> Flags:
 
 
 def is_same_env(stored: Flags, typed: Flags) -> bool:
-    """An env from Python is taken for the stored one, if it can take the stored arguments."""
+    """Returns whether the command uses the stored run's env, in any version.
+
+    An env from Python counts as the stored one if its factory accepts the stored arguments.
+    """
     if "env" not in typed or "env" not in stored:
         return True
     if typed.get("factory") is None:
@@ -75,8 +80,15 @@ def _for_the_env(stored: Flags, typed: Flags, dropped: Collection[str]) -> Flags
     return {name: value for name, value in stored.items() if name not in dropped}
 
 
+def _outlasts_its_run(name: str) -> bool:
+    return FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN
+
+
 def for_repeating(stored: Flags, typed: Flags) -> Flags:
-    """--config. A run's preset keeps its values, unless what it was sized for has changed."""
+    """Returns the flags for --config.
+
+    The run's preset keeps its values, unless a flag that it was sized for has changed.
+    """
     kept = users_flags(stored)
     # A name that was made from the old flags should be made again from the new ones.
     automatic_name = re.escape(Settings(**stored).default_info) + r"(_\d+)?"
@@ -92,25 +104,24 @@ def for_repeating(stored: Flags, typed: Flags) -> Flags:
 
 
 def for_playing(stored: Flags, typed: Flags) -> Flags:
-    """--saved_model. A user's builders may read any flag of the algorithm, so all are kept."""
-    kept = {
-        name: value
-        for name, value in stored.items()
-        if FLAGS[name].policy
-        or name == "autoreset"
-        or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
-    }
+    """Returns the flags for --saved_model.
+
+    A user's builders may read any flag of the algorithm, so all of those are kept.
+    """
+    kept = {}
+    for name, value in stored.items():
+        if FLAGS[name].policy or name == "autoreset" or _outlasts_its_run(name):
+            kept[name] = value
     kept["her"] = False  # or else the env would have to judge goals
     return merged(_for_the_env(kept, typed, ["env_kwargs", "autoreset"]), typed)
 
 
 def for_warm_start(stored: Flags, typed: Flags, with_critics: bool) -> tuple[Flags, Flags]:
-    """--init_from. Returns what the source's user chose, and the flags that its weights fix."""
-    chosen = {
-        name: value
-        for name, value in users_flags(stored).items()
-        if name in OF_THE_ENV or (FLAGS[name].is_of_the_algorithm and name not in OF_ONE_RUN)
-    }
+    """Returns, for --init_from, the flags that the source's user chose and that its weights fix."""
+    chosen = {}
+    for name, value in users_flags(stored).items():
+        if name in OF_THE_ENV or _outlasts_its_run(name):
+            chosen[name] = value
     if "env" in stored and not typed.get("remote"):
         chosen["env"] = stored["env"]
     if typed.get("remote"):  # the server says which env it is

@@ -8,7 +8,7 @@ from typing import Any
 
 Stored = dict[str, Any]
 
-# Formats 1 to 3 do not say which values a preset chose. These are the flags that one could.
+# Formats 1 to 3 do not say which values a preset chose. A preset could set these flags.
 PRESET_FLAGS = """
 layer_size critic_size batch_size scale_batch updates lr_a lr_c tau lr_decay gamma n_step
 actor_every normalize rms_norm batch_norm unit_norm return_scale reward_scale bins pessimism predict
@@ -17,13 +17,17 @@ initial_alpha min_alpha target_entropy learning_starts warmup_hold noise_hold
 
 
 def upgraded_flags(stored: Stored, version: int, is_of_a_run: bool = True) -> Stored:
-    """A file of flags that somebody typed may carry a version too, and is not of a run."""
+    """Returns the flags in the current format.
+
+    `is_of_a_run` is false for a file that somebody typed, which may carry a version too.
+    """
     if version >= 4:
         return stored
     flags = dict(stored)
     flags.pop("shared_return", None)
     automatic: Stored = {}
-    if flags.pop("behaviour", version) in (1, "1"):  # it began in format 1, whichever has saved it
+    # A run that began in format 1 keeps that behaviour, whichever release saved it last.
+    if flags.pop("behaviour", version) in (1, "1"):
         automatic["masks"] = False
         if flags.get("encoder", "auto") == "auto" and not flags.get("pixels"):
             automatic["encoder"] = "none"
@@ -32,12 +36,16 @@ def upgraded_flags(stored: Stored, version: int, is_of_a_run: bool = True) -> St
     flags |= automatic
     if flags.get("preset"):
         automatic |= {name: flags[name] for name in PRESET_FLAGS if name in flags}
-    of_a_run = {"automatic": automatic, "origin": {}, "auto_images": "all"}
-    return flags | of_a_run if is_of_a_run else flags
+    if is_of_a_run:
+        flags |= {"automatic": automatic, "origin": {}, "auto_images": "all"}
+    return flags
 
 
 def upgraded_policy(stored: Stored, version: int) -> Stored:
-    """Adds `corrections`, the flags that only the weights show to have been other than stored."""
+    """Returns the policy in the current format, with the extra key `corrections`.
+
+    That key holds the flags whose true values, as the weights show, differ from the stored ones.
+    """
     if version >= 4:
         return stored | {"corrections": {}}
     flags = upgraded_flags(stored["flags"], version)
@@ -52,7 +60,7 @@ def upgraded_policy(stored: Stored, version: int) -> Stored:
 
 
 def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
-    """A Hogwild worker's file has only a `loop`."""
+    """Returns the checkpoint in the current format. A Hogwild worker's file has only a `loop`."""
     state = stored if version >= 4 else _checkpoint_of_format_4(stored, version)
     loop = state["loop"]
     if version < 5 and "trainer" in loop:
@@ -74,7 +82,8 @@ def _checkpoint_of_format_4(stored: Stored, version: int) -> Stored:
         state["logs"] = {"columns": columns.split()} | state["logs"]
     if "trainer" in loop:
         absent: Stored = {"demonstrations": None, "global generator": None, "latest": {}}
-        trainer = loop["trainer"] = absent | {"schedules": []} | loop["trainer"]
+        trainer = absent | {"schedules": []} | loop["trainer"]
+        loop["trainer"] = trainer
         trainer["observers"] = _observers_by_name(trainer.get("observers", []))
     if "rollout" in loop:
         rollout = loop["rollout"]
@@ -83,30 +92,37 @@ def _checkpoint_of_format_4(stored: Stored, version: int) -> Stored:
 
 
 def upgraded_weights(weights: Stored, flags: Stored) -> Stored:
-    """A normaliser added 1e-6 to its variances. A checkpoint may be read without arrays."""
-    return {
-        name: value + 1e-6
-        if name.endswith("normalizer.variance") and hasattr(value, "shape")
-        else value
-        for name, value in without_idle_normalizer(weights, flags).items()
-    }
+    """Returns the weights with the 1e-6 that earlier normalisers added to their variances."""
+    upgraded = {}
+    for name, value in without_idle_normalizer(weights, flags).items():
+        is_array = hasattr(value, "shape")  # a checkpoint may be read without its arrays
+        if name.endswith("normalizer.variance") and is_array:
+            value = value + 1e-6
+        upgraded[name] = value
+    return upgraded
 
 
 def without_idle_normalizer(weights: Stored, flags: Stored) -> Stored:
-    """sackit's actor had its normaliser inside, which never learned if a part had wrapped it."""
-    if not (flags.get("normalize") and (flags.get("parts") or flags.get("patched"))):
+    """Returns the weights without a normaliser that never learned.
+
+    sackit's actor used to contain its normaliser, which stayed idle if a part wrapped the actor.
+    """
+    has_own_parts = flags.get("parts") or flags.get("patched")
+    if not (flags.get("normalize") and has_own_parts):
         return weights
     for name in weights:
+        if not name.endswith("normalizer.count") or OUTER_NORMALIZER.fullmatch(name):
+            continue
+        if name.startswith(("critic.", "target_critic.")):
+            continue
         inner = name.removesuffix("normalizer.count")
         is_a_wrapped_actor = any(other.startswith(f"{inner}network.head.") for other in weights)
-        if inner != name and is_a_wrapped_actor and not OUTER_NORMALIZER.fullmatch(name):
-            if name.startswith(("critic.", "target_critic.")):
-                continue
-            return {
-                other.replace(f"{inner}network.", inner, 1): value
-                for other, value in weights.items()
-                if not other.startswith(f"{inner}normalizer.")
-            }
+        if is_a_wrapped_actor:
+            kept = {}
+            for other, value in weights.items():
+                if not other.startswith(f"{inner}normalizer."):
+                    kept[other.replace(f"{inner}network.", inner, 1)] = value
+            return kept
     return weights
 
 
@@ -115,7 +131,10 @@ ENCODER = re.compile(r"(0|memory|encoder)\.")
 
 
 def _normalize_as_it_was(flags: Stored, weights: Stored) -> Stored:
-    """An actor that a program had assigned to `run.build_actor` got no normaliser."""
+    """Returns a correction that turns `normalize` off, if the actor never had a normaliser.
+
+    An actor that a program had assigned to `run.build_actor` used to get none.
+    """
     has_one = any(OUTER_NORMALIZER.fullmatch(name) or ENCODER.match(name) for name in weights)
     if flags.get("normalize") and flags.get("patched") and not has_one:
         return {"normalize": False}
@@ -123,7 +142,10 @@ def _normalize_as_it_was(flags: Stored, weights: Stored) -> Stored:
 
 
 def _observers_by_name(states: list[Any]) -> Stored:
-    """They stood in a list: sackit's statistics, the user's observers, the links and the hints."""
+    """Returns the observers' states by name.
+
+    Earlier formats kept a list: sackit's statistics, the user's observers, the links and the hints.
+    """
     named: Stored = {}
     for state in states:
         if isinstance(state, dict) and state.keys() == {"added", "before", "last"}:

@@ -1,4 +1,4 @@
-"""--parts: lets the `build_` functions of a user's module stand in for those of run.py."""
+"""Implements --parts, with which a user's `build_` functions replace those of run.py."""
 
 import difflib
 import importlib
@@ -20,13 +20,17 @@ from .settings import Settings
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 REPLACEABLE: set[str] = set()
-# For each builder that is running: the users' functions that it has yet to call, innermost first.
+# This maps each running builder to the users' functions that it has yet to call, innermost first.
 _waiting: ContextVar[dict[str, list[Any]] | None] = ContextVar("builders", default=None)
 _ran: ContextVar[set[str] | None] = ContextVar("sackit's own builders", default=None)
 
 
 def replaceable(builder: Builder) -> Builder:
-    """Inside a replacement, the builder gives the part of the modules before it, or sackit's."""
+    """Makes a builder an extension point, which the modules in --parts may replace.
+
+    With `--parts a,b`, calling the builder inside `b` calls the version that `a` defines, or
+    sackit's if `a` defines none.
+    """
     name = builder.__name__
     REPLACEABLE.add(name)
 
@@ -40,7 +44,9 @@ def replaceable(builder: Builder) -> Builder:
             modules = map(import_parts, settings.modules)
             chain = [getattr(module, name) for module in modules if hasattr(module, name)]
         if not chain:
-            (_ran.get() or set()).add(name)
+            ran = _ran.get()
+            if ran is not None:
+                ran.add(name)
             return builder(settings, *args, **options)
         inner = _Inner(chain[:-1])
         if isinstance(chain, _Inner):
@@ -66,7 +72,7 @@ class _Inner(list[Any]):
 
 
 def _with_own_preset(settings: Settings, arguments: list[Any]) -> Settings:
-    """For settings that a program made itself. Flags that are not at their defaults win."""
+    """Applies the preset of settings that a program made. Flags not at their defaults win."""
     for task in arguments:
         if isinstance(task, Traits):
             return with_preset(settings, task)
@@ -76,18 +82,27 @@ def _with_own_preset(settings: Settings, arguments: list[Any]) -> Settings:
 
 
 def replaced_whole(settings: Settings, build: Callable[[], object]) -> set[str]:
-    """The builders that the user has replaced without calling sackit's, as far as `build` gets."""
-    token = _ran.set(ran := {""})
+    """Returns the builders that the user has replaced without calling sackit's version.
+
+    It finds out by calling `build`. If that fails, only the calls made until then count.
+    """
+    ran: set[str] = set()
+    token = _ran.set(ran)
     with suppress(Exception):  # the real build will report it
         build()
     _ran.reset(token)
-    theirs = {name for module in settings.modules for name in vars(import_parts(module))}
-    return REPLACEABLE & {*theirs, *(settings.patched or "").split(",")} - ran
+    theirs = set((settings.patched or "").split(","))
+    for module in settings.modules:
+        theirs.update(vars(import_parts(module)))
+    return (REPLACEABLE & theirs) - ran
 
 
 def patched(namespace: Mapping[str, Any]) -> str | None:
-    """The builders in run.py's `namespace` that a program has assigned other functions to."""
-    others = [n for n in sorted(REPLACEABLE) if getattr(namespace[n], "is_sackits", None) != n]
+    """Returns the builders in run.py's `namespace` that a program has reassigned, or None."""
+    others = []
+    for name in sorted(REPLACEABLE):
+        if getattr(namespace[name], "is_sackits", None) != name:
+            others.append(name)
     return ",".join(others) or None
 
 
@@ -100,9 +115,10 @@ def import_parts(name: str) -> ModuleType:
     module = import_own_module(name, "the parts module")
     found = [key for key in vars(module) if key.startswith("build_")]
     for key in set(found) - REPLACEABLE:
-        for nearest in difflib.get_close_matches(key, REPLACEABLE - set(found), 1, 0.9):
+        nearest = difflib.get_close_matches(key, REPLACEABLE - set(found), 1, 0.9)
+        if nearest:
             raise UserError(
-                f"{name} has a function {key}. Rename it, to {nearest} if that is meant."
+                f"{name} has a function {key}. Rename it, to {nearest[0]} if that is meant."
             )
     if REPLACEABLE and not REPLACEABLE & set(found):
         raise UserError(
@@ -113,7 +129,7 @@ def import_parts(name: str) -> ModuleType:
 
 
 class _ThisCheckout:
-    """Makes `sackit.x` the `x` that is running, so one file of parts suits checkout and package."""
+    """Imports `sackit.x` as this checkout's `x`, so parts work with checkout and package alike."""
 
     def find_spec(self, name: str, *search: object) -> ModuleSpec | None:
         package, _, inner = name.partition(".")

@@ -8,7 +8,7 @@ from ..errors import UserError
 from .values import TUPLE
 
 HIDDEN = "<secret>"
-# The last word decides, so `max_tokens` and `secret_number` are stored.
+# A key's last word decides, so `max_tokens` and `secret_number` are stored.
 SECRET_KEY = re.compile(
     r"(^|_)(password|passwd|passphrase|pwd|secret|credentials?|authorization|auth|apikey|"
     r"(api|access|secret|private|license|licence)_key)$"
@@ -47,7 +47,7 @@ def require_secrets(arguments: dict[str, Any], flag: str) -> None:
     if not missing:
         return
     example = f"all of --{flag}"
-    if flag.endswith("kwargs"):  # which are merged into the stored ones
+    if flag.endswith("kwargs"):  # these merge into the stored ones, so the secrets alone suffice
         example = f"--{flag} '{json.dumps(missing).replace(HIDDEN, '...')}'"
     raise UserError(
         f"{next(iter(missing))!r} in --{flag} holds a secret, which was not stored. Give "
@@ -56,7 +56,7 @@ def require_secrets(arguments: dict[str, Any], flag: str) -> None:
 
 
 def _holding_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Returns the entries that lead to a `HIDDEN`. A list stays whole, since none is merged."""
+    """Returns the entries that lead to a `HIDDEN`. Lists are never merged, so they stay whole."""
     found = {}
     for key, value in arguments.items():
         if _has_hidden(value):

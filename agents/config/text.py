@@ -8,10 +8,12 @@ from typing import Any
 
 from ..errors import UserError
 
-LARGEST_JSON, LARGEST_TYPED = 16 * 2**20, 64 * 2**10  # bytes; the second is for YAML and TOML
+LARGEST_JSON = 16 * 2**20  # bytes
+LARGEST_TYPED = 64 * 2**10  # bytes of YAML or TOML
 DEEPEST = 100
 MOST_VALUES = 2_000_000
-# A string, which stays; or a comment or a trailing comma, which people type although JSON has none.
+# People type comments and trailing commas, although JSON has none. Both patterns match strings
+# first, so that whatever is inside a string is left alone.
 STRING = r'("(?:\\.|[^"\\])*+"?)'
 COMMENT = re.compile(STRING + r"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 TRAILING_COMMA = re.compile(STRING + r"|,(?=\s*+[}\]])", re.DOTALL)
@@ -28,7 +30,7 @@ class Typed(float):
 
 
 class Switch(str):
-    """YAML's bare `no` or `on`, which its versions read differently: as a switch, or as text."""
+    """Marks a bare `no` or `on`, which is a boolean in one YAML version and text in another."""
 
 
 def read_text(path: Path, limit: int = LARGEST_JSON) -> str:
@@ -47,7 +49,7 @@ def read_text(path: Path, limit: int = LARGEST_JSON) -> str:
 
 
 def read_data(path: Path) -> Any:
-    """By its name's ending, and otherwise as JSON."""
+    """Parses a file as YAML or TOML if its suffix says so, and otherwise as JSON."""
     kind = {".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}.get(path.suffix.lower(), "JSON")
     text = read_text(path, LARGEST_JSON if kind == "JSON" else LARGEST_TYPED)
     try:
@@ -107,18 +109,24 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def check_size(data: Any) -> None:
-    """YAML's aliases let a few lines stand for billions of values."""
+    """Refuses too large or deep data. With YAML's aliases, a few lines can be billions of items."""
     level = [data]
     count = 0
     for _ in range(DEEPEST):
-        nests = [
-            v.values() if isinstance(v, dict) else v
-            for v in level
-            if isinstance(v, dict | list | tuple)
-        ]
-        count += sum(map(len, nests)) + sum(len(v) // 8 for v in level if isinstance(v, str))
+        containers: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                containers.append(value.values())
+            elif isinstance(value, list | tuple):
+                containers.append(value)
+            elif isinstance(value, str):
+                count += len(value) // 8
+        count += sum(map(len, containers))
         if count > MOST_VALUES:
             raise ValueError(f"it holds over {MOST_VALUES:,} values")
-        if not (level := [value for nest in nests for value in nest]):
+        level = []
+        for container in containers:
+            level.extend(container)
+        if not level:
             return
     raise RecursionError

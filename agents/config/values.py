@@ -1,4 +1,7 @@
-"""What a flag's one declaration says, and the parsers of its values. Each raises ValueError."""
+"""Defines what a flag's declaration holds, and the parsers of flags' values.
+
+A parser refuses bad text with a ValueError that says what it expected.
+"""
 
 import json
 import math
@@ -45,12 +48,17 @@ def count(smallest: int, largest: float = 1e15) -> Parser:
 
 
 def number(low: float, high: float = math.inf, *, above: bool = False) -> Parser:
-    """With `above`, `low` itself is refused."""
+    """Returns a parser of finite numbers in a range. With `above`, `low` itself is refused."""
 
     def parse(text: str) -> float:
         value = _float(text)
         if not (math.isfinite(value) and low <= value <= high) or (above and value == low):
-            start = "" if low == -math.inf else f" above {low:g}" if above else f" from {low:g}"
+            if low == -math.inf:
+                start = ""
+            elif above:
+                start = f" above {low:g}"
+            else:
+                start = f" from {low:g}"
             end = "" if high == math.inf else f" up to {high:g}"
             comma = ", written with a decimal point" if "," in text else ""
             raise ValueError(f"a number{start}{end}{comma}")
@@ -79,21 +87,25 @@ def or_auto(parse_other: Parser) -> Parser:
 
 
 def widths(text: str) -> int | list[int]:
-    """One width for all layers, or a list of them. `256,` is a single layer."""
+    """Parses one width for all layers, or a list of widths. `256,` is a single layer."""
     words = [word.strip("\"'") for word in re.split(r"\s*,\s*", text.strip(" []()"))]
+    is_list = len(words) > 1 or "[" in text
+    marks_thousands = any(re.match(r"0\d", word) for word in words[1:])  # as in 1,024
     try:
-        if len(words) > 100 or any(re.match(r"0\d", word) for word in words[1:]):  # 1,024
+        if len(words) > 100 or marks_thousands:
             raise ValueError
-        sizes = list(map(count(1, 65536), words if words[-1] else words[:-1] or words))
+        if len(words) > 1 and not words[-1]:  # the list ends in a comma
+            words.pop()
+        sizes = list(map(count(1, 65536), words))
     except ValueError:
         raise ValueError(
             "a whole number from 1 to 65536, or up to 100 of them, as in 400,300"
         ) from None
-    return sizes if len(words) > 1 or "[" in text else sizes[0]
+    return sizes if is_list else sizes[0]
 
 
 def name(text: str) -> str:
-    """In an ASCII locale a name keeps its UTF-8 bytes, as Python does for such a file's name."""
+    """Parses a printable name. In an ASCII locale it keeps its UTF-8 bytes, as file names do."""
     raw = text.strip().encode(errors="surrogateescape")
     if not raw or not raw.decode().isprintable():
         raise ValueError("a name")
@@ -101,7 +113,7 @@ def name(text: str) -> str:
 
 
 def modules(text: str) -> str:
-    """Each by its name, or by its file. One outside the working directory keeps its whole path."""
+    """Parses module names or .py files. A file outside the working directory keeps its path."""
     found = []
     for piece in re.split(r"\s*(?:,|\+(?![^,]*[/\\]))\s*", name(text)):
         words = re.split(r"[./\\]", re.sub(r"^\.[/\\]|\.py$", "", piece))
@@ -142,23 +154,28 @@ def tuples_marked(value: Any) -> Any:
 
 
 def with_tuples(stored: Any, kind: type = tuple) -> Any:
-    """A copy, with a `kind` for each mark."""
-    return json.loads(
-        json.dumps(stored),
-        object_hook=lambda o: (
-            kind(o[TUPLE]) if list(o) == [TUPLE] and type(o[TUPLE]) is list else o
-        ),
-    )
+    """Returns a copy in which each list that is marked with `TUPLE` has become a `kind`."""
+
+    def unmarked(mapping: dict[str, Any]) -> Any:
+        if list(mapping) == [TUPLE] and type(mapping[TUPLE]) is list:
+            return kind(mapping[TUPLE])
+        return mapping
+
+    return json.loads(json.dumps(stored), object_hook=unmarked)
 
 
 PAIR = re.compile(r"\s*(\w+)=(\[[^]]*\]|[\w./+-]+)\s*(?:,(?=.)|$)")
 
 
 def json_object(text: str) -> dict[str, Any]:
-    """Or `key=value,key=value`, which needs no quotes in any shell."""
+    """Parses a JSON object, or `key=value,key=value`, which needs no quotes in any shell."""
+    has_only_pairs = text != "" and PAIR.sub("", text) == ""
     try:
-        pairs = PAIR.findall(text) if not PAIR.sub("", text) else []
-        check_size(value := {k: _typed(word) for k, word in pairs} or json.loads(text))
+        if has_only_pairs:
+            value: Any = {key: _typed(word) for key, word in PAIR.findall(text)}
+        else:
+            value = json.loads(text)
+        check_size(value)
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
@@ -172,25 +189,25 @@ def json_object(text: str) -> dict[str, Any]:
 def _typed(word: str) -> Any:
     if not math.isnan(_float(word)) and not word.lstrip("-").isdigit():
         return float(word)
-    is_text = re.match(r"[^\W\d]|[./]", word) and word.lower() not in (
-        *SWITCH_WORDS,
-        "none",
-        "null",
-    )
+    is_keyword = word.lower() in (*SWITCH_WORDS, "none", "null")
+    is_text = re.match(r"[^\W\d]|[./]", word) and not is_keyword
     return word if is_text else json.loads(word)
 
 
 def wrappers(text: str) -> list[Any]:
-    """A single one needs no list around it."""
+    """Parses a JSON list of wrappers. A single wrapper needs no list around it."""
     try:
-        check_size(value := json.loads(text))
+        value = json.loads(text)
+        check_size(value)
     except (ValueError, RecursionError):
         value = text.strip()
 
     def is_wrapper(entry: object) -> bool:
-        pairs = (entry if isinstance(entry, dict) else {str(entry): {}}).items()
-        fine = [re.fullmatch(r"[\w.-]+:\w+", str(k)) and isinstance(v, dict) for k, v in pairs]
-        return len(fine) == 1 and all(fine)
+        mapping = entry if isinstance(entry, dict) else {str(entry): {}}
+        if len(mapping) != 1:
+            return False
+        [(wrapper, arguments)] = mapping.items()
+        return isinstance(arguments, dict) and bool(re.fullmatch(r"[\w.-]+:\w+", str(wrapper)))
 
     entries = value if isinstance(value, list) else [value]
     if not all(map(is_wrapper, entries)):
@@ -231,7 +248,7 @@ class Flag:
     unset: str = "none"  # describes a default of None
     heading: str | None = None  # starts a section of the help
     hidden: bool = False  # stored with a run, but not for typing
-    may_change: bool = False  # when a run resumes
+    may_change: bool = False  # may be given a new value when a run resumes
     # A policy is rebuilt with its "network" flags, and played with its "playback" flags by default.
     policy: Literal["network", "playback"] | None = None
     inherited: bool = False  # --init_from takes it from its run, as it does the "network" flags
@@ -239,18 +256,18 @@ class Flag:
     neutral: bool = False  # changes neither what is learned nor how fast, so it makes no variant
     named: bool = False  # a run's automatic name shows it already
     swept: bool = True
-    eject_ignores: bool = False  # an ejected script has no use for it. Others it follows or refuses
+    eject_ignores: bool = False  # ejecting drops it, whereas it follows or refuses other flags
     needs: str | None = None  # a flag without which it has no effect
     conflicts: Sequence[str] = ()
 
     @property
     def is_of_the_algorithm(self) -> bool:
-        """Whether it changes what is learned, and so holds for a whole run."""
+        """Says whether the flag changes what is learned, and so holds for a whole run."""
         return not self.neutral and not self.may_change
 
 
 def flag(default: Any, parse: Parser, help: str, *aliases: str, **facts: Any) -> Any:
-    """A field of `Settings`. The `facts` are those of `Flag`."""
+    """Declares a field of `Settings`. The `facts` are further fields of `Flag`."""
     metadata = {"flag": Flag(default, parse, help, aliases, **facts)}
     if isinstance(default, dict | list):
         return field(default_factory=default.copy, metadata=metadata)

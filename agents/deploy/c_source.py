@@ -51,7 +51,7 @@ LAYER_NORM = """{{
     for (int i = 0; i < {size}; i++)
         v[{start} + i] = ({x} - mean) / sqrtf(variance + {eps}f) * {weight} + {bias};
 }}"""
-# It reads the bits, since -ffast-math would drop a call of isfinite.
+# The guard tests a float's bits, since -ffast-math would drop a call of isfinite.
 GUARD = """for (int i = 0; i < {inputs}; i++) {{
     uint32_t bits;
     memcpy(&bits, observation + i, sizeof bits);
@@ -90,7 +90,8 @@ class Translator(TorchDispatchMode):
         if not any(varying):
             return result
         if name == "softplus":
-            args = (*args, *(1.0, 20.0)[len(args) - 1 :])  # its defaults
+            defaults = (1.0, 20.0)  # beta and threshold
+            args = (*args, *defaults[len(args) - 1 :])
         if name in MOVES and not any(varying[len(first) :]):
             places = [self.places_of(x) for x in first]
             moved = op(places if first is args[0] else places[0], *args[1:], **kwargs or {})
@@ -116,9 +117,9 @@ class Translator(TorchDispatchMode):
         return result
 
     def fit(self, formula: str, args: Any) -> bool:
-        return len(args) == len(set(re.findall(r"\d}", formula))) and all(
-            x is not None for x in args
-        )
+        """Returns whether `args` has a value for each of the formula's operands, and no more."""
+        operands = set(re.findall(r"\d}", formula))
+        return len(args) == len(operands) and all(x is not None for x in args)
 
     def places_of(self, tensor: Tensor) -> Tensor:
         if id(tensor) not in self.places:
@@ -128,13 +129,13 @@ class Translator(TorchDispatchMode):
         return self.places[id(tensor)][1]
 
     def operand(self, value: Any, shape: Any, index: str) -> str:
-        """Its element `index`, when it is broadcast to `shape` and flattened."""
+        """Returns the C for element `index` of `value`, broadcast to `shape` and flattened."""
         if id(value) not in self.places:
             numbers = torch.as_tensor(value).detach().float().expand(shape).flatten().tolist()
             texts = [f"{np.float32(x)!s}f".replace("inff", "INFINITY") for x in numbers]
-            return (
-                f"({texts[0]})" if len({*texts}) == 1 else f"{self.table('float', texts)}[{index}]"
-            )
+            if len(set(texts)) == 1:
+                return f"({texts[0]})"
+            return f"{self.table('float', texts)}[{index}]"
         places = self.places[id(value)][1].expand(shape).flatten().tolist()
         self.reads.update(places)
         if places and places == list(range(places[0], places[0] + len(places))):
@@ -148,7 +149,7 @@ class Translator(TorchDispatchMode):
         return name
 
     def emit(self, result: Tensor, code: str) -> None:
-        """`code` puts the result at the end of `v`."""
+        """Records a statement, whose `code` must put the result at the end of `v`."""
         writes = range(self.size, self.size + result.numel())
         self.places[id(result)] = result, torch.tensor(writes, dtype=torch.long).view(result.shape)
         self.statements.append(Statement(code, self.reads, writes))
@@ -182,13 +183,17 @@ class Translator(TorchDispatchMode):
     def by_rows(self, result: Tensor, x: Tensor, only_place: bool) -> None:
         size = x.shape[-1]
         element = self.operand(x, x.shape, f"j * {size} + @")
-        names = {"size": size, "start": self.size}
-        names |= {"x": element.replace("@", "i"), "at_best": element.replace("@", "best")}  # type: ignore[dict-item]
+        names = {
+            "size": size,
+            "start": self.size,
+            "x": element.replace("@", "i"),
+            "at_best": element.replace("@", "best"),
+        }
         last = f"v[{self.size} + j] = best;" if only_place else LOG_SOFTMAX.format(**names)
         self.emit(result, LARGEST.format(rows=x.numel() // size, result=last, **names))
 
     def function(self, head: str, guard: str, outputs: dict[str, Tensor]) -> str:
-        """With its tables, and without what no output needs."""
+        """Returns the C function with its tables, without the statements that no output needs."""
         code = [
             f"for (int i = 0; i < {x.numel()}; i++) {name}[i] = {self.operand(x, x.shape, 'i')};"
             for name, x in outputs.items()
@@ -197,37 +202,42 @@ class Translator(TorchDispatchMode):
             if not self.reads.isdisjoint(statement.writes):
                 code = [statement.code, *code]
                 self.reads = self.reads | statement.reads
-        body = "\n".join([f"float v[{self.size}];", guard, *code, "return 0;"]).replace(
-            "\n", "\n    "
-        )
+        lines = [f"float v[{self.size}];", guard, *code, "return 0;"]
+        body = "\n".join(lines).replace("\n", "\n    ")
         tables = [self.tables[name] for name in dict.fromkeys(re.findall(r"table\d+", body))]
         return "\n\n".join([*tables, f"{head}\n{{\n    {body}\n}}\n"])
 
 
 def comment(lines: list[str]) -> str:
-    """Users' text cannot end it, begin another, or make a trigraph or a new line."""
+    """Returns the lines as a C comment.
+
+    They are escaped, so a user's text cannot end it, begin another, or make a trigraph or new line.
+    """
     texts = (json.dumps(line)[1:-1].replace('\\"', '"') for line in lines)
     safe = (re.sub(r"[*?]", lambda mark: f"\\x{ord(mark[0]):x}", text) for text in texts)
     return "/*\n" + "".join(f" * {text}.\n" for text in safe) + " */\n"
 
 
 def write_c(model: Standalone, path: Path, source: str) -> None:
-    """And the header beside it. `source` says where the policy came from."""
+    """Writes the C file and the header beside it. `source` says where the policy came from."""
     if model.task.images:
         raise UserError("--export to C takes vectors, and this policy sees images. Use .onnx.")
-    prefix = re.sub(r"^(?=[\d_])", "policy_", re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    prefix = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
+    if re.match(r"[\d_]", prefix):  # C forbids or reserves such names
+        prefix = f"policy_{prefix}"
     inputs = dict(zip(["observation", "state"], model.examples(1), strict=False))
     translator = Translator()
     for name, example in inputs.items():
         translator.each(example, f"{name}[i]")
     with torch.no_grad(), translator:
         outputs = dict(zip(["action", "state"], model(*inputs.values()), strict=False))
-    state = ", float *state" * bool(model.state_size)
+    state = ", float *state" if model.state_size else ""
     head = f"int {prefix}_act(const float *observation, float *action{state})"
     words = interface(model) | duties(model.task)
     about = [f"A policy for {model.task.name}, exported by sackit from {source}"]
     for key, meaning in words.items():
-        about += [f"{key}: {re.sub(r'^[a-z0-9]+ .batch(, )?', '[', meaning).replace('[]', '[1]')}"]
+        unbatched = re.sub(r"^[a-z0-9]+ .batch(, )?", "[", meaning).replace("[]", "[1]")
+        about.append(f"{key}: {unbatched}")
     about += [NOT_FINITE, f"A call takes about {4 * translator.size} bytes of stack"]
     sizes = [
         f"{prefix}_{name}_size".upper() + f" {x.numel()}" for name, x in (inputs | outputs).items()

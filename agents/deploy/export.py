@@ -1,4 +1,4 @@
-"""A policy as a file takes it: the env's own observations in, its own actions out. And ONNX.
+"""Wraps a policy to take the env's own observations and give its own actions, and writes ONNX.
 
 The input `observation` is float32 and has a batch axis. A Box keeps its shape; any other space is
 as `gymnasium.spaces.flatten` gives it. The same goes for the output `action`, except that a choice
@@ -31,7 +31,7 @@ NO_CHOICE = -(2**31)  # in place of NaN, among whole numbers
 
 
 class Standalone(nn.Module):
-    """The actor's mean action, between what `Task.observation` and `Task.action` do."""
+    """Computes the actor's mean action, with what `Task.observation` and `Task.action` do to it."""
 
     def __init__(self, actor: Any, task: Task) -> None:
         super().__init__()
@@ -40,13 +40,14 @@ class Standalone(nn.Module):
         self.state_size: int = actor.memory.state_size if hasattr(actor, "memory") else 0
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The vector if there is one, the images, and the state if there is one."""
+        """Takes the vector, the images and the state, in that order, each only if there is one."""
         layout = self.task.layout
         if layout.vectors:
             vector = inputs[0].reshape(-1, layout.vector_size) * torch.from_numpy(layout.scale)
+            images = inputs[1 : 1 + len(layout.images)]
         else:
             vector = inputs[0].flatten(1)[:, :0].float()
-        images = inputs[bool(layout.vectors) :][: len(layout.images)]
+            images = inputs[: len(layout.images)]
         if self.state_size:
             memory = self.actor.memory
             features = memory.step(memory.encoder.encode(vector, *images), inputs[-1])
@@ -68,28 +69,30 @@ class Standalone(nn.Module):
             middle, reach, low, high = (torch.from_numpy(array).float() for array in bounds)
             values = (middle + reach * actions[:, : task.continuous]).maximum(low).minimum(high)
             whole = torch.tensor([index in task.actions.whole for index in range(task.continuous)])
-            parts += [
-                torch.where(whole, values.round(), values) if len(task.actions.whole) else values
-            ]
+            if len(task.actions.whole):
+                values = torch.where(whole, values.round(), values)
+            parts.append(values)
         if task.factors:
             hot = actions[:, task.continuous :].split(task.factors, dim=-1)
             chosen = torch.stack([piece.argmax(dim=-1) for piece in hot], dim=-1)
-            parts += [chosen + torch.tensor(task.actions.starts)]
+            parts.append(chosen + torch.tensor(task.actions.starts))
         if task.is_mixed:
-            return torch.cat([part.float() for part in parts], -1)[
-                :, torch.from_numpy(task.actions.order)
-            ]
+            joined = torch.cat([part.float() for part in parts], -1)
+            return joined[:, torch.from_numpy(task.actions.order)]
         return parts[0] if space.shape is None else parts[0].reshape(-1, *space.shape)
 
     def examples(self, rows: int) -> tuple[Tensor, ...]:
         space = self.task.observation_space
         layout = self.task.layout
         shape = space.shape if isinstance(space, spaces.Box) else (layout.vector_size,)
-        inputs = [torch.zeros(rows, *shape)] * bool(layout.vectors)
-        inputs += [
-            torch.zeros(rows, *p.shape, dtype=getattr(torch, p.dtype)) for p in layout.images
-        ]
-        return (*inputs, *[torch.zeros(rows, self.state_size)] * bool(self.state_size))
+        inputs = []
+        if layout.vectors:
+            inputs.append(torch.zeros(rows, *shape))
+        for image in layout.images:
+            inputs.append(torch.zeros(rows, *image.shape, dtype=getattr(torch, image.dtype)))
+        if self.state_size:
+            inputs.append(torch.zeros(rows, self.state_size))
+        return tuple(inputs)
 
 
 class Refusing(nn.Module):
@@ -113,7 +116,10 @@ class Refusing(nn.Module):
 
 @contextmanager
 def standalone(actor: nn.Module, task: Task) -> Iterator[Standalone]:
-    """On the CPU. A copy shares its normaliser, which must then go back to the actor's device."""
+    """Yields a `Standalone` copy of the actor on the CPU.
+
+    The copy shares the actor's normaliser, so that is moved back to the actor's device afterwards.
+    """
     device = next(actor.parameters()).device
     try:
         yield Standalone(copy.deepcopy(actor), task).cpu().eval()
@@ -122,7 +128,7 @@ def standalone(actor: nn.Module, task: Task) -> Iterator[Standalone]:
 
 
 def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> str:
-    """Where each part lies in a flattened space."""
+    """Describes where each part lies in a flattened space."""
     if isinstance(space, spaces.Box):
         return f"float32 {['batch', *space.shape]}".replace("'", "")
     places = []
@@ -130,19 +136,23 @@ def columns(space: Any, parts: list[tuple[str, Any]], one_hot: bool = True) -> s
     for name, part in parts:
         end = start + (spaces.flatdim(part) if one_hot else math.prod(part.shape))
         is_hot = one_hot and isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
-        name = f"part {name}" if name[:1].isdigit() else name  # of a Tuple
-        places.append(f"{start}:{end} {name}{' (one-hot)' * is_hot}")
+        if name[:1].isdigit():  # the parts of a Tuple have only numbers
+            name = f"part {name}"
+        note = " (one-hot)" if is_hot else ""
+        places.append(f"{start}:{end} {name}{note}")
         start = end
     return f"float32 [batch, {start}], with the columns {', '.join(places)}"
 
 
 def interface(model: Standalone) -> dict[str, str]:
-    """What each input and the action hold, in words. The file keeps this too."""
+    """Describes each input and the action in words, which the exported file keeps too."""
     task = model.task
     layout = model.task.layout
     space = model.task.action_space
     vectors = [(part.name, part.space) for part in layout.vectors]
-    words = {"observation": columns(task.observation_space, vectors)} if vectors else {}
+    words = {}
+    if vectors:
+        words["observation"] = columns(task.observation_space, vectors)
     for part in layout.images:
         name = "image" if part.name in (*words, *RESERVED) else part.name
         while name in words:
@@ -159,7 +169,7 @@ def interface(model: Standalone) -> dict[str, str]:
 
 
 def duties(task: Task) -> dict[str, str]:
-    """What the env's wrapping did in training, and the caller of the file must do instead."""
+    """Describes what the env's wrappers did in training, which the file's caller must now do."""
     texts = {
         "atari": "wrap the env, made with frameskip=1, in Gymnasium's AtariPreprocessing",
         "wrappers": "wrap the env in {}",
@@ -173,9 +183,11 @@ def duties(task: Task) -> dict[str, str]:
         "first one until there are so many",
     }
     shaping = without_secrets(task.shaping)
-    return {
-        f"you supply {k}": texts[k].format(json.dumps(shaping[k])) for k in texts if k in shaping
-    }
+    words = {}
+    for key, text in texts.items():
+        if key in shaping:
+            words[f"you supply {key}"] = text.format(json.dumps(shaping[key]))
+    return words
 
 
 def write_onnx(model: Standalone, path: Path) -> None:
@@ -184,9 +196,9 @@ def write_onnx(model: Standalone, path: Path) -> None:
     examples = model.examples(2)
     content = io.BytesIO()
     inputs = list(words)[:-1]
-    outputs = ["action"] + ["next_state"] * bool(model.state_size)
+    outputs = ["action", "next_state"] if model.state_size else ["action"]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that arrays become constants, which is the purpose
+        warnings.simplefilter("ignore")  # torch warns that arrays become constants, as they should
         torch.onnx.export(
             Refusing(model).eval(), examples, content,  # type: ignore[arg-type]
             input_names=inputs, output_names=outputs, opset_version=17,

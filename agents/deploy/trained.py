@@ -1,4 +1,4 @@
-"""A trained policy for use outside sackit: raw observations in, the env's own actions out."""
+"""Runs a trained policy outside sackit, from raw observations to the env's own actions."""
 
 import threading
 import warnings
@@ -44,7 +44,7 @@ class TrainedPolicy:
         self.compiled = Tape(partial(_mean_action, self.actor, bool(size)), self.actor)
         self.compiles = compiles
         self.lock = threading.Lock()
-        # The wrapping that no observation's shape would show to be missing.
+        # If these wrappers were missing, no observation's shape would show it, so `check` warns.
         self.unapplied = [key for key in ("wrappers", "action_repeat") if key in task.shaping]
 
     def __reduce__(self) -> Any:
@@ -57,7 +57,7 @@ class TrainedPolicy:
             self.memory.reset(None if where is None else np.asarray(where, bool))
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        """The env as the policy knew it in training: with its wrappers, mask, stack and so on."""
+        """Returns the env as it was in training, with its wrappers, mask, frame stack and so on."""
         task = self.task
         env = shaped(env, {k: v for k, v in task.shaping.items() if k != "hindsight"})
         order = Recipe("", key_order=task.key_order())
@@ -72,10 +72,10 @@ class TrainedPolicy:
     def act(
         self, observation: Any, generator: torch.Generator | None = None, mask: Any = None
     ) -> Any:
-        """The mean action, or with a `generator` a sampled one.
+        """Returns the mean action, or with a `generator` a sampled one.
 
         A batch, as a Gymnasium vector env gives it or as a list, gets a batch of actions. `mask`
-        is for an observation that does not come from `wrap`, and so lacks it.
+        is the action mask, for an observation that does not come from `wrap` and so lacks it.
         """
         try:
             if self.task.shaping.get("masks") == "added" and not isinstance(observation, list):
@@ -127,7 +127,9 @@ class TrainedPolicy:
         device = next(self.actor.parameters()).device
         with acting(self.actor):
             policy = self.actor(*(torch.as_tensor(array, device=device) for array in inputs))
-            policy, units = policy if self.memory else (policy, None)
+            units = None
+            if self.memory:
+                policy, units = policy
             chosen = policy.mode() if generator is None else policy.sample(generator)[0]
         chosen = chosen.numpy(force=True)
         return chosen if units is None else (chosen, units.numpy(force=True))
@@ -137,15 +139,16 @@ class TrainedPolicy:
         if "action_mask" in parts:
             return parts
         part = self.task.layout.parts[0]
-        rows = np.shape(part.take(parts))[: np.ndim(part.take(parts)) - len(part.space.shape or ())]
+        shape = np.shape(part.take(parts))
+        batch_shape = shape[: len(shape) - len(part.space.shape or ())]
         if mask is None:
             message = "Without its mask, the policy may act illegally. Pass mask=, or use wrap."
             warnings.warn(message, stacklevel=3)
-            mask = np.ones((*rows, sum(self.task.options)))
-        return parts | {"action_mask": flat_mask(mask).reshape(*rows, -1)}
+            mask = np.ones((*batch_shape, sum(self.task.options)))
+        return parts | {"action_mask": flat_mask(mask).reshape(*batch_shape, -1)}
 
     def unbatched(self, observation: Any) -> list[Any] | None:
-        """None for a single observation."""
+        """Returns a batch as a list of observations, or None for a single observation."""
         space = self.task.observation_space
         part = self.task.layout.parts[0]
         if type(observation) is np.ndarray and observation.shape == space.shape:

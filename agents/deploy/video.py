@@ -56,12 +56,13 @@ class Mp4:
 
 
 def draw(env: Any) -> np.ndarray:
-    """Of a batched simulator, its first env."""
+    """Returns the env's rendering as RGB bytes. A batched simulator shows its first env."""
     try:
         picture = np.asarray(on_host(env.render()))
     except Exception as error:
         raise RunError(f"The env cannot draw itself: {told(error)}") from error
-    picture = picture[0] if picture.ndim == 4 else picture
+    if picture.ndim == 4:
+        picture = picture[0]
     if picture.ndim != 3 or picture.shape[2] < 3:
         raise UserError(
             'The env draws no picture. With render_mode="rgb_array", its render() must return an '
@@ -72,7 +73,7 @@ def draw(env: Any) -> np.ndarray:
 
 @contextmanager
 def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
-    """Gives what to call before each step. The file appears when the block ends well."""
+    """Yields a function to call before each step. The file is written unless the block raises."""
     fps = getattr(env, "metadata", {}).get("render_fps") or MOST_FPS
     stride = math.ceil(fps / MOST_FPS)
     steps = 0
@@ -85,7 +86,8 @@ def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
 
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, f"film{path.suffix.lower()}")
-        encoder = (Gif if scratch.suffix == ".gif" else Mp4)(scratch, fps / stride)
+        encoder_class = Gif if scratch.suffix == ".gif" else Mp4
+        encoder = encoder_class(scratch, fps / stride)
         try:
             yield film
         finally:

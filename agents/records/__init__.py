@@ -1,1 +1,1 @@
-"""Everything that a run writes or reads back: its folder, checkpoints, logs and policies."""
+"""Handles all that a run writes or reads back: its folder, checkpoints, logs and policies."""

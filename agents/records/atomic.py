@@ -13,7 +13,7 @@ PAUSES = (0.5, 2.0)  # seconds before a failed write is tried again
 
 
 class WriteFailed(RunError):
-    """The file is as it was before."""
+    """A write failed, and left the file as it was before."""
 
 
 def write_failure(path: Path, error: OSError) -> RunError:
@@ -23,7 +23,7 @@ def write_failure(path: Path, error: OSError) -> RunError:
 
 
 def refuse_to_overwrite(path: Path) -> None:
-    """For a file that the user names. Call it before the work that the file is to hold."""
+    """Refuses a user's path that exists or is not writable. Call it before the work to be saved."""
     if os.path.lexists(path):
         raise UserError(f"{path} exists, and is left as it is. Remove it, or choose another name.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
@@ -47,7 +47,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def retried(write: Callable[[], object]) -> None:
-    """A network drive may be gone for a moment."""
+    """Calls `write`, and retries if it fails, since a network drive may be gone for a moment."""
     for pause in PAUSES:
         with suppress(WriteFailed):
             write()
@@ -57,12 +57,16 @@ def retried(write: Callable[[], object]) -> None:
 
 
 def move(source: Path, target: Path) -> None:
-    """Windows refuses for as long as somebody, such as a sweep, is reading the target."""
-    for _ in range(100 if os.name == "nt" else 0):
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(0.05)
+    """Renames `source` over `target`.
+
+    It retries on Windows, which refuses while somebody, such as a sweep, is reading the target.
+    """
+    if os.name == "nt":
+        for _ in range(100):
+            with suppress(PermissionError):
+                source.replace(target)
+                return
+            time.sleep(0.05)
     source.replace(target)
 
 

@@ -1,4 +1,4 @@
-"""A checkpoint file: a zip of `state.json` and one `.npy` per array. Nothing in it is pickled."""
+"""A checkpoint is a zip of `state.json` and one `.npy` per array. Nothing in it is pickled."""
 
 import json
 import math
@@ -19,21 +19,22 @@ from .atomic import replacing
 
 
 def check_size(archive: zipfile.ZipFile) -> None:
-    if (size := sum(member.file_size for member in archive.infolist())) > usable_memory():
+    size = sum(member.file_size for member in archive.infolist())
+    if size > usable_memory():
         raise ValueError(f"it unpacks to {size / 1e9:,.1f} GB, more than this machine's memory")
 
 
 class Pickled(ValueError):
-    """An array of Python objects."""
+    """An array holds Python objects, which could be read only by unpickling them."""
 
 
 def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     npy = np.lib.format
     with archive.open(name) as member:
-        is_first = npy.read_magic(member) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
-            member
-        )
+        if npy.read_magic(member) == (1, 0):
+            shape, _, dtype = npy.read_array_header_1_0(member)
+        else:
+            shape, _, dtype = npy.read_array_header_2_0(member)
         if dtype.hasobject:
             raise Pickled(f"{name} holds pickled objects, which are never opened")
         # Only a member that is read to its end has its checksum compared.
@@ -60,8 +61,9 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
 def reading_checkpoint(
     path: Path, arrays: bool = True, without: str | None = None
 ) -> Iterator[dict[str, Any]]:
-    """A state that does not fit what loads it, inside the block, counts as damage too.
+    """Yields a checkpoint's state, and reports a damaged file as a UserError.
 
+    An error inside the block counts as damage too, since the state did not fit what loaded it.
     The arrays under the key `without` are not read.
     """
     try:
@@ -94,7 +96,7 @@ def reading_checkpoint(
 
 
 def remedies(folder: Path) -> str:
-    """For a run whose checkpoint cannot be used."""
+    """Returns advice on how to continue a run whose checkpoint cannot be used."""
     ways = ["Nothing was changed. Restore it from a copy"]
     for policy in (folder / "policy.pt", folder / "best.pt"):
         with suppress(Exception), zipfile.ZipFile(policy) as archive:

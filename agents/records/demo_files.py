@@ -1,4 +1,4 @@
-"""Demonstrations on disk: an .npz, or a local Minari dataset. Both become arrays by name.
+"""Reads demonstrations from an .npz, an HDF5 file or a local Minari dataset, as arrays by name.
 
 A part of a Dict or Tuple lies under its path, such as `observations/desired_goal`.
 """
@@ -32,41 +32,57 @@ def read_arrays(source: str) -> Arrays:
 
 
 def in_our_layout(stored: Arrays) -> Arrays:
-    """From those of D4RL, Stable-Baselines3 and the like."""
+    """Converts arrays from the layouts of D4RL, Stable-Baselines3 and the like to sackit's."""
     arrays = dict(stored)
     for name, array in stored.items():
         kind, slash, rest = name.partition("/")
         if kind in OTHER_NAMES:
             arrays.setdefault(OTHER_NAMES[kind] + slash + rest, array)
     count = np.size(arrays.get("rewards", ()))
-    flags = [arrays.get(name) for name in ("terminations", "truncations", "episode_starts")]
-    if not count or all(flag is None for flag in flags):
+    flags = {}
+    for name in ("terminations", "truncations", "episode_starts"):
+        if name in arrays:
+            flags[name] = arrays[name].ravel()
+    if not count or not flags:
         return arrays
-    if any(
-        flag is not None and (flag.size != count or flag.dtype.kind not in "biuf") for flag in flags
-    ):
-        return arrays  # to be refused by their shapes
-    terminated, truncated, starts = (
-        np.zeros(count, bool) if f is None else f.ravel() for f in flags
-    )
-    truncated = np.logical_or(truncated, np.append(starts[1:], False))
-    if stored.keys() & {*OTHER_NAMES, "episode_starts"}:  # our own layout must be whole
+    if any(flag.size != count or flag.dtype.kind not in "biuf" for flag in flags.values()):
+        return arrays  # `Demonstrations` will refuse them, and say what is wrong
+    terminated = flags.get("terminations", np.zeros(count, bool))
+    timeouts = flags.get("truncations", np.zeros(count, bool))
+    starts = flags.get("episode_starts", np.zeros(count, bool))
+    truncated = np.logical_or(timeouts, np.append(starts[1:], False))
+    # Missing flags are filled in for other layouts only. A file in ours must be complete.
+    if stored.keys() & {*OTHER_NAMES, "episode_starts"}:
         arrays = {"terminations": terminated} | arrays | {"truncations": truncated}
-    if {"dones", "timeouts"} <= stored.keys():  # the former are set at time limits too
-        terminated = arrays["terminations"] = np.logical_and(terminated, flags[1].ravel() == 0)  # type: ignore[union-attr]
-    seen = [name for name in arrays if name.partition("/")[0] == "observations"]
-    if "truncations" not in arrays or any(
-        f"next_{name}" in arrays or arrays[name].shape[:1] != (count,) for name in seen
-    ):
+    if {"dones", "timeouts"} <= stored.keys():  # `dones` is set at time limits too
+        terminated = np.logical_and(terminated, timeouts == 0)
+        arrays["terminations"] = terminated
+    if "truncations" not in arrays:
         return arrays
-    # The next observation is the following step's. A step that is cut off has none, and is dropped.
-    terminated = terminated > 0
+    return _with_next_observations(arrays, terminated > 0, truncated)
+
+
+def _with_next_observations(
+    arrays: Arrays, terminated: np.ndarray, truncated: np.ndarray
+) -> Arrays:
+    """Takes each step's next observation from the following step, if the file stores none.
+
+    A truncated step has no following step in its episode, so it is dropped.
+    """
+    count = len(terminated)
+    observed = [name for name in arrays if name.partition("/")[0] == "observations"]
+    for name in observed:
+        if f"next_{name}" in arrays or arrays[name].shape[:1] != (count,):
+            return arrays
     steps = np.arange(count)
     lost = (truncated | (steps == count - 1)) & ~terminated
-    following = steps + ~(terminated | lost)
-    arrays |= {f"next_{name}": arrays[name][following] for name in seen}
+    following = np.where(terminated | lost, steps, steps + 1)
+    arrays = arrays | {f"next_{name}": arrays[name][following] for name in observed}
     arrays["truncations"] = np.append(lost[1:], False)
-    return {name: a[~lost] if a.shape[:1] == (count,) else a for name, a in arrays.items()}
+    for name, array in arrays.items():
+        if array.shape[:1] == (count,):
+            arrays[name] = array[~lost]
+    return arrays
 
 
 def _stored_arrays(source: str) -> Arrays:
@@ -82,7 +98,8 @@ def _stored_arrays(source: str) -> Arrays:
             check_size(archive)
             arrays = {}
             for name in archive.namelist():
-                array = np.array(None)  # for one of objects, which matters only if it is used
+                # A pickled array gets this placeholder, which is refused only if it is used.
+                array = np.array(None)
                 with suppress(Pickled):
                     array = read_array(archive, name)
                 arrays[name.removesuffix(".npy")] = array
@@ -127,7 +144,7 @@ def _from_minari(source: str, path: Path) -> Arrays:
 
 
 def _arrays_of(episode: Any) -> Arrays:
-    """An episode has one more observation than actions."""
+    """Returns a Minari episode as transitions. It stores one more observation than actions."""
     arrays = flattened("actions", episode.actions)
     for name, seen in flattened("observations", episode.observations).items():
         arrays |= {name: seen[:-1], f"next_{name}": seen[1:]}
@@ -143,7 +160,10 @@ def flattened(name: str, tree: Any) -> Arrays:
     if not isinstance(tree, dict | tuple):
         return {name: np.array(tree)}
     parts = tree.items() if isinstance(tree, dict) else enumerate(tree)
-    return {k: v for key, part in parts for k, v in flattened(f"{name}/{key}", part).items()}
+    arrays: Arrays = {}
+    for key, part in parts:
+        arrays |= flattened(f"{name}/{key}", part)
+    return arrays
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):

@@ -1,4 +1,4 @@
-"""Checks demonstrations against a task, and gives their steps as a collector would."""
+"""Checks demonstrations against a task, and yields their transitions as a collector would."""
 
 import hashlib
 from collections.abc import Iterator
@@ -29,31 +29,41 @@ class Demonstrations:
             self.refuse("it has no steps")
         flag = spaces.Discrete(2)
         self.take("rewards", spaces.Box(-np.inf, np.inf, ()))
-        terminated, truncated = (self.take(n, flag) > 0 for n in ("terminations", "truncations"))
+        terminated = self.take("terminations", flag) > 0
+        truncated = self.take("truncations", flag) > 0
         self.parts = {path: self.find(path, leaf) for path, leaf in leaves(task.observation_space)}
         self.actions = {
             path: self.take(name_of("actions", path), leaf, bounded=True)
             for path, leaf in leaves(task.action_space)
         }
-        blank = [
-            ~a.reshape(self.count, -1).any(axis=1)
-            for n, a in self.used.items()
-            if n != "truncations"
-        ]
-        if self.count > (unfilled := int(np.cumprod(np.all(blank, axis=0)[::-1]).sum())) > 100:
-            self.refuse(
-                f"its last {unfilled} steps are all zeros. Cut it to those that were filled"
-            )
-        # A log that jumps without a flag has begun another episode all the same.
-        self.ends = terminated | truncated
-        for name in (name for name in self.used if name.startswith("observations")):
-            jumps = ~np.isclose(self.used[name][1:], self.used[f"next_{name}"][:-1], atol=1e-5)
-            self.ends[:-1] |= jumps.any(axis=tuple(range(1, jumps.ndim)))
-        self.ends[-1] = True
+        self.refuse_unfilled_steps()
+        self.ends = self.episode_ends(terminated | truncated)
         digest = hashlib.sha256()
         for name in sorted(self.used):
             digest.update(np.ascontiguousarray(self.used[name]).data)
         self.digest = digest.hexdigest()
+
+    def refuse_unfilled_steps(self) -> None:
+        """Refuses a file that ends in many steps of zeros, as a partly filled buffer does."""
+        is_blank = np.ones(self.count, bool)
+        for name, array in self.used.items():
+            if name != "truncations":
+                is_blank &= ~array.reshape(self.count, -1).any(axis=1)
+        unfilled = int(np.cumprod(is_blank[::-1]).sum())
+        if 100 < unfilled < self.count:
+            self.refuse(
+                f"its last {unfilled} steps are all zeros. Cut it to those that were filled"
+            )
+
+    def episode_ends(self, flagged: np.ndarray) -> np.ndarray:
+        """Marks the steps that end an episode. A jump in the observations ends one too."""
+        ends = flagged.copy()
+        for name, array in self.used.items():
+            if name.startswith("observations"):
+                jumps = ~np.isclose(array[1:], self.used[f"next_{name}"][:-1], atol=1e-5)
+                ends[:-1] |= jumps.any(axis=tuple(range(1, jumps.ndim)))
+        ends[-1] = True
+        return ends
 
     def refuse(self, problem: str) -> NoReturn:
         raise UserError(
@@ -69,31 +79,30 @@ class Demonstrations:
         return self.arrays[name]
 
     def take(self, name: str, space: Any, lose: int = 0, bounded: bool = False) -> np.ndarray:
-        """The array for this space, which may first `lose` its leading axis."""
+        """Returns the named array, checked against `space` without its first `lose` axes."""
         array = self.present(name)
         shape = (self.count, *space.shape[lose:])
         if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
             self.refuse(f"{name} has shape {array.shape}, and needs {shape}")
         if array.dtype.kind not in "biuf":
             self.refuse(f"{name} holds {array.dtype}, and not numbers")
-        array = self.used[name] = array.reshape(shape)
-        self.require(
-            name, np.abs(array) < 3e38 if array.dtype.kind == "f" else True, "is not finite"
-        )
+        array = array.reshape(shape)
+        self.used[name] = array
+        if array.dtype.kind == "f":
+            self.require(name, np.abs(array) < 3e38, "is not finite")
         if np.dtype(space.dtype).kind != "f" and array.dtype.kind == "f":
             self.require(name, array % 1 == 0, f"is a fraction, and its space is {space}")
-            array = self.used[name] = array.astype(np.int64)
+            array = array.astype(np.int64)
+            self.used[name] = array
         if bounded or not isinstance(space, spaces.Box):
             low, high = bounds_of(space)
-            slack = SLACK * (high - low) * isinstance(space, spaces.Box)
-            self.require(
-                name, (array >= low - slack) & (array <= high + slack), f"is outside {space}"
-            )
+            slack = SLACK * (high - low) if isinstance(space, spaces.Box) else 0.0
+            is_inside = (array >= low - slack) & (array <= high + slack)
+            self.require(name, is_inside, f"is outside {space}")
         elif name.startswith("observations") and space.is_bounded() and not lose:
             low, high = bounds_of(space)
-            if max(low.min() - array.min(), array.max() - high.max()) > 4 * (
-                high.max() - low.min()
-            ):
+            overshoot = max(low.min() - array.min(), array.max() - high.max())
+            if overshoot > 4 * (high.max() - low.min()):
                 warn(f"{name} in {self.source} is far outside {space}. Are its units the env's?")
         return array
 
@@ -103,12 +112,13 @@ class Demonstrations:
             self.refuse(f"{name}{list(map(int, place))} = {self.used[name][place]} {problem}")
 
     def find(self, path: Keys, space: Any) -> Source | None:
-        """A file may hold the env's own observations, without an added mask or a stack."""
+        """Returns where the file holds one part of the observation, or None for a missing mask.
+
+        A file may hold the env's own observations, without an added mask or a frame stack.
+        """
         frames: slice | int | None = None
-        if (
-            self.task.shaping.get("masks") == "added"
-            and "observations/action_mask" not in self.arrays
-        ):
+        is_mask_added = self.task.shaping.get("masks") == "added"
+        if is_mask_added and "observations/action_mask" not in self.arrays:
             if path == ("action_mask",):
                 return None
             if path[0] == "observation" and "observations/observation" not in self.arrays:
@@ -121,12 +131,16 @@ class Demonstrations:
                     frames = int(path[-1])
             elif self.present(name).size != self.count * spaces.flatdim(space):
                 frames = slice(None)
-        for each in (name, f"next_{name}"):
-            self.take(each, space, lose=isinstance(frames, slice))
+        stack_axes = 1 if isinstance(frames, slice) else 0
+        self.take(name, space, lose=stack_axes)
+        self.take(f"next_{name}", space, lose=stack_axes)
         return name, frames
 
     def observation(self, step: int, first: int, following: bool) -> np.ndarray:
-        """`first` is the step with which the episode began."""
+        """Returns the observation before `step`, or with `following` the one after it.
+
+        `first` is the step with which the episode began.
+        """
         values: dict[Keys, Any] = {}
         for path, source in self.parts.items():
             if source is None:
@@ -135,29 +149,30 @@ class Demonstrations:
             name, frames = source
             values[path] = self.used[f"next_{name}" if following else name][step]
             if frames is not None:
-                earlier = np.arange(1 - self.stack, 0) + step + following
-                values[path] = np.array([*self.used[name][earlier.clip(first)], values[path]])[
-                    frames
-                ]
+                newest = step + 1 if following else step
+                earlier = np.arange(newest + 1 - self.stack, newest).clip(first)
+                stacked = np.array([*self.used[name][earlier], values[path]])
+                values[path] = stacked[frames]
         return self.task.observation(nested(values))
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        """Observation, action, reward, next observation, terminated and truncated."""
+        """Yields observation, action, reward, next observation, terminated and truncated."""
         first = 0
         task = self.task
         for step in range(self.count):
             action = task.actions.from_env(nested({p: a[step] for p, a in self.actions.items()}))
-            before, after = (
-                self.observation(step, first, following) for following in (False, True)
-            )
+            before = self.observation(step, first, following=False)
+            after = self.observation(step, first, following=True)
             reward = self.used["rewards"][step]
             terminated = self.used["terminations"][step]
-            action = action if task.choices else action.clip(-1, 1)
+            if not task.choices:
+                action = action.clip(-1, 1)
             yield before, action, float(reward), after, bool(terminated), bool(self.ends[step])
-            first = step + 1 if self.ends[step] else first
+            if self.ends[step]:
+                first = step + 1
 
 
 def bounds_of(space: Any) -> tuple[Any, Any]:
@@ -165,13 +180,15 @@ def bounds_of(space: Any) -> tuple[Any, Any]:
         return space.low.astype(float), space.high.astype(float)
     if isinstance(space, spaces.MultiBinary):
         return 0, 1
-    return space.start, space.start + (
-        space.n if isinstance(space, spaces.Discrete) else space.nvec
-    ) - 1
+    options = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return space.start, space.start + options - 1
 
 
 def nested(values: dict[Keys, Any]) -> Any:
     if () in values:
         return values[()]
-    keys = dict.fromkeys(path[0] for path in values)
-    return {key: nested({p[1:]: v for p, v in values.items() if p[0] == key}) for key in keys}
+    branches: dict[Any, dict[Keys, Any]] = {}
+    for path, value in values.items():
+        branch = branches.setdefault(path[0], {})
+        branch[path[1:]] = value
+    return {key: nested(branch) for key, branch in branches.items()}

@@ -1,4 +1,4 @@
-"""A run's folder: a new name for a new run, one writer at a time, and its config.json."""
+"""Creates a run's folder under a new name, allows it one writer, and writes its config.json."""
 
 import errno
 import itertools
@@ -26,7 +26,7 @@ WITHOUT_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
-    """Creates `name`. If that is taken, and not to `reuse`, creates `name_2` and so on."""
+    """Creates the folder `name`. If it exists and `reuse` is off, creates `name_2` and so on."""
     root = Path(runs_dir).expanduser()
     wanted = root / name
     try:
@@ -48,7 +48,7 @@ def new_folder(runs_dir: str, name: str, reuse: bool = False) -> Path:
 
 @contextmanager
 def locked(path: Path, timeout: float = 0) -> Iterator[bool]:
-    """Gives False if another process holds the lock. The system frees it however a process ends."""
+    """Yields False if another process holds the lock, which is freed however a process ends."""
     lock = FileLock(path)
     is_ours = True
     try:
@@ -75,7 +75,7 @@ def only_writer(folder: Path) -> Iterator[None]:
 
 
 class LiveFolder:
-    """A run's folder, wherever it is moved to. Its old name may be another run's by then."""
+    """Follows a run's folder when it is moved, since another run may then take its old name."""
 
     def __init__(self, path: Path) -> None:
         self.last = path
@@ -84,7 +84,7 @@ class LiveFolder:
         self.config = "".join(file.read_text() for file in path.glob("config.json"))
 
     def find(self) -> Path | None:
-        """None if it has been deleted, or has gone where this system cannot tell."""
+        """Returns the folder's path, or None if it is deleted or this system cannot trace it."""
         for path in (self.last, Path(f"/proc/self/fd/{self.descriptor}")):
             with suppress(OSError):
                 path = path if path == self.last else path.readlink()
@@ -93,8 +93,9 @@ class LiveFolder:
         return None
 
     def path(self) -> Path:
-        """For writing to now."""
-        if (found := self.find()) is None:
+        """Returns the path to write to now, and restores config.json there if it is missing."""
+        found = self.find()
+        if found is None:
             raise FolderLost(f"{self.last} has been deleted or moved")
         if found != self.last:
             warn(f"{self.last} has moved to {found}.")
@@ -104,7 +105,7 @@ class LiveFolder:
         return found
 
     def start_anew(self) -> None:
-        """Under its old name if that is free, or else under the next one."""
+        """Creates a new folder, under the old name if that is free, or else under the next one."""
         self.last = new_folder(str(self.last.parent), self.last.name)
         self.identity = self.last.stat()
 
@@ -114,7 +115,7 @@ class LiveFolder:
 
 
 def stored_flags(settings: Settings) -> dict[str, Any]:
-    """What describes the run, as opposed to the command that started it this time."""
+    """Returns the flags that describe the run, and not the command that started it this time."""
     return without_secrets(settings.flags()) | {"resume": None, "config": None}
 
 
@@ -125,6 +126,7 @@ def write_config(path: Path, settings: Settings, machine: dict[str, Any]) -> Non
             versions.setdefault(package, distribution.version)
     config = stamp("config") | stored_flags(settings) | {"machine": machine, "versions": versions}
     config["sources"] = keep_sources(path.parent, settings)
-    if len(text := json.dumps(config, indent=2) + "\n") > LARGEST_JSON:
+    text = json.dumps(config, indent=2) + "\n"
+    if len(text) > LARGEST_JSON:
         raise UserError("The flags are too large to store. Let the env read its data from a file.")
     write_text(path, text)

@@ -1,4 +1,4 @@
-"""A run's curves: TensorBoard events and progress.csv.
+"""Writes a run's curves as TensorBoard events and as progress.csv.
 
 A checkpoint notes how long the logs were. Resuming cuts them back to that, so that the frames
 which run again are not logged twice.
@@ -28,12 +28,12 @@ COLUMNS = ("frame", "updates", "wall_s", "eval_return", "eval_std", "train_s", "
 
 
 def absent(column: str) -> float:
-    """For an evaluation in which the env never gave that key."""
+    """Returns the value to log for an evaluation in which the env never gave that key."""
     return 0.0 if column == "eval_success" else math.nan
 
 
 def announce(folder: Path) -> None:
-    """Weights & Biases follows the folders in which it has seen TensorBoard's own writer start."""
+    """Starts TensorBoard's own writer once, since Weights & Biases follows only such folders."""
     from tensorboard.summary.writer import event_file_writer
 
     event_file_writer.EventFileWriter(str(folder), filename_suffix=".start").close()
@@ -54,7 +54,7 @@ class Logs:
         # A running TensorBoard does not reread a file that was cut, so each start has its own.
         whole, fraction = f"{time.time():.6f}".split(".")
         self.path = folder / f"events.out.tfevents.{whole}.{socket.gethostname()}.{fraction}.sackit"
-        self.latest: dict[str, float] = {}  # of every scalar
+        self.latest: dict[str, float] = {}  # the last value of every scalar
         if "wandb" in sys.modules:
             announce(folder)
         self.file = self.path.open("wb")
@@ -74,7 +74,7 @@ class Logs:
         self.write_event(frame, summary=summary_pb2.Summary(value=values))
 
     def settings(self, frame: int, flags: dict[str, Any]) -> None:
-        # Indented, so that Markdown shows whatever the flags hold as plain text.
+        # The text is indented, so that Markdown shows whatever the flags hold as plain text.
         text = textwrap.indent(json.dumps(flags, indent=2), "    ")
         value = summary_pb2.Summary.Value(
             tag="settings",
@@ -91,8 +91,11 @@ class Logs:
 
     def write_rows(self) -> None:
         text = io.StringIO()
-        rows = ([*row, *map(absent, self.columns[len(row) :])] for row in self.rows)
-        csv.writer(text, lineterminator="\n").writerows([self.columns, *rows])
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(self.columns)
+        for row in self.rows:
+            added_since = self.columns[len(row) :]
+            writer.writerow([*row, *map(absent, added_since)])
         try:
             write_text(self.folder / "progress.csv", text.getvalue())
         except RunError as error:  # the next write, or the checkpoint, has every row

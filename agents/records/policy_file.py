@@ -1,4 +1,4 @@
-"""Policy files: ours, and the bare state dicts that ejected scripts and the original write."""
+"""Saves and reads policies. It also reads the state dicts of ejected scripts and the original."""
 
 import io
 import re
@@ -28,11 +28,11 @@ class SavedPolicy:
     path: Path
     weights: dict[str, Tensor]
     flags: dict[str, Any]
-    task: Task | None  # bare weights do not describe theirs
+    task: Task | None  # None for bare weights, which do not describe their task
     eval_return: float | None = None
     is_original: bool = False
     unscaled: bool = False  # its actions go to the env as they are, only clipped
-    checkpoint: Path | None = None  # of its run, if that was named and not the policy's file
+    checkpoint: Path | None = None  # set if the user named the run, and not the policy's file
     corrections: dict[str, Any] = field(default_factory=dict)  # to its run's config.json
 
 
@@ -53,7 +53,8 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
         path = Path(runs_dir).expanduser() / name
     is_a_run = path.is_dir() or path.name == "checkpoint.npz"
     if is_a_run:
-        path = (path if path.is_dir() else path.parent) / "policy.pt"
+        folder = path if path.is_dir() else path.parent
+        path = folder / "policy.pt"
     if not path.is_file():
         raise UserError(f"There is no policy at {path}. Give a run folder or a policy file.")
     try:
@@ -69,13 +70,14 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
             f"{path} is damaged, or is not a policy{cause}. Give a run's policy.pt or best.pt, or "
             "a .pth of the original's actor. Files that hold pickled objects are never opened."
         ) from None
-    if is_a_run and (checkpoint := path.with_name("checkpoint.npz")).exists():
+    checkpoint = path.with_name("checkpoint.npz")
+    if is_a_run and checkpoint.exists():
         saved.checkpoint = checkpoint
     return saved
 
 
 def _load(path: Path) -> Any:
-    """Torch looks at no checksum, so it gets a zip that is built anew from checked members."""
+    """Loads a torch file. Torch verifies no checksum, so it gets a new zip of checked members."""
     source: Any = path
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK" or zipfile.is_zipfile(file)  # the original's may be older
@@ -96,8 +98,10 @@ def _load(path: Path) -> Any:
 def _interpret(path: Path, data: Any) -> SavedPolicy:
     if isinstance(data, dict) and "log_std_linear.weight" in data:
         return _from_original(path, data)
-    if isinstance(data, dict) and "format" not in data and (flags := _flags_of_ejected(path, data)):
-        return SavedPolicy(path, without_idle_normalizer(data, flags), flags, None)
+    if isinstance(data, dict) and "format" not in data:
+        flags = _flags_of_ejected(path, data)
+        if flags:
+            return SavedPolicy(path, without_idle_normalizer(data, flags), flags, None)
     data = upgraded_policy(data, check_stamp(data, "policy", path))
     flags = _known_flags(data["flags"])
     task = Task.from_json(data["task"])
@@ -110,7 +114,7 @@ def _known_flags(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flags_of_ejected(path: Path, weights: dict[str, Tensor]) -> dict[str, Any]:
-    """From the .json that the script wrote beside them, and from the shapes."""
+    """Infers an ejected script's flags from the weights' shapes and the .json beside them."""
     flags = _known_flags(_beside(path))
     layers = [weights[k].shape for k in weights if re.search(r"trunk\.layers\.\d+\.weight", k)]
     if not flags and not layers:
@@ -139,13 +143,16 @@ def _from_original(path: Path, old: dict[str, Tensor]) -> SavedPolicy:
     beside = _beside(path)
     if beside.get("env") is not None:
         flags |= parse_mapping({"env": beside["env"]})
-    later = "n_updates" in beside  # since February 2021
-    return SavedPolicy(path, weights, flags, None, is_original=True, unscaled=later)
+    unscaled = "n_updates" in beside  # the original has had this flag since February 2021
+    return SavedPolicy(path, weights, flags, None, is_original=True, unscaled=unscaled)
 
 
 def _beside(path: Path) -> dict[str, Any]:
-    """The flags that a script wrote beside its bare weights."""
-    data = read_data(beside) if (beside := path.with_suffix(".json")).is_file() else {}
+    """Returns the flags that a script wrote beside its bare weights, if it wrote any."""
+    beside = path.with_suffix(".json")
+    if not beside.is_file():
+        return {}
+    data = read_data(beside)
     return data if isinstance(data, dict) else {}
 
 
@@ -160,29 +167,37 @@ def load_weights(actor: torch.nn.Module, saved: SavedPolicy, task: Task) -> None
         "another env" if saved.task is None else f"{saved.task.name} ({saved.task.sizes()})"
     )
     remedy = "Give the env that it was trained on."
-    if saved.is_original and (older := V2_OBSERVATIONS.get(task.name)):
+    if saved.is_original and task.name in V2_OBSERVATIONS:
+        older = V2_OBSERVATIONS[task.name]
         remedy = f"The observations of v5 differ from those of v2. To get those, add: {older}"
     mismatch = UserError(
         f"{saved.path} does not fit {task.name} ({task.sizes()}): it was trained on {trained_on}. "
         f"{remedy}"
     )
-    if saved.task.sizes() != task.sizes() if saved.task else saved.is_original and task.choices:
+    if saved.task:
+        if saved.task.sizes() != task.sizes():
+            raise mismatch
+    elif saved.is_original and task.choices:  # the original has only continuous actions
         raise mismatch
     try:
         actor.load_state_dict(saved.weights)
     except RuntimeError:
+        if not saved.task:
+            raise mismatch from None
+        module = saved.flags.get("parts")
+        names = saved.flags.get("patched")
         problem = f"{saved.path} is damaged: its weights do not fit the network it names."
-        if module := saved.flags.get("parts"):
+        if module:
             problem = (
                 f"The weights in {saved.path} do not fit the actor that {module} builds now. "
                 "Restore that module as it was, or name a copy of it with --parts."
             )
-        elif names := saved.flags.get("patched"):
+        elif names:
             problem = (
                 f"{saved.path} was trained with {names} replaced in run. Replace them in the same "
                 "way before loading it, or put them in a file and name that with --parts."
             )
-        raise (UserError(problem) if saved.task else mismatch) from None
+        raise UserError(problem) from None
     if saved.unscaled:
         task.actions.middle[:] = 0
         task.actions.reach[:] = 1

@@ -1,4 +1,4 @@
-"""What the user sees while a run trains: a bar in a terminal, plain lines in a pipe."""
+"""Shows a run's progress, as a bar in a terminal and as plain lines in a pipe."""
 
 import sys
 import time
@@ -18,7 +18,7 @@ class Progress:
         self.total = total
         self.latest = ""
         self.last_line = (frames, time.perf_counter())
-        is_terminal = getattr(sys.stdout, "isatty", bool)()
+        is_terminal = hasattr(sys.stdout, "isatty") and sys.stdout.isatty()
         self.bar = tqdm(
             total=total, initial=min(frames, total), unit=" frames", bar_format=BAR, leave=False,
             file=sys.stdout, disable=is_quiet() or not is_terminal, dynamic_ncols=True,
@@ -42,7 +42,7 @@ class Progress:
         self.line(frames)
 
     def line(self, frames: int) -> None:
-        (before, then) = self.last_line
+        before, then = self.last_line
         now = time.perf_counter()
         parts = [f"frame {frames:>{len(str(self.total))}}/{self.total}", self.latest]
         if frames > before:

@@ -1,4 +1,4 @@
-"""The one way from a command's flags, and the stored run that they may name, to its settings.
+"""Turns a command's flags, and the stored run that they may name, into its settings.
 
 Training, resuming, warm starts, --config, playing, loading, exporting, sweeps and eject all come
 through `resolve`. It loads torch only to read a policy.
@@ -38,7 +38,7 @@ READS_A_POLICY = ("saved_model", "resume", "init_from")
 @dataclass(frozen=True)
 class Request:
     settings: Settings  # a new run's preset has yet to be sized to its task
-    policy: "SavedPolicy | None" = None  # that is played, resumed or started from
+    policy: "SavedPolicy | None" = None  # the one that is played, resumed or started from
     starts_from_policy: bool = False  # a warm start has yet to load its weights
     fixed: frozenset[str] = frozenset()  # flags that a preset must leave as those weights need them
 
@@ -72,9 +72,15 @@ def with_config(typed: Flags) -> Flags:
 
 
 def _names(flags: Collection[str]) -> str | None:
-    """For `Settings.given`. Two flags describe a command, and not the run."""
-    shown = [name for name in FLAGS if name in flags and not FLAGS[name].hidden]
-    return ",".join(name for name in shown if name not in ("resume", "config")) or None
+    """Returns the flags' names, joined as `Settings.given` stores them.
+
+    --resume and --config are left out, since they describe a command and not the run.
+    """
+    names = []
+    for name, flag in FLAGS.items():
+        if name in flags and not flag.hidden and name not in ("resume", "config"):
+            names.append(name)
+    return ",".join(names) or None
 
 
 def _new_settings(flags: Flags, fixed: Flags | None = None) -> Settings:
@@ -114,7 +120,7 @@ def _to_resume(flags: Flags) -> Request:
 
 
 def _find_run(name: str, runs_dir: str) -> Path:
-    """A run is named by its folder, by a file in it, or by its name in the runs folder."""
+    """Returns the folder of a run, given its path, a file in it, or its name in the runs folder."""
     path = Path(name).expanduser()
     for folder in (path.parent if path.is_file() else path, Path(runs_dir).expanduser() / name):
         if (folder / "config.json").is_file():
@@ -134,26 +140,28 @@ def _to_start_from(flags: Flags) -> Request:
 
 
 def _to_play(flags: Flags) -> Request:
-    refuse_conflicts(alone := Settings(**flags))
+    alone = Settings(**flags)
+    refuse_conflicts(alone)
     policy = _read_policy(flags["saved_model"], alone.runs_dir)
     trained = Settings(**policy.flags)
-    for name in (name for name in flags if name in FLAGS and FLAGS[name].policy == "network"):
+    for name in flags:
+        if name not in FLAGS or FLAGS[name].policy != "network" or FLAGS[name].hidden:
+            continue
         wanted = replace(trained, **{name: flags[name]})
-        if not FLAGS[name].hidden and not _is_same_network(trained, wanted, name):
+        if not _is_same_network(trained, wanted, name):
             raise UserError(
                 f"{policy.path} was trained with --{name} {shown(getattr(trained, name))}, not "
                 f"{shown(flags[name])}. Leave the flag out: the file knows its network."
             )
     kept = for_playing(policy.flags, flags)
     settings = replace(Settings(**kept), patched=trained.patched, settled=True)
-    if (settings.video or not settings.eval_runs) and "eval_runs" not in flags:
-        settings = replace(settings, eval_runs=1)
-    if settings.plot and "eval_runs" not in flags and not trained.shares_env:
-        settings = replace(settings, eval_runs=max(settings.eval_runs, 3))
-    if (
-        settings.only_exports and trained.shares_env and "eval_runs" not in flags
-    ):  # it may be a machine
-        settings = replace(settings, eval_runs=0)
+    if "eval_runs" not in flags:
+        if settings.video or not settings.eval_runs:
+            settings = replace(settings, eval_runs=1)
+        if settings.plot and not trained.shares_env:
+            settings = replace(settings, eval_runs=max(settings.eval_runs, 3))
+        if settings.only_exports and trained.shares_env:  # the env may be a real robot
+            settings = replace(settings, eval_runs=0)
     if "env" not in kept:
         beside = policy.path.with_suffix(".json").name
         raise UserError(f"{policy.path} does not name its env, and no {beside} does. Add -env ID.")
@@ -161,7 +169,7 @@ def _to_play(flags: Flags) -> Request:
 
 
 def _is_same_network(trained: Settings, wanted: Settings, flag: str) -> bool:
-    if flag == "layer_size":  # `8` and `8,8` are
+    if flag == "layer_size":  # `8` and `8,8` describe the same network
         return hidden_layers(trained) == hidden_layers(wanted)
     old = getattr(trained, flag)
     new = getattr(wanted, flag)
@@ -177,7 +185,7 @@ def _read_policy(name: str | Path, runs_dir: str = "runs") -> "SavedPolicy":
 
 
 def _announce_imports(settings: Settings, typed: Flags) -> None:
-    """A stored `module:Id`, wrapper or `--parts` runs that module's code, so say so first."""
+    """Names the modules that a stored `module:Id`, wrapper or --parts imports, before they run."""
     modules = [("parts", module) for module in settings.modules]
     if not settings.remote:
         names = [("env", settings.env.removeprefix("vector:").removeprefix("envpool:"))]

@@ -1,4 +1,4 @@
-"""The user's own files that a run depends on: its parts, and its env's and wrappers' modules.
+"""Tracks the user's own files that a run depends on: its parts, its env and its wrappers.
 
 A run keeps a digest of each in config.json, and a copy for reading, which nothing ever imports.
 """
@@ -21,14 +21,15 @@ INSTALLED = {"site-packages", "dist-packages"}
 
 
 def own_sources(settings: Settings) -> dict[str, str]:
-    """The text of each, by its module's name. They have been imported by now."""
+    """Returns the text of each of the user's modules, by name. They must be imported already."""
     *prefixes, name = settings.env.split(":")
     maker = settings.factory or getattr(registry.get(name), "entry_point", None)
     names = [Path(module).stem if "/" in module else module for module in settings.modules]
     names += [*prefixes, maker if isinstance(maker, str) else getattr(maker, "__module__", "")]
     library = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
     sources = {}
-    for name in (str(name).partition(":")[0] for name in names + settings.wrapper_names):
+    for reference in names + settings.wrapper_names:
+        name = str(reference).partition(":")[0]
         path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
         is_own = not INSTALLED & {*path.parts} and not str(path).startswith(library)
         if is_own and path.suffix == ".py" and path.is_file():
@@ -41,15 +42,15 @@ def digests_of(sources: dict[str, str]) -> Digests:
 
 
 def stored_digests(folder: Path) -> Digests:
-    """Several with + between them, if a file changed before the run was resumed."""
+    """Returns the digests in a run's config.json.
+
+    A file that changed before the run was resumed has several, with + between them.
+    """
     try:
-        return {str(k): str(v) for k, v in read_data(folder / "config.json")["sources"].items()}
-    except (
-        UserError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ):  # there is no config yet, or it has none
+        digests = read_data(folder / "config.json")["sources"]
+        return {str(name): str(digest) for name, digest in digests.items()}
+    except (UserError, LookupError, TypeError, AttributeError):
+        # There is no config yet, or it has no digests.
         return {}
 
 

@@ -1,4 +1,4 @@
-"""What a run has done so far. It is part of the checkpoint."""
+"""Tracks what a run has done so far. The status is part of the checkpoint."""
 
 import statistics
 from dataclasses import dataclass, field
@@ -23,14 +23,14 @@ class RunStatus:
     last_return: float | None = None  # of an evaluation
 
     def add_episode(self, total: float) -> float:
-        """Returns the average of the last 100."""
+        """Records an episode's return, and returns the average over the last 100 episodes."""
         self.recent_returns = [*self.recent_returns[-99:], total]
         self.recent_facts = [*self.recent_facts[-99:], facts_of(total)]
         self.episodes += 1
         return statistics.fmean(self.recent_returns)
 
     def last_frame(self, settings: Settings, frames: int) -> int:
-        """Where the run ends, as far as is known at `frames`."""
+        """Returns the frame at which the run ends, as far as is known at `frames`."""
         enough = settings.episodes is not None and self.episodes >= settings.episodes
         return frames if enough or self.reached(settings) else settings.frames
 
@@ -44,7 +44,7 @@ class RunStatus:
 
 
 def has_finished(folder: Path, settings: Settings) -> bool:
-    """By the run's checkpoint. A missing or damaged one means no."""
+    """Returns whether the run's checkpoint says so. A missing or damaged one gives False."""
     try:
         with reading_checkpoint(folder / "checkpoint.npz", arrays=False) as state:
             return RunStatus(**state["ledger"]).finished(settings)
