@@ -14,9 +14,9 @@ from .settings import FLAGS, Settings
 
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 REALTIME_UPDATES = 32.0  # for each frame at most, since more would overfit the first few frames
-EVAL_RUNS = 10  # episodes by which best.pt is chosen. They take at most half of the frames' steps
+EVAL_RUNS = 10  # episodes by which best.pt is chosen
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
-NOISE_COST = 0.03  # twice what exploration may cost in a step, in units of the values' spread
+NOISE_COST = 0.01  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
 # The flags of a recipe that need sackit's own builder.
 OF_CRITICS = {"bins", "pessimism"}
@@ -68,18 +68,45 @@ class Traits(Protocol):
 
 
 def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
-    images = bool(task.image_bytes)
     limit = task.max_steps or math.inf
-    observation_size = task.observation_size
-    action_size = task.action_size
-    continuous = task.continuous
-    width = 32 * round((observation_size + action_size) / 2)
-    width = 128 if images else min(max(width, 64), WIDEST)
-    recipe: dict[str, Any] = {
+    width = width_for(task)
+    recipe = base_recipe(task, width, limit)
+    if task.continuous:
+        recipe |= for_continuous_actions(task, width)
+    else:
+        recipe |= for_discrete_actions(settings, task, limit)
+    if settings.worker >= MANY_ENVS:
+        recipe = with_frames_to_spare(recipe, settings, task, limit)
+    if not settings.shares_env:  # or else the episodes would take the time of the one machine
+        recipe["eval_runs"] = EVAL_RUNS
+        if task.max_steps:  # evaluating then adds at most half to the env's steps
+            recipe["eval_every"] = max(settings.eval_every, 2 * EVAL_RUNS * min(limit, 1000))
+    if settings.realtime:  # each frame takes the machine's time, and gets many updates
+        recipe["learning_starts"] = max(200, 50 * task.action_size)
+        recipe["warmup_hold"] = min(recipe["warmup_hold"], 10)
+    if settings.preset == "strong":
+        recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
+        recipe["batch_size"] *= 2
+    return recipe
+
+
+def width_for(task: Traits) -> int:
+    """Returns the critics' width: 16 for each observation and action, within limits."""
+    if task.image_bytes:
+        return 128
+    width = 32 * round((task.observation_size + task.action_size) / 2)
+    return min(max(width, 64), WIDEST)
+
+
+def base_recipe(task: Traits, width: int, limit: float) -> dict[str, Any]:
+    """`limit` is the most steps of an episode."""
+    rate = round(0.192 / width, 5)
+    return {
         "layer_size": min(width, 128),
         "critic_size": [width] * 3,
-        "batch_size": 32 if images else 128,  # an encoder is most of an update
-        **dict.fromkeys(("lr_a", "lr_c"), round(0.192 / width, 5)),
+        "batch_size": 32 if task.image_bytes else 128,  # an encoder is most of an update
+        "lr_a": rate,
+        "lr_c": rate,
         "tau": 0.02,
         "lr_decay": 0.05,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
@@ -91,36 +118,50 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         "ceiling": True,
         "recency": 2.0,
         "pessimism": 0.0,
-        "predict": 0.0 if images or task.choices else 1.0,
+        "predict": 0.0 if task.image_bytes or task.choices else 1.0,
         "initial_alpha": 0.01,
         "min_alpha": 1e-4,
-        "learning_starts": 2000 if limit == math.inf else min(max(5 * limit, 1000), 5000),
-        "warmup_hold": 100 if action_size <= 3 else 1,  # a body of more joints only falls over
+        "learning_starts": min(max(5 * limit, 1000), 5000) if task.max_steps else 2000,
+        # Held actions only make a robot with more joints fall over.
+        "warmup_hold": 100 if task.action_size <= 3 else 1,
     }
-    if continuous:
-        recipe |= {"target_entropy": -continuous / 2, "pessimism": "auto"}
-        recipe["max_alpha"] = float(f"{NOISE_COST / continuous:.2g}")
-        recipe |= {"bins": width} if width < WIDEST else {}  # narrow critics have the time
-    elif task.mask is None:  # or else the entropy follows the number of legal actions
+
+
+def for_continuous_actions(task: Traits, width: int) -> dict[str, Any]:
+    recipe: dict[str, Any] = {
+        "target_entropy": -task.continuous / 2,
+        "pessimism": "auto",
+        "max_alpha": float(f"{NOISE_COST / task.continuous:.2g}"),
+        "noise_hold": 16,
+    }
+    if width < WIDEST:  # narrow critics leave time for more bins
+        recipe["bins"] = width
+    return recipe
+
+
+def for_discrete_actions(settings: Settings, task: Traits, limit: float) -> dict[str, Any]:
+    recipe: dict[str, Any] = {"initial_alpha": 0.03, "n_step": steps_per_return(settings, limit)}
+    if task.mask is None:  # or else the entropy follows the number of legal actions
         recipe["target_entropy"] = round(0.35 * math.log(task.combinations or 1), 2)
-    if settings.worker >= MANY_ENVS:
-        recipe |= dict.fromkeys(("lr_a", "lr_c"), round(0.096 / width, 5))
-        recipe["n_step"] = 1 if settings.recurrent else int(min(max(limit / 50, 1), 3))
-        for name in ("max_alpha", "ceiling", "recency", "noise_hold"):
-            recipe.pop(name, None)
-        recipe |= {"gamma": min(recipe["gamma"], 0.98), "predict": 0.0}
-        recipe |= {"initial_alpha": 0.001, "pessimism": 0.0, "lr_decay": 0.2}
-        recipe |= {"target_entropy": 0.0} if continuous else {}
-    if not settings.shares_env:  # or else the episodes would take the time of the one machine
-        recipe["eval_runs"] = EVAL_RUNS
-        if limit < math.inf:
-            recipe["eval_every"] = max(settings.eval_every, 2 * EVAL_RUNS * min(limit, 1000))
-    if settings.realtime:  # each frame takes the machine's time, and gets many updates
-        recipe["learning_starts"] = max(200, 50 * action_size)
-        recipe["warmup_hold"] = min(recipe["warmup_hold"], 10)
-    if settings.preset == "strong":
-        recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
-        recipe["batch_size"] *= 2
+    return recipe
+
+
+def steps_per_return(settings: Settings, limit: float) -> int:
+    return 1 if settings.recurrent else int(min(max(limit / 50, 1), 3))
+
+
+def with_frames_to_spare(
+    recipe: dict[str, Any], settings: Settings, task: Traits, limit: float
+) -> dict[str, Any]:
+    """With many envs there are few updates for each frame, so values must settle sooner."""
+    left_out = ("max_alpha", "ceiling", "recency", "noise_hold")
+    recipe = {name: value for name, value in recipe.items() if name not in left_out}
+    rate = round(0.096 / width_for(task), 5)
+    recipe |= {"lr_a": rate, "lr_c": rate, "lr_decay": 0.2}
+    recipe |= {"n_step": steps_per_return(settings, limit), "gamma": min(recipe["gamma"], 0.98)}
+    recipe |= {"predict": 0.0, "initial_alpha": 0.001, "pessimism": 0.0}
+    if task.continuous:
+        recipe["target_entropy"] = 0.0
     return recipe
 
 
