@@ -1,1 +1,4 @@
-"""Steps envs: in this process, in subprocesses, on another machine or batched. Needs no torch."""
+"""Steps envs in this process, in subprocesses, on another machine or in a batched simulator.
+
+Nothing here needs torch.
+"""

@@ -1,6 +1,6 @@
-"""The envs of a batched simulator as a group. However it resets, the outcomes mean the same.
+"""Presents a batched simulator as a group, with the same outcomes however the simulator resets.
 
-The step in which a simulator does nothing but reset an env is not `valid`, and so starts no row.
+A step in which the simulator only resets an env is not `valid`, so it starts no transition.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,10 @@ FEWEST_TO_STAGGER = 16  # envs
 
 
 def open_here(recipe: Recipe, count: int = 1, render_mode: str | None = None) -> Group:
-    """In this process. A batched simulator has `recipe.num_envs`, if it can be told that."""
+    """Returns a group of `count` envs in this process.
+
+    A batched simulator has `recipe.num_envs` envs instead, if its size can be set.
+    """
     notices = Notices("", recipe.notices)
     env, task = make(recipe, render_mode, notices, batched=True)
     if isinstance(env, Simulator):
@@ -50,12 +53,12 @@ class BatchedGroup:
         self.count = simulator.count
         self.recipe = recipe._replace(auto_reset=True)
         self.check = ObservationChecks(notices)
-        self.notices = Notices(self.task.name, False)  # of what matters only to replay
+        self.notices = Notices(self.task.name, False)  # about faults that affect only replay
         self.is_staggered = False  # whether the first episodes have been shortened
         self.lacks_mask = recipe.masks and bool(self.task.options) and not self.task.mask
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
-        """All envs start new episodes."""
+        """Starts a new episode in every env, and returns each observation with a return of 0."""
         self.purpose = purpose
         self.notices.shown = purpose == "training" and not starts[0].env
         self.steps = Call(f"the step of the {purpose} simulator", self.recipe.timeout)
@@ -64,17 +67,18 @@ class BatchedGroup:
         self.attempt(resets, lambda: write_state(self.simulator.env, starts[0].state))
         self.observations = self.attempt(resets, lambda: self.reset(seed))
         self.resetting = np.zeros(self.count, bool)
-        self.lengths = np.zeros(self.count, int)  # of the episodes, in the simulator's steps
+        self.lengths = np.zeros(self.count, int)  # episode lengths, in simulator steps
         self.check_mode = ModeCheck(self.simulator.mode, self.count)
         return [(row, 0.0) for row in self.checked(self.observations)]
 
     def states(self) -> list[Any]:
-        """The simulator's present state stands for the first env, since no episode is replayed."""
+        """Returns the simulator's current state for the first env, and None for the others.
+
+        The current state is enough, since no episode is replayed.
+        """
         call = Call("the simulator's state_dict", self.recipe.timeout, stoppable=False)
-        return [
-            self.attempt(call, lambda: read_state(self.simulator.env)),
-            *[None] * (self.count - 1),
-        ]
+        state = self.attempt(call, lambda: read_state(self.simulator.env))
+        return [state] + [None] * (self.count - 1)
 
     def reset(self, seed: int) -> np.ndarray:
         rows = self.simulator.seen(*self.simulator.reset(seed))
@@ -97,7 +101,11 @@ class BatchedGroup:
         return step
 
     def repeated(self) -> Outcomes:
-        """An env whose episode ends early spends the other repeats in its next one, uncounted."""
+        """Takes up to `action_repeat` steps with the same actions, and returns them as one.
+
+        An env whose episode ends early spends the remaining repeats in its next episode, where they
+        are not counted.
+        """
         whole = self.step()
         for _ in range(1, self.recipe.action_repeat):
             going = whole.valid & ~whole.terminated & ~whole.truncated
@@ -109,8 +117,8 @@ class BatchedGroup:
                 next_observations=np.where(
                     going[:, None], step.next_observations, whole.next_observations
                 ),
-                terminated=whole.terminated | step.terminated & going,
-                truncated=whole.truncated | step.truncated & going,
+                terminated=whole.terminated | (step.terminated & going),
+                truncated=whole.truncated | (step.truncated & going),
                 valid=whole.valid & (step.valid | ~going),
                 info=self.joined_facts(whole.info, step.info, going),
             )
@@ -119,7 +127,10 @@ class BatchedGroup:
     def joined_facts(
         self, earlier: dict[str, Any], later: dict[str, Any], going: np.ndarray
     ) -> dict[str, Any]:
-        """Each env keeps its last value of a key. Those of --batch_info add up, as rewards do."""
+        """Merges the info of two steps, keeping each env's last value of a key.
+
+        The keys of --batch_info are summed instead, as rewards are.
+        """
         facts = dict(earlier)
         for key, values in later.items():
             before = earlier.get(key, np.full(self.count, np.nan))
@@ -153,7 +164,8 @@ class BatchedGroup:
         # Only first episodes are scored, and resetting one env might cut the others' short.
         may_reset = self.purpose == "training" or self.simulator.declared_mode is not None
         ours_to_reset = ended & (mode == "Disabled" and may_reset)
-        if limit := self.simulator.imposed_limit:
+        limit = self.simulator.imposed_limit
+        if limit:
             self.lengths = (self.lengths + valid) * ~ended
             ours_to_reset |= self.lengths >= limit
         if ours_to_reset.any():
@@ -170,13 +182,17 @@ class BatchedGroup:
         return Outcomes(rewards, following, terminated, truncated, valid, facts, observations)
 
     def last_rows(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray | None:
-        """Of the envs that have ended, and have been reset since."""
+        """Returns the last observations of the envs that have ended and been reset since.
+
+        Returns None if `info` lacks those observations or their action masks.
+        """
         last = last_observations(info)
         mask = None
         if self.task.shaping.get("masks") == "added":
             mask = info.get("final_info", {}).get("action_mask")
-            last = None if mask is None else last
-            mask = None if mask is None else each(lambda all_: on_host(all_)[ended], mask)
+            if mask is None:
+                return None
+            mask = each(lambda masks: on_host(masks)[ended], mask)
         if last is None:
             return None
         if isinstance(last, list) or getattr(last, "dtype", None) is np.dtype(object):
@@ -187,14 +203,17 @@ class BatchedGroup:
 
     def with_final_facts(self, info: Any, reset: np.ndarray, valid: np.ndarray) -> dict[str, Any]:
         facts = self.facts(info, valid)
-        for key, values in self.facts(reset.any() and info.get("final_info"), reset).items():
-            facts[key] = np.where(reset, values, facts.get(key, np.nan))
+        if reset.any():
+            for key, values in self.facts(info.get("final_info"), reset).items():
+                facts[key] = np.where(reset, values, facts.get(key, np.nan))
         return facts
 
     def facts(self, info: Any, where: np.ndarray) -> dict[str, Any]:
-        """The keys that were asked for, if they hold one number for each env."""
+        """Returns the requested entries of `info` that hold one number for each env."""
+        if not isinstance(info, dict):
+            return {}
         facts = {}
-        for key in self.recipe.info_keys if isinstance(info, dict) else ():
+        for key in self.recipe.info_keys:
             values = np.asarray(on_host(info[key])) if key in info else np.zeros(0)
             if values.size == self.count and values.dtype.kind in "biuf":
                 given = where & np.asarray(on_host(info.get(f"_{key}", True)))
@@ -228,7 +247,7 @@ class BatchedGroup:
 
 
 def _of_the_ended(rows: np.ndarray, ended: np.ndarray) -> np.ndarray:
-    """A simulator may give a row for each env, or only for those."""
+    """Returns the rows of the ended envs, whether the simulator gave all rows or only those."""
     return rows if len(rows) == ended.sum() else rows[ended]
 
 

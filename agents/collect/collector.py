@@ -13,7 +13,7 @@ LONGEST_HISTORY = 100_000  # steps; a longer episode is not rebuilt when a run r
 
 
 class Steps(NamedTuple):
-    """One step of every env. `Outcomes` describes all but the first two."""
+    """Holds one step of every env. `Outcomes` describes all fields but the first two."""
 
     observations: np.ndarray
     actions: np.ndarray
@@ -39,7 +39,7 @@ class Collector:
         self.finished: list[float] = []  # episode returns, until somebody takes them
         # A lone env that evaluation may borrow starts each episode only when it is needed.
         self.lazy = not groups[0].recipe.auto_reset
-        self.stored_states: list[Any] = []  # the envs' own, from a checkpoint, until they are given
+        self.stored_states: list[Any] = []  # from a checkpoint, until the envs are given them
         self.restart([0] * self.count)
 
     def restart(self, episodes: list[int]) -> None:
@@ -60,11 +60,9 @@ class Collector:
             Start(self.first_env + env, episodes[env], histories[env], states[env])
             for env in range(self.count)
         ]
-        places = [
-            place
-            for group, share in zip(self.groups, self.shares, strict=True)
-            for place in group.begin(self.seed, "training", starts[share])
-        ]
+        places = []
+        for group, share in zip(self.groups, self.shares, strict=True):
+            places += group.begin(self.seed, "training", starts[share])
         self.first = self.observations = np.array([observation for observation, _ in places])
         self.episodes = episodes
         self.due = False
@@ -72,7 +70,7 @@ class Collector:
         self.rounds = Rounds(self.count, getattr(self.groups[0], "is_staggered", False))
         self.tally.returns[:] = [total for _, total in places]
         self.tally.lengths[:] = list(map(len, histories))
-        # The latest actions of all envs. Those of an env's episode are the last of its column.
+        # `past` holds recent actions as [steps, envs, ...]. Each column ends with its episode's.
         past = np.zeros((self.tally.lengths.max(), self.count, self.task.action_size), np.float32)
         for env, history in enumerate(histories):
             past[len(past) - len(history) :, env] = history
@@ -85,7 +83,7 @@ class Collector:
             group.send(self.actions[share])
 
     def receive(self) -> Steps:
-        """If it raises, the collector is as it was before `send`."""
+        """Finishes the step and returns it. If it raises, the collector is as before `send`."""
         step = Outcomes.joined([group.receive() for group in self.groups])
         before = self.observations
         self.observations = step.observations
@@ -97,7 +95,7 @@ class Collector:
         return Steps(before, self.actions, *step[:-1])
 
     def count_ends(self, step: Outcomes) -> bool:
-        """Returns whether an episode has ended."""
+        """Adds the step to the episode statistics, and returns whether an episode has ended."""
         ended = self.tally.add(step)
         self.finished += ended.values()
         for env in ended:
@@ -118,7 +116,12 @@ class Collector:
 
     def env_states(self) -> list[Any]:
         """Returns each env's own state, or None."""
-        return self.stored_states or [own for group in self.groups for own in group.states()]
+        if self.stored_states:
+            return self.stored_states
+        states = []
+        for group in self.groups:
+            states += group.states()
+        return states
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"episodes": list(self.episodes), "env states": self.env_states()}
@@ -137,7 +140,7 @@ class Collector:
         }
 
     def load_state(self, state: dict[str, Any]) -> bool:
-        """Whether the envs came back exactly. If not, they all start new episodes."""
+        """Restores the envs and returns whether that was exact. If not, all start new episodes."""
         self.stored_states = state["env states"]
         if state.get("due"):
             self.restart(list(state["episodes"]))
@@ -146,7 +149,8 @@ class Collector:
             self.restart(list(state["episodes"]))
             self.ready()
             if not np.array_equal(self.first, state["first"]):
-                return False  # no action is replayed on an env that does not repeat, such as a rig
+                # Replay no action on an env that does not repeat, such as a physical robot.
+                return False
             for action in state["histories"][0]:
                 if not self.due:
                     self.send(action[None])

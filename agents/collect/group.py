@@ -1,4 +1,4 @@
-"""A group of envs in this process. Workers and the env server run this same class.
+"""Steps a group of envs in this process. Workers and the env server run this same class.
 
 Each env resets on its own when its episode ends, with a seed derived from the run's seed, the
 env's index and the episode's number. That seed and the episode's actions rebuild it exactly.
@@ -6,6 +6,7 @@ env's index and the episode's number. That seed and the episode's actions rebuil
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -25,21 +26,21 @@ Info = dict[str, float | np.ndarray]
 
 
 class Start(NamedTuple):
-    """Where one env is to be: in which episode, and after which of its actions."""
+    """Says where one env is to start: in which episode, and after which of its actions."""
 
     env: int  # the index among all the run's envs
     episode: int
     actions: np.ndarray  # [steps, actions]
-    state: Any = None  # of its own, which it is given before that episode: see envs/own_state.py
+    state: Any = None  # the env's own, restored before that episode: see envs/own_state.py
 
     @classmethod
     def of(cls, task: Task, episode: int = 0, state: Any = None) -> "Start":
-        """The beginning of an episode of the first env."""
+        """Returns the beginning of an episode of the first env."""
         return cls(0, episode, np.zeros((0, task.action_size), np.float32), state)
 
 
 class Outcome(NamedTuple):
-    """Of the step of one env."""
+    """Holds the result of one step of one env."""
 
     next_observation: np.ndarray  # the true one, also when the episode has ended
     reward: float
@@ -50,7 +51,7 @@ class Outcome(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """Of the step of a group, as `[envs, ...]` arrays. Nobody may change them."""
+    """Holds the result of a group's step, as `[envs, ...]` arrays that nobody may change."""
 
     rewards: np.ndarray
     next_observations: np.ndarray  # the true ones, also where an episode has ended
@@ -67,8 +68,11 @@ class Outcomes(NamedTuple):
         if True in terminated or True in truncated:
             pairs = zip(following, firsts, strict=True)
             observations = np.array([last if first is None else first for last, first in pairs])
-        keys = dict.fromkeys(key for info in infos if info for key in info) if any(infos) else ()
-        info = {key: _column([(info or {}).get(key, math.nan) for info in infos]) for key in keys}
+        info = {}
+        if any(infos):
+            infos = tuple(own or {} for own in infos)
+            for key in dict.fromkeys(chain.from_iterable(infos)):
+                info[key] = _column([own.get(key, math.nan) for own in infos])
         flags = np.array((terminated, truncated, (True,) * len(rows)))
         return cls(np.array(rewards), rows, flags[0], flags[1], flags[2], info, observations)
 
@@ -76,15 +80,16 @@ class Outcomes(NamedTuple):
     def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         if len(parts) == 1:
             return parts[0]
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in cls._fields
-            if name != "info"
-        }
-        info = {
-            key: _column([x for p in parts for x in p.info.get(key, [math.nan] * len(p.valid))])
-            for key in dict.fromkeys(key for part in parts for key in part.info)
-        }
+        columns: dict[str, Any] = {}
+        for name in cls._fields:
+            if name != "info":
+                columns[name] = np.concatenate([getattr(part, name) for part in parts])
+        info = {}
+        for key in dict.fromkeys(chain.from_iterable(part.info for part in parts)):
+            values: list[Any] = []
+            for part in parts:
+                values.extend(part.info.get(key, [math.nan] * len(part.valid)))
+            info[key] = _column(values)
         return cls(**columns, info=info)
 
 
@@ -93,9 +98,9 @@ def _column(values: list[Any]) -> Any:
 
 
 class Group(Protocol):
-    """Envs that step together, wherever they run."""
+    """A group is a set of envs that step together, wherever they run."""
 
-    kind: str  # for the user: where that is
+    kind: str  # where the envs run, in words for the user
     recipe: Recipe
     task: Task
     count: int
@@ -154,7 +159,7 @@ class LocalGroup:
         return self.own_states
 
     def note_state(self, slot: int, given: Any = None) -> None:
-        """The env first takes the `given` state, if there is one."""
+        """Records the env's own state, after restoring the `given` state if there is one."""
         if self.has_state:
             try:
                 write_state(self.envs[slot], given)
@@ -167,10 +172,9 @@ class LocalGroup:
         self.purpose = purpose
         self.indices = [start.env for start in starts]
         self.episodes = [start.episode for start in starts]
-        self.steps, self.resets = (
-            [Call(f"the {verb} of {purpose} env {i}", self.recipe.timeout) for i in self.indices]
-            for verb in ("step", "reset")
-        )
+        timeout = self.recipe.timeout
+        self.steps = [Call(f"the step of {purpose} env {i}", timeout) for i in self.indices]
+        self.resets = [Call(f"the reset of {purpose} env {i}", timeout) for i in self.indices]
         places = []
         for slot, start in enumerate(starts):
             if start.state is not None:
@@ -182,9 +186,9 @@ class LocalGroup:
                 total += reward
                 if terminated or truncated:  # it did not end here the first time
                     break
-            places.append(
-                (observation, total if self.episodes[slot] == start.episode else math.nan)
-            )
+            if self.episodes[slot] != start.episode:
+                total = math.nan
+            places.append((observation, total))
         return places
 
     def send(self, actions: np.ndarray) -> None:
@@ -195,7 +199,8 @@ class LocalGroup:
 
     def reset(self, slot: int, state: Any = None) -> np.ndarray:
         seed = derive_seed(self.seed, self.purpose, self.indices[slot], self.episodes[slot])
-        if (fresh := self.fresh.pop(slot, None)) is None or fresh[0] != seed:
+        fresh = self.fresh.pop(slot, None)
+        if fresh is None or fresh[0] != seed:
             self.note_state(slot, state)
             try:
                 observation = self.row(self.resets[slot](self.envs[slot].reset, seed=seed)[0])
@@ -218,8 +223,11 @@ class LocalGroup:
             if self.lacks_mask and info and "action_mask" in info:
                 raise ValueError(ONLY_IN_STEP)
             reward = float(reward.item() if hasattr(reward, "item") else reward)
-            keys = self.recipe.info_keys
-            kept = {k: _numbers(info[k]) for k in keys if k in info} if info else {}
+            kept: Info = {}
+            if info:
+                for key in self.recipe.info_keys:
+                    if key in info:
+                        kept[key] = _numbers(info[key])
             for key in self.recipe.batch_keys:
                 number = kept.get(key, 0.0)
                 if not (isinstance(number, float) and abs(number) < 3e38):
@@ -229,12 +237,13 @@ class LocalGroup:
         if not abs(reward) < 3e38:  # replay holds float32
             raise self.failure(slot, f"returned a non-finite reward ({reward})")
         self.checked(slot, observation)
-        self.episodes[slot] += ended
         first = None
-        if ended and self.recipe.auto_reset:
-            first = self.reset(slot)
-        elif ended:
-            self.note_state(slot)
+        if ended:
+            self.episodes[slot] += 1
+            if self.recipe.auto_reset:
+                first = self.reset(slot)
+            else:
+                self.note_state(slot)
         return Outcome(observation, reward, bool(terminated), bool(truncated), first, kept or None)
 
     def row(self, raw: Any) -> np.ndarray:

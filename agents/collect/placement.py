@@ -26,7 +26,7 @@ SECONDS = 0.1
 
 class Trace(NamedTuple):
     seen: list[object] | None  # None if the env failed
-    seconds: float  # of a typical step
+    seconds: float  # the median duration of a step
 
 
 class Findings(NamedTuple):
@@ -37,7 +37,11 @@ class Findings(NamedTuple):
 def trace(
     group: Group, noise: int = 0, steps: int | None = None, disturb: Callable[[], object] = bool
 ) -> Trace:
-    """`noise` seeds the global generators for it. `disturb` is called during the episode."""
+    """Plays a few random steps, and returns what the env gave and how long a step took.
+
+    `noise` seeds the global generators meanwhile. If `steps` is given, `disturb` is called once
+    during the episode.
+    """
     task = group.task
     rng = np.random.default_rng(0)
     seen: list[object] = []
@@ -72,7 +76,7 @@ class Company:
         self.probe = probe
         self.seed = seed
         self.second: Group | None = None
-        self.refusal: Exception | None = None  # why there can be none
+        self.refusal: Exception | None = None  # why a second instance failed
 
     def open(self) -> None:
         try:
@@ -82,7 +86,7 @@ class Company:
             self.refusal = error
 
     def disturb(self) -> None:
-        """Its reset is the one that training starts with, so the run's results do not change."""
+        """Resets the second instance as training first does, so the results do not change."""
         self.open()
         try:
             if self.second is not None:
@@ -91,11 +95,15 @@ class Company:
             self.refusal = error
 
     def examine(self, first: Trace | None = None, with_second: bool = True) -> Findings:
-        """A sound env costs two short episodes, and one of Gymnasium's own costs none."""
+        """Returns whether the env repeats from its seed, and whether instances interfere.
+
+        This costs two short episodes for a sound env, and none for one of Gymnasium's own.
+        """
         probe = self.probe
         if isinstance(probe, LocalGroup) and not isinstance(probe.envs[0], Guarded):
             return Findings()
-        if (seen := (first or trace(probe)).seen) is None:
+        seen = (first or trace(probe)).seen
+        if seen is None:
             return Findings()
         together = trace(probe, 1, len(seen), self.disturb if with_second else bool).seen
         if together == seen:
@@ -103,10 +111,12 @@ class Company:
         alone = trace(probe, 1, len(seen)).seen
         if alone in (seen, together):
             return Findings(seeded=alone == seen, shared=alone != together)
-        return Findings(seeded=False, shared=trace(probe, 1, len(seen)).seen == alone or None)
+        if trace(probe, 1, len(seen)).seen == alone:
+            return Findings(seeded=False, shared=True)
+        return Findings(seeded=False, shared=None)
 
 
-# Seconds that the messages of a vector step cost this process: in all, and more for each env.
+# The messages of a vector step cost this process these seconds: a fixed part, and one per env.
 MESSAGES = 3e-4
 PER_ENV = 1e-4
 SHARED = "has instances that disturb each other in one process."
@@ -117,15 +127,18 @@ UNSEEDED = (
 
 
 class Load(NamedTuple):
-    """What the learner asks of the machine."""
+    """Describes what the learner asks of the machine."""
 
-    cores: int  # that there are
-    threads: int  # of the update
+    cores: int  # available on the machine
+    threads: int  # used by the update
     update_seconds: float  # per vector step, roughly
 
 
 def useful_processes(count: int, seconds: float, load: Load) -> int:
-    """For `count` envs whose steps take `seconds` each. 0 means staying in this process."""
+    """Returns how many processes are worth starting for `count` envs, or 0 to stay in this one.
+
+    `seconds` is the duration of one env's step.
+    """
     if load.cores == 1 or count * seconds < MESSAGES + count * PER_ENV:
         return 0
     if count * seconds > load.update_seconds:
@@ -135,7 +148,7 @@ def useful_processes(count: int, seconds: float, load: Load) -> int:
 
 
 def split(count: int, parts: int) -> list[int]:
-    """`count` as at most `parts` near-equal, positive shares."""
+    """Divides `count` into at most `parts` near-equal, positive shares."""
     return [len(range(part, count, parts)) for part in range(min(count, parts))]
 
 
@@ -149,14 +162,24 @@ def open_groups(
     seed: int = 0,
     examined: bool = True,
 ) -> list[Group]:
-    """`probe` is the evaluation's env. `stack` closes the groups."""
+    """Starts the training envs and returns their groups, which `stack` will close.
+
+    `probe` is the evaluation env.
+    """
     name = probe.task.name
     company = Company(stack, recipe, probe, seed)
-    first = trace(probe) if vector == "auto" else None
-    shares = [1] * count if vector == "process" else []
-    if first is not None:
+    first = None
+    shares = []  # the number of envs in each subprocess
+    if vector == "auto":
+        first = trace(probe)
         shares = split(count, useful_processes(count, first.seconds, load))
-    seeded, shared = company.examine(first, set(shares) != {1}) if examined else (True, False)
+    elif vector == "process":
+        shares = [1] * count
+    findings = Findings()
+    if examined:
+        each_has_a_process = set(shares) == {1}
+        findings = company.examine(first, with_second=not each_has_a_process)
+    seeded, shared = findings
     if not seeded:
         warn(f"{name} {UNSEEDED}")
     if not shares:
@@ -168,7 +191,7 @@ def open_groups(
     if shares:
         try:
             groups = start_processes(stack, recipe, shares)
-            if company.refusal:  # it may come from the reset
+            if company.refusal:  # the refusal may have come from a reset, so try one
                 groups[0].begin(seed, "training", [Start.of(probe.task)])
             return list(groups)
         except (UserError, RunError) as error:
@@ -188,7 +211,7 @@ def open_groups(
 
 
 def check_second_simulator(stack: ExitStack, evaluation: Group, training: Group, seed: int) -> None:
-    """A batched simulator gets no process of its own, so two that share a world are refused."""
+    """Refuses two batched simulators that share a world, since neither can get its own process."""
     name = evaluation.task.name
     company = Company(stack, training.recipe, evaluation, seed)
     company.second = training

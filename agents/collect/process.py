@@ -1,4 +1,4 @@
-"""Groups of envs in subprocesses, which step while the learner updates."""
+"""Runs groups of envs in subprocesses, which step while the learner updates."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -33,7 +33,7 @@ class ProcessGroup(DistantGroup):
         super().__init__(self.child.channel, recipe, count, factory=factory)
 
     def interrupt(self, late: float) -> None:
-        self.child.hang_up()  # it then says where its env is stuck
+        self.child.hang_up()  # the child then says where its env is stuck
         if late > FORCE + 2:
             self.killed = True
             self.child.kill()
@@ -47,7 +47,7 @@ class ProcessGroup(DistantGroup):
 
 
 def start_processes(stack: ExitStack, recipe: Recipe, shares: list[int]) -> list[ProcessGroup]:
-    """They start together, and `stack` closes them together."""
+    """Starts one process for each share, all at once. `stack` will close them together."""
     with ExitStack() as attempt:
         groups: list[ProcessGroup] = []
         for share in shares:
@@ -62,7 +62,7 @@ def start_processes(stack: ExitStack, recipe: Recipe, shares: list[int]) -> list
 
 
 class Apart:
-    """One group, each of whose envs has a process of its own."""
+    """Acts as one group, but gives each env a process of its own."""
 
     kind = ProcessGroup.kind
     batched = False

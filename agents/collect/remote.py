@@ -1,4 +1,4 @@
-"""A group of envs on an env server, reached over TCP.
+"""Steps a group of envs on an env server, over TCP.
 
 The server opens with a random challenge. Each side then proves that it knows the shared token
 without sending it. What follows is neither encrypted nor signed.
@@ -79,7 +79,10 @@ class RemoteGroup(DistantGroup):
             )
 
     def lost(self, error: OSError) -> RunError:
-        what = f"did not answer for {self.label}" if self.given_up else f"was lost ({error})"
         if isinstance(error, TimeoutError):
             what = f"was silent for {self.timeout:g} s (--remote_timeout)"
+        elif self.given_up:
+            what = f"did not answer for {self.label}"
+        else:
+            what = f"was lost ({error})"
         return ContactLost(f"the env server at {self.address} {what}")

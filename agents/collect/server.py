@@ -31,7 +31,7 @@ HARMLESS = re.compile(r"gymnasium\.wrappers:(?!Record|Human)\w+")  # they open n
 
 class EnvServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    allow_reuse_address = sys.platform != "win32"  # where it would let two servers share a port
+    allow_reuse_address = sys.platform != "win32"  # Windows would let two servers share a port
     request_queue_size = MOST_GREETINGS
 
     def __init__(
@@ -47,7 +47,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
         self.most_envs = most_envs
         self.wrappers = wrappers or []
         self.connections = threading.Semaphore(MOST_CONNECTIONS)
-        self.greeting: dict[socket.socket, float] = {}  # and since when
+        self.greeting: dict[socket.socket, float] = {}  # when each pending greeting began
         try:
             self.address_family, _, _, _, address = socket.getaddrinfo(
                 host, port, type=socket.SOCK_STREAM
@@ -79,7 +79,7 @@ class EnvServer(socketserver.ThreadingTCPServer):
         super().process_request(request, client_address)
 
     def service_actions(self) -> None:
-        """Drops those who are slow to ask for envs, and the oldest when too many are at it."""
+        """Drops clients that are slow to ask for envs, and the oldest if too many are pending."""
         waiting = list(self.greeting.copy().items())
         for place, (request, since) in enumerate(reversed(waiting)):
             if place >= MOST_GREETINGS or time.monotonic() - since > GREETING_SECONDS:
@@ -106,20 +106,19 @@ class EnvServer(socketserver.ThreadingTCPServer):
                 channel.send({"proof": proof("server", answer["challenge"])})
                 serve(channel, admit)
         except Exception as error:
-            if type(error) is not ConnectionError:  # which is how every trainer leaves
+            if type(error) is not ConnectionError:  # a plain one means the trainer has left
                 with afresh():  # so that the same failure is shown each time
                     warn(f"Dropped {client_address[0]}: {error!r:.200}")
         finally:
             self.greeting.pop(request, None)
 
     def open_group(self, request: dict[str, Any]) -> Group:
-        """The trainer cannot make the server import anything, or choose the env."""
+        """Returns the requested envs. A trainer cannot choose the env, or cause any import."""
         kwargs = without_secrets(self.kwargs)
         wrappers = without_secrets(self.wrappers)
-        if not self.serves(request["env"]) or without_secrets(request["kwargs"]) not in (
-            {},
-            kwargs,
-        ):
+        allowed_kwargs: list[Any] = [{}, kwargs]
+        is_served = self.serves(request["env"])
+        if not is_served or without_secrets(request["kwargs"]) not in allowed_kwargs:
             raise UserError(
                 f"The env server serves {self.name} with the arguments {kwargs}. Leave -env "
                 "and --env_kwargs to the server, or start it with the ones that you want."
@@ -129,17 +128,26 @@ class EnvServer(socketserver.ThreadingTCPServer):
         recipe = Recipe.from_json(request)._replace(name=self.name, kwargs=self.kwargs)
         if without_secrets(recipe.wrappers) in ([], wrappers):
             recipe = recipe._replace(wrappers=self.wrappers)
-        names = [name for w in recipe.wrappers for name in (w if isinstance(w, dict) else [w])]
-        if recipe.wrappers != self.wrappers and (
-            self.wrappers or not all(map(HARMLESS.fullmatch, names))
-        ):
-            raise UserError(
-                f"The env server has the wrappers {wrappers}, and imports none for a trainer. "
-                "Start it with the same --wrappers."
-            )
-        if not all(1 <= (getattr(recipe, key) or 1) <= most for key, most in LIMITS.items()):
-            raise UserError(f"The env server's limits are {LIMITS}. Ask for less.")
-        return (Apart if self.apart else LocalGroup)(recipe, request["count"])
+        names: list[str] = []
+        for wrapper in recipe.wrappers:
+            if isinstance(wrapper, dict):
+                names.extend(wrapper.keys())
+            else:
+                names.append(wrapper)
+        if recipe.wrappers != self.wrappers:
+            # A trainer may add harmless wrappers, but only if the server has none of its own.
+            may_add = not self.wrappers and all(map(HARMLESS.fullmatch, names))
+            if not may_add:
+                raise UserError(
+                    f"The env server has the wrappers {wrappers}, and imports none for a trainer. "
+                    "Start it with the same --wrappers."
+                )
+        for key, most in LIMITS.items():
+            if not 1 <= (getattr(recipe, key) or 1) <= most:
+                raise UserError(f"The env server's limits are {LIMITS}. Ask for less.")
+        if self.apart:
+            return Apart(recipe, request["count"])
+        return LocalGroup(recipe, request["count"])
 
     def serves(self, name: str | None) -> bool:
         if name is None or name.rpartition(":")[2] == self.name.rpartition(":")[2]:

@@ -1,4 +1,4 @@
-"""What an episode was like, besides its return: length, success, and chosen keys of `info`."""
+"""Tracks each episode's return, length and success, and chosen keys of `info`."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ Facts = dict[str, float]
 
 
 class Return(float):
-    """An episode's return, which carries the facts along."""
+    """Acts as an episode's return, and carries the episode's other statistics in `facts`."""
 
     facts: Facts
 
@@ -26,7 +26,7 @@ class Return(float):
 
 
 class Tally:
-    """Of the episode that each env is in."""
+    """Accumulates the statistics of the episode that each env is in."""
 
     def __init__(self, count: int) -> None:
         self.returns = np.zeros(count)
@@ -34,7 +34,7 @@ class Tally:
         self.keys: dict[str, np.ndarray] = {}  # [envs, 3]: last value, sum and count
 
     def add(self, step: Outcomes) -> dict[int, Return]:
-        """The episodes that this step ends, by env."""
+        """Counts a step, and returns the episodes that it ends, keyed by env."""
         self.returns += step.rewards
         self.lengths += step.valid
         for key, values in step.info.items():
@@ -52,26 +52,32 @@ class Tally:
 
     def finish(self, envs: np.ndarray) -> dict[int, Return]:
         facts = [{"length": float(length)} for length in self.lengths[envs].tolist()]
-        named = [key for key in self.keys if key not in SUCCESS_KEYS]
-        for key in [*filter(self.keys.__contains__, SUCCESS_KEYS), *named]:
+        success_keys = [key for key in SUCCESS_KEYS if key in self.keys]
+        other_keys = [key for key in self.keys if key not in SUCCESS_KEYS]
+        for key in success_keys + other_keys:
             for own, (last, total, count) in zip(facts, self.keys[key][envs].tolist(), strict=True):
-                if count and key in SUCCESS_KEYS:
+                if not count:
+                    continue
+                if key in SUCCESS_KEYS:
                     own["success"] = last
-                elif count:
-                    own |= {f"info_{key}": last, f"info_{key}_mean": total / count}
+                else:
+                    own[f"info_{key}"] = last
+                    own[f"info_{key}_mean"] = total / count
         returns = list(map(Return, self.returns[envs].tolist(), facts))
         for counted in (self.returns, self.lengths, *self.keys.values()):
             counted[envs] = 0
         return dict(zip(envs.tolist(), returns, strict=True))
 
     def state(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "steps": steps,
-                "keys": {k: v[env].tolist() for k, v in self.keys.items() if v[env, 2]},
-            }
-            for env, steps in enumerate(self.lengths.tolist())
-        ]
+        state = []
+        for env, steps in enumerate(self.lengths.tolist()):
+            keys = {}
+            for key, table in self.keys.items():
+                last, total, count = table[env].tolist()
+                if count:
+                    keys[key] = [last, total, count]
+            state.append({"steps": steps, "keys": keys})
+        return state
 
     def load_state(self, state: list[dict[str, Any]]) -> None:
         for env, own in enumerate(state):
@@ -83,11 +89,12 @@ class Tally:
 class Rounds:
     """Picks training episodes whose mean does not depend on when it is taken.
 
-    The episodes that ended last are all falls, or all survivors. A round has one episode of each
-    env instead: the first that began after the previous round was complete.
+    The most recent episodes are a biased sample: they all terminated early, or all reached the time
+    limit. A round instead has one episode of each env: the first that began after the previous
+    round was complete.
     """
 
-    EPISODES = 100  # that are kept, in whole rounds
+    EPISODES = 100  # how many to keep, rounded up to whole rounds
     LONGEST = 10_000  # steps, after which a round does without the envs that have not ended
 
     def __init__(self, count: int, skips_first: bool = False) -> None:
@@ -101,18 +108,22 @@ class Rounds:
         self.steps = 0
 
     def add(self, ended: dict[int, Return]) -> None:
-        """Call it for every step."""
+        """Counts the episodes that have just ended. Call it on every step, even if none has."""
         self.steps += 1
         for env, total in ended.items():
             if env in self.counting:
                 self.returns.setdefault(env, total)
             self.counting.add(env)
-        if len(self.returns) == self.count or (self.returns and self.steps >= self.LONGEST):
+        is_overdue = bool(self.returns) and self.steps >= self.LONGEST
+        if len(self.returns) == self.count or is_overdue:
             self.complete.append(list(self.returns.values()))
             self.begin(fresh=ended)
 
     def latest(self) -> list[float]:
-        return [total for returns in self.complete for total in returns]
+        totals: list[float] = []
+        for returns in self.complete:
+            totals.extend(returns)
+        return totals
 
 
 def facts_of(total: float) -> Facts:
@@ -120,9 +131,15 @@ def facts_of(total: float) -> Facts:
 
 
 def averaged(episodes: Iterable[Facts]) -> Facts:
-    """An episode that never reports success counts as a failure, if others report it."""
+    """Returns the mean of each statistic over the episodes that report it.
+
+    An episode that never reports success counts as a failure, if others report it.
+    """
     episodes = list(episodes)
-    return {
-        name: statistics.fmean(e.get(name, 0.0) for e in episodes if name in e or name == "success")
-        for name in dict.fromkeys(name for episode in episodes for name in episode)
-    }
+    reported: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in episode.items():
+            reported.setdefault(name, []).append(value)
+    if "success" in reported:
+        reported["success"] = [episode.get("success", 0.0) for episode in episodes]
+    return {name: statistics.fmean(values) for name, values in reported.items()}

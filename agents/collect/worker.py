@@ -1,4 +1,4 @@
-"""Both ends of a group of envs in another process. Pipes and sockets carry the same messages.
+"""Implements both ends of a group in another process. Pipes and sockets carry the same messages.
 
     a recipe, and {"count"}        -> the task        (first message)
     {"seed", "purpose", "starts"}  -> observations and returns
@@ -54,7 +54,7 @@ def _answer(group: Group, request: dict[str, Any]) -> Any:
 
 
 def _packed(step: Outcomes) -> dict[str, Any]:
-    """In few arrays, since each costs a message more than its bytes do."""
+    """Packs a step into few arrays, since the overhead of an array costs more than its bytes."""
     numbers = np.array([step.rewards, step.terminated, step.truncated])
     message = {"next": step.next_observations, "numbers": numbers, "info": step.info}
     if step.observations is not step.next_observations:
@@ -65,7 +65,7 @@ def _packed(step: Outcomes) -> dict[str, Any]:
 def _unpacked(message: dict[str, Any]) -> Outcomes:
     observations = following = message["next"].copy()
     rewards = message["numbers"][0]
-    (terminated, truncated) = message["numbers"][1:] != 0
+    terminated, truncated = message["numbers"][1:] != 0
     if "first" in message:
         observations = following.copy()
         observations[terminated | truncated] = message["first"]
@@ -74,18 +74,19 @@ def _unpacked(message: dict[str, Any]) -> Outcomes:
 
 
 def _valid_actions(task: Task, actions: np.ndarray, count: int) -> np.ndarray:
-    """A simulator may crash on anything else, and take a shared server with it."""
+    """Returns the actions if they lie in the action space, and raises `BadMessage` if not.
+
+    A simulator may crash on any other action, and take a shared server with it.
+    """
     low, high = (0, task.choices - 1) if task.choices else (-1, 1)
-    if (
-        actions.shape != (count, task.action_size)
-        or not ((low <= actions) & (actions <= high)).all()
-    ):
+    has_shape = actions.shape == (count, task.action_size)
+    if not has_shape or not ((low <= actions) & (actions <= high)).all():
         raise BadMessage("the actions are not in the env's action space")
     return actions
 
 
 class DistantGroup:
-    """The trainer's end. A subclass supplies the channel and says what losing it means."""
+    """Acts as the trainer's end. A subclass supplies the channel and says what losing it means."""
 
     task: Task
     batched = False
@@ -100,7 +101,7 @@ class DistantGroup:
         self.request(recipe.to_json() | {"count": count} | more)
 
     def connect(self) -> None:
-        """Waits for the envs. Separate from `__init__`, so that many groups start at once."""
+        """Waits for the envs. This is not in `__init__`, so that many groups can start at once."""
         self.task = Task.from_json(self.reply())
 
     def begin(self, seed: int, purpose: str, starts: list[Start]) -> list[tuple[np.ndarray, float]]:
@@ -112,8 +113,13 @@ class DistantGroup:
         return places
 
     def expect(self, calls: int) -> None:
-        """The other end times its envs itself, if it can. This is for when it cannot."""
-        limit = self.recipe.timeout and calls * self.recipe.timeout + FORCE + 1
+        """Limits the wait for a reply to the time that `calls` calls into the envs may take.
+
+        The other end times its envs itself if it can. This limit is for when it cannot.
+        """
+        limit = self.recipe.timeout
+        if limit:
+            limit = calls * limit + FORCE + 1
         self.waiting = Call(self.label, limit, interrupt=self.interrupt)
 
     def send(self, actions: np.ndarray) -> None:
@@ -144,7 +150,7 @@ class DistantGroup:
         return self.own_states
 
     def interrupt(self, late: float) -> None:
-        """Called from another thread, again and again, to end the wait for a reply."""
+        """Ends the wait for a reply. The watchdog's thread calls this repeatedly."""
         raise NotImplementedError
 
     def lost(self, error: OSError) -> RunError:

@@ -1,1 +1,1 @@
-"""Child processes, and the messages between processes. Needs only numpy."""
+"""Starts child processes and carries messages between processes. Needs only numpy."""

@@ -1,4 +1,4 @@
-"""A child process that runs one function, talks over its pipes, and never outlives its parent.
+"""Starts a child process that runs one function, talks over pipes and never outlives its parent.
 
 It is a fresh interpreter rather than a fork, so it inherits no threads, locks or simulators.
 """
@@ -32,7 +32,7 @@ _forking = threading.local()
 
 
 def _hold_back() -> None:
-    """Python forgets a signal that arrives just after the fork."""
+    """Blocks SIGTERM during a fork, since Python forgets a signal that arrives just after it."""
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
@@ -41,12 +41,16 @@ def _let_through() -> None:
 
 
 def _disown() -> None:
-    if (getattr(signal.getsignal(signal.SIGTERM), "__module__", "") or "").startswith(PACKAGE):
+    """Drops the run's SIGTERM handler and pipes in a process that has just been forked."""
+    handler_module = getattr(signal.getsignal(signal.SIGTERM), "__module__", "") or ""
+    if handler_module.startswith(PACKAGE):
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
     with open(os.devnull, "r+b") as nowhere:
-        for stream in (s for pipe in PIPES for s in (pipe.reader, pipe.writer) if not s.closed):
-            os.dup2(nowhere.fileno(), stream.fileno(), inheritable=False)
+        for pipe in PIPES:
+            for stream in (pipe.reader, pipe.writer):
+                if not stream.closed:
+                    os.dup2(nowhere.fileno(), stream.fileno(), inheritable=False)
     _let_through()
 
 
@@ -56,14 +60,18 @@ if os.name == "posix":
 
 @contextmanager
 def signal_handlers_kept() -> Iterator[None]:
-    """Ray and some simulators replace the handlers, which have a checkpoint to write."""
+    """Restores the SIGINT and SIGTERM handlers on exit.
+
+    Ray and some simulators replace them, but the run needs its own to write a checkpoint.
+    """
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
         if threading.current_thread() is threading.main_thread():
-            for number in (number for number in handlers if handlers[number] is not None):
-                signal.signal(number, handlers[number])
+            for number, handler in handlers.items():
+                if handler is not None:
+                    signal.signal(number, handler)
 
 
 BOOTSTRAP = (
@@ -98,24 +106,24 @@ class Child:
         PIPES.add(self.channel)
 
     def ending(self) -> str:
-        """How it ended, once its channel has."""
+        """Closes the child and returns how it ended. Call it once the channel has ended."""
         self.close()
         status = self.process.returncode
         return f"killed by signal {-status}" if status < 0 else f"exit status {status}"
 
     def hang_up(self) -> None:
-        """Asks it to end."""
+        """Asks the child to end, by closing the pipe to it."""
         with suppress(OSError):
             self.channel.writer.close()
 
     def kill(self) -> None:
-        """With whatever it has started."""
+        """Kills the child and every process that it has started."""
         self.process.kill()
         with suppress(OSError, AttributeError):  # Windows has no process groups
             os.killpg(self.process.pid, signal.SIGKILL)
 
     def close(self, patience: float | None = None) -> None:
-        """`patience` is the time that its envs may take to close, after which it is killed."""
+        """Ends the child, and kills it if its envs take over `patience` seconds to close."""
         if not self.channel.reader.closed:
             self.hang_up()
             try:
@@ -128,9 +136,11 @@ class Child:
 
 
 def packed(factory: Callable[..., Any] | None) -> np.ndarray | None:
-    """A user's function, for a child's pipe alone: what comes from elsewhere is never unpickled."""
+    """Pickles a user's env factory for a child's pipe. Data from elsewhere is never unpickled."""
+    if factory is None:
+        return None
     try:
-        return factory and np.frombuffer(cloudpickle.dumps(factory), np.uint8)
+        return np.frombuffer(cloudpickle.dumps(factory), np.uint8)
     except Exception as error:
         raise UserError(
             f"The env's factory cannot be sent to another process ({error}). Let it make all that "
@@ -143,7 +153,7 @@ def unpacked(data: np.ndarray | None) -> Callable[..., Any] | None:
 
 
 def enter(function: str, parent: str) -> None:
-    """The child's first code."""
+    """Sets up the child process and runs `function`. This is the child's entry point."""
     del sys.argv[1:]  # an env's module may parse them
     for stop in ENDINGS + WARNINGS:  # schedulers signal every process of a job
         signal.signal(stop, lambda *_: None)
@@ -154,7 +164,7 @@ def enter(function: str, parent: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     try:
-        gc.disable()  # as in run.py
+        gc.disable()  # imports are faster without collections, as in run.py
         work = function_at(function)
         gc.freeze()
         gc.enable()
@@ -168,7 +178,7 @@ def enter(function: str, parent: str) -> None:
 
 
 def childs_watchdog(channel: Channel) -> Watchdog:
-    """It also interrupts an env when the parent has hung up."""
+    """Returns a watchdog that also interrupts an env when the parent has hung up."""
 
     def parent_left() -> bool:
         if os.name != "posix":
@@ -189,7 +199,7 @@ def _follow(parent: int) -> None:
     """Ends this process when its parent is gone, and its envs have had the time to close."""
     while os.getppid() == parent and os.name == "posix":
         time.sleep(0.5)
-    if os.name != "posix":  # where an orphan keeps its parent's id
+    if os.name != "posix":  # on Windows, an orphan keeps its parent's id
         import psutil  # an env server can do without it
 
         with suppress(psutil.NoSuchProcess):

@@ -14,7 +14,8 @@ def end_all_but(kept: set[psutil.Process]) -> None:
     for process in kept:
         with suppress(psutil.Error):
             spared.update(process.children(recursive=True))
-    for process in (others := descendants() - spared):
+    others = descendants() - spared
+    for process in others:
         with suppress(psutil.Error):
             process.kill()
     psutil.wait_procs(others, timeout=1)

@@ -1,4 +1,4 @@
-"""A channel that never makes its user wait: one thread writes to it, and another reads from it."""
+"""Wraps a channel so that its user never waits: one thread writes to it, and another reads."""
 
 import threading
 from contextlib import suppress
@@ -11,14 +11,14 @@ from .wire import Channel, encoded
 class Mailbox:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.arrived: SimpleQueue[Any] = SimpleQueue()  # ends with None, once the other has left
+        self.arrived: SimpleQueue[Any] = SimpleQueue()  # ends with None, once the peer has left
         self.unsent: SimpleQueue[bytes | None] = SimpleQueue()
         threading.Thread(target=self.read, daemon=True).start()
         self.writer = threading.Thread(target=self.write, daemon=True)
         self.writer.start()
 
     def send(self, body: Any) -> None:
-        """The arrays in `body` are copied before it returns."""
+        """Queues a message. The arrays in `body` are copied before this returns."""
         self.unsent.put(encoded(body))
 
     def read(self) -> None:
@@ -33,6 +33,6 @@ class Mailbox:
                 self.channel.write(message)
 
     def close(self) -> None:
-        """Returns once all has been sent."""
+        """Waits until every queued message has been sent."""
         self.unsent.put(None)
         self.writer.join()

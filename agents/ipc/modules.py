@@ -1,4 +1,4 @@
-"""Names for modules and functions that mean the same in every process of a run."""
+"""Gives modules and functions names that mean the same in every process of a run."""
 
 import importlib
 import os
@@ -10,12 +10,13 @@ from typing import Any
 
 from ..errors import UserError, own_frames
 
-IMPORTED_FILES: set[Path] = set()  # that were named by a path, and that a Ray cluster is sent
-SENT_VARIABLE = "SACKIT_CODE_WAS_SENT"  # is set on a node, which has them under their names alone
+IMPORTED_FILES: set[Path] = set()  # modules named by a path, which are sent to a Ray cluster
+# This variable is set on a cluster's nodes, where those files are found by module name alone.
+SENT_VARIABLE = "SACKIT_CODE_WAS_SENT"
 
 
 def importable_name(name: str) -> str:
-    """The name by which another process can import a module, even if it is `__main__` here."""
+    """Returns the name by which another process can import a module, even `__main__`."""
     module = sys.modules[name]
     return module.__spec__.name if module.__spec__ else Path(str(module.__file__)).stem
 
@@ -30,7 +31,7 @@ def function_at(reference: str) -> Callable[..., Any]:
 
 
 def import_own_module(module: str, what: str) -> ModuleType:
-    """A user's module: an installed one, or one in the working directory; or a whole path."""
+    """Imports a user's module, which is installed, in the working directory, or given by path."""
     if "/" in module:
         return _import_file(Path(module), what)
     if sys.modules.get(module):
@@ -49,7 +50,7 @@ def import_own_module(module: str, what: str) -> ModuleType:
 
 
 def _import_file(path: Path, what: str) -> ModuleType:
-    """Its folder comes within reach, for the files that it imports in turn."""
+    """Imports a file, and adds its folder to `sys.path` for the files that it imports in turn."""
     if not path.is_file() and os.environ.get(SENT_VARIABLE):
         return import_own_module(path.stem, what)
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""Ending a run: a signal asks for a stop where the state is whole."""
+"""Turns a signal into a request to stop the run at a point where its state is consistent."""
 
 import signal
 import socket
@@ -10,7 +10,7 @@ from typing import Any
 from .watchdog import Hung, in_env_call
 
 ENDINGS = [signal.SIGINT, signal.SIGTERM]
-# By which a cluster's scheduler says that a job's time is nearly up. Windows has none.
+# A cluster's scheduler sends these when a job's time is nearly up. Windows has none of them.
 WARNINGS = [number for number in signal.Signals if number.name in ("SIGUSR1", "SIGUSR2", "SIGXCPU")]
 
 
@@ -43,7 +43,10 @@ class Stop:
             end.close()
 
     def heard(self) -> int:
-        """For another thread: the signal, also while the main one is stuck outside Python."""
+        """Returns the signal received, or 0.
+
+        Another thread can call this, even while the main thread is stuck outside Python.
+        """
         with suppress(OSError, IndexError, StopIteration):
             self.unhandled = next(n for n in self.sockets[0].recv(4096) if n in self.previous)
         return self.signal or self.unhandled
@@ -51,7 +54,9 @@ class Stop:
     def ask(self, number: int, _: object) -> None:
         # Asking again stops at once, but some tools deliver a single request twice.
         if self.signal and number in ENDINGS and time.monotonic() - self.asked_at > 1:
-            raise Hung("was interrupted") if in_env_call() else KeyboardInterrupt
+            if in_env_call():
+                raise Hung("was interrupted")
+            raise KeyboardInterrupt
         if not self.signal:
             self.signal = number
             self.asked_at = time.monotonic()

@@ -13,18 +13,20 @@ from typing import Any
 
 from ..errors import own_frames
 
-POLL = 0.1  # seconds, as are all below
-GRACE = 3.0  # that a call may still take once the run is to stop
-NOTICE = 60.0  # after which the user is told what the run waits for
-FORCE = 5.0  # between interrupting a call and giving up on it
-CLOSING = 30.0  # that an env may take to close, unless --env_timeout says otherwise
-NUDGE = getattr(signal, "SIGURG", None)  # which is ignored by default, and hardly ever used
+# These durations are in seconds.
+POLL = 0.1
+GRACE = 3.0  # how long a call may still take once the run is to stop
+NOTICE = 60.0  # how long before the user is told what the run waits for
+FORCE = 5.0  # how long between interrupting a call and giving up on it
+CLOSING = 30.0  # how long an env may take to close, unless --env_timeout says otherwise
 
-CALLS: dict[int, "Call | None"] = {}  # by thread
+NUDGE = getattr(signal, "SIGURG", None)  # this signal is ignored by default, and hardly ever used
+
+CALLS: dict[int, "Call | None"] = {}  # the call in progress, by thread
 
 
 class Hung(BaseException):
-    """Not an `Exception`, so that an env's own handlers let it through."""
+    """Interrupts a late call. It is not an `Exception`, so an env's handlers let it through."""
 
 
 class Call:
@@ -37,7 +39,7 @@ class Call:
         stoppable: bool = True,
         interrupt: Callable[[float], None] | None = None,
     ) -> None:
-        """`interrupt` takes the signal's place. It is told for how long the call has been late."""
+        """If given, `interrupt` replaces the signal, and receives the seconds of lateness."""
         self.what = what
         self.limit = limit
         self.stoppable = stoppable
@@ -66,7 +68,7 @@ class Watchdog:
         self.stopping = stopping
         self.say = say
         self.rescue = rescue
-        self.late: tuple[Call, int] | None = None  # the last call that was
+        self.late: tuple[Call, int] | None = None  # the last late call, and its serial number
         self.done = threading.Event()
 
     def __enter__(self) -> "Watchdog":
@@ -92,26 +94,31 @@ class Watchdog:
             raise Hung(self.cause)
 
     def watch(self) -> None:
-        """It counts its own polls, so that the time for which a job is suspended is left out."""
+        """Polls the current call until the watchdog exits, and interrupts it if it is late.
+
+        Time is counted in polls, which leaves out any time for which the job is suspended.
+        """
         seen = None
         polls = 0
         late_polls = 0
         while not self.done.wait(POLL):
-            if (now := self.current()) is None or now != seen:
+            now = self.current()
+            if now is None or now != seen:
                 seen = now
                 polls = 0
                 late_polls = 0
                 continue
             call = now[0]
-            polls = polls + 1
+            polls += 1
             timed_out = call.limit is not None and polls * POLL >= call.limit
             stopped = call.stoppable and polls * POLL >= GRACE and self.stopping()
             if (polls == round(NOTICE / POLL) or stopped) and not late_polls:
                 self.say(f"Waiting for {call.what}, for {polls * POLL:.0f} s now.")
             if timed_out or stopped:
-                self.cause = (
-                    f"did not return in {polls * POLL:.3g} s" + " (--env_timeout)" * timed_out
-                )
+                cause = f"did not return in {polls * POLL:.3g} s"
+                if timed_out:
+                    cause += " (--env_timeout)"
+                self.cause = cause
                 self.late = now
                 self.interrupt(call, late_polls)
                 late_polls += 1
@@ -122,7 +129,8 @@ class Watchdog:
         elif late_polls == round(FORCE / POLL):
             frames = own_frames(sys._current_frames()[self.thread])
             self.rescue(f"{call.what} {self.cause}{frames}")
-        elif self.nudge and late_polls % round(1 / POLL) == 0:  # time for the env's own `finally`
+        elif self.nudge and late_polls % round(1 / POLL) == 0:
+            # Signal only once a second, which leaves time for the env's own `finally` blocks.
             signal.pthread_kill(self.thread, self.nudge)
 
 

@@ -1,4 +1,4 @@
-"""Messages between processes: JSON and raw arrays, never pickle.
+"""Sends messages between processes as JSON and raw arrays, never as pickles.
 
 A message is two little-endian 32-bit lengths, then that much JSON and that many bytes of arrays.
 The JSON is `[body as JSON text, [[dtype, shape], ...]]`; the body names arrays by position.
@@ -17,7 +17,7 @@ from ..errors import Diverged, EnvError, RunError, UserError
 
 
 def split_arrays(tree: Any, arrays: list[Any]) -> Any:
-    """Moves what is or gives an array to `arrays`, and returns the rest, with their positions."""
+    """Moves the array-likes in `tree` to `arrays`, and returns the tree with their positions."""
     if isinstance(tree, np.generic):
         return tree.item()
     if hasattr(tree, "__array__"):
@@ -31,12 +31,13 @@ def split_arrays(tree: Any, arrays: list[Any]) -> Any:
 
 
 def array_hook(array_at: Callable[[int], np.ndarray]) -> Callable[[dict[str, Any]], Any]:
-    """An `object_hook` for `json.loads` that puts the arrays back."""
+    """Returns an `object_hook` for `json.loads` that puts the arrays back."""
     return lambda node: array_at(node["$array"]) if "$array" in node else node
 
 
 LENGTHS = struct.Struct("<II")
-LARGEST_MESSAGE, LARGEST_TEXT = 64 * 2**20, 2**20  # bytes, in all and of JSON, from a socket
+LARGEST_MESSAGE = 64 * 2**20  # bytes in a whole message from a socket
+LARGEST_TEXT = 2**20  # bytes of JSON in such a message
 DTYPES = ("<f4", "<f8", "<i8", "|u1")
 
 
@@ -78,7 +79,8 @@ class Channel:
 
     def receive(self, limit: int = LARGEST_MESSAGE, text_limit: int = LARGEST_TEXT) -> Any:
         text_length, data_length = LENGTHS.unpack(self.read(LENGTHS.size))
-        if not self.own and (text_length + data_length > limit or text_length > text_limit):
+        is_too_long = text_length + data_length > limit or text_length > text_limit
+        if is_too_long and not self.own:
             raise BadMessage(f"a message of {text_length + data_length} bytes is over the limit")
         text = self.read(text_length)
         data = self.read(data_length)
@@ -89,10 +91,8 @@ class Channel:
             for dtype, shape in layouts:
                 if dtype not in DTYPES and not self.own:
                     raise ValueError(f"arrays of {dtype!r} are not allowed")
-                if (
-                    not all(type(size) is int and 0 <= size < 2**32 for size in shape)
-                    or len(shape) > 8
-                ):
+                has_valid_sizes = all(type(size) is int and 0 <= size < 2**32 for size in shape)
+                if not has_valid_sizes or len(shape) > 8:
                     raise ValueError("an array has an impossible shape")
                 arrays.append(np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape))
                 offset += arrays[-1].nbytes

@@ -1,1 +1,1 @@
-"""Training in many processes: Hogwild, and Ape-X on Ray."""
+"""Trains in many processes, with Hogwild or with Ape-X on Ray."""

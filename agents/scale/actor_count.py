@@ -1,4 +1,4 @@
-"""How many Ape-X actors to run, and whether they fit."""
+"""Decides how many Ape-X actors to run, and checks that they fit."""
 
 import time
 from dataclasses import replace
@@ -16,7 +16,7 @@ STORING_SHARE = 0.25  # of the learner's time, at most
 
 
 class Timings(NamedTuple):
-    """Seconds."""
+    """Holds how many seconds each part of training takes."""
 
     act: float  # per frame: policy and env
     store: float  # per frame
@@ -24,7 +24,7 @@ class Timings(NamedTuple):
 
 
 def measure(builders: Builders, settings: Settings, probe: Group) -> Timings:
-    """On parts of its own, which are then thrown away."""
+    """Returns the median timings of a short trial, whose learner and replay are thrown away."""
     settings = replace(settings, batch_size=settings.batch, worker=1, replay_memory=1000, n_step=1)
     loop = builders.build_sync_loop(
         settings, [probe], builders.build_learner(settings, probe.task, 0), 0
@@ -33,20 +33,23 @@ def measure(builders: Builders, settings: Settings, probe: Group) -> Timings:
     while len(samples) < 40 and sum(map(sum, samples[1:])) < 3:
         start = time.perf_counter()
         loop.collector.send(loop.rollout.choose())
-        rows = loop.rollout.receive()
+        transitions = loop.rollout.receive()
         acted = time.perf_counter()
-        loop.trainer.store(rows)
+        loop.trainer.store(transitions)
         stored = time.perf_counter()
         loop.trainer.learn(0)
         per_frame = [(acted - start) / probe.count, (stored - acted) / probe.count]
         samples.append([*per_frame, time.perf_counter() - stored])
-    return Timings(*(sorted(column)[len(column) // 2] for column in zip(*samples, strict=True)))
+    medians = [sorted(column)[len(column) // 2] for column in zip(*samples, strict=True)]
+    return Timings(*medians)
 
 
 def choose(settings: Settings, timings: Timings, cpus: float, memory: float) -> tuple[int, str]:
-    """The most actors that keep up with the learner without slowing it, and the explanation."""
+    """Returns the most actors that keep up with the learner without slowing it, and why."""
     round_seconds = settings.updates * timings.update  # in which every actor takes one step
-    busy = min(1.0, settings.worker * timings.act / round_seconds) if settings.hold_ratio else 1.0
+    busy = 1.0  # the share of a core that an actor uses
+    if settings.hold_ratio:
+        busy = min(1.0, settings.worker * timings.act / round_seconds)
     spare_cores = max(1.0, cpus - pick_threads(settings))
     limits = {
         f"{cpus:g} CPUs at --actor_cpus {settings.actor_cpus:g}": cpus / settings.actor_cpus,
@@ -70,7 +73,7 @@ def choose(settings: Settings, timings: Timings, cpus: float, memory: float) -> 
 
 
 def settle_actors(ray: Any, settings: Settings, probe: Group, builders: Builders) -> Settings:
-    """The settings with a number of actors that Ray's free CPUs can hold."""
+    """Returns the settings with a definite number of actors, checked against Ray's free CPUs."""
     resources = ray.available_resources()
     cpus = resources.get("CPU", 0)
     if settings.actors == "auto":

@@ -1,4 +1,4 @@
-"""Ape-X on Ray (arXiv 1803.00933): many actors collect, and one learner owns the replay.
+"""Runs Ape-X on Ray (arXiv 1803.00933): many actors collect, and one learner owns the replay.
 
 The learner asks for chunks, and no actor is ever asked for more than two at a time. That bounds
 the queues, and makes the actors wait when the learner is behind.
@@ -27,7 +27,7 @@ from .processes import ProcessReturns
 
 CHUNK_FRAMES = 50
 CHUNKS_AHEAD = 2
-RESTARTS = 3  # in a row, of an actor that never delivers
+RESTARTS = 3  # allowed in a row for an actor that delivers nothing in between
 STARTING_SECONDS = 30
 SILENCE_SECONDS = 600
 FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no ratio is held
@@ -35,12 +35,12 @@ FREE_SECONDS = 0.02  # of learning between two looks at the actors, when no rati
 
 @dataclass
 class ActorSlot:
-    """One rung of the exploration ladder, and the actor that now holds it."""
+    """Holds one of Ape-X's exploration rates, and the actor that currently uses it."""
 
     index: int
     handle: Any = None
     asked: deque[Any] = field(default_factory=deque)  # chunks on their way
-    stale_frames: float = float("inf")  # asked for since it last got weights
+    stale_frames: float = float("inf")  # frames requested since it last got weights
     failures: int = 0
     lag: int = 0
     has_delivered: bool = False
@@ -48,7 +48,7 @@ class ActorSlot:
 
 class ApexLoop:
     def __init__(self, ray: Any, settings: Settings, trainer: Trainer, builders: Builders) -> None:
-        """Close this, to end the actors."""
+        """The caller must close the loop, which ends the actors."""
         self.ray = ray
         self.settings = settings
         self.trainer = trainer
@@ -57,8 +57,11 @@ class ApexLoop:
         self.kind = f"in each of {self.count} Ray actors"
         self.slots = [ActorSlot(index) for index in range(self.count)]
         self.steps = max(1, min(CHUNK_FRAMES, settings.actor_refresh) // settings.worker)
-        self.frames = self.asked_frames = self.serial = self.turn = 0
-        self.arrived: deque[Experience] = deque()  # the rows of each step not yet stored
+        self.frames = 0
+        self.asked_frames = 0
+        self.serial = 0
+        self.turn = 0
+        self.arrived: deque[Experience] = deque()  # transitions not yet stored, by step
         self.weights: tuple[int, Any] = (-1, None)
         self.episodes: list[tuple[int, float]] = []
         self.returns = ProcessReturns("actor", self.count)
@@ -104,7 +107,8 @@ class ApexLoop:
         slots = self.slots[self.turn :] + self.slots[: self.turn]
         oldest = {slot.asked[0]: slot for slot in slots}
         ready, _ = self.ray.wait(list(oldest), num_returns=most, timeout=timeout)
-        for slot in (oldest[reference] for reference in ready):
+        for reference in ready:
+            slot = oldest[reference]
             self.turn = (slot.index + 1) % self.count
             try:
                 self.take(slot, self.ray.get(slot.asked.popleft()))
@@ -118,7 +122,7 @@ class ApexLoop:
 
     def check_room(self) -> None:
         self.room_is_checked_at = math.inf
-        waiting = sum(not slot.has_delivered for slot in self.slots)
+        waiting = len([slot for slot in self.slots if not slot.has_delivered])
         if waiting and self.ray.available_resources().get("CPU", 0) < self.settings.actor_cpus:
             warn(
                 f"{waiting} of {self.count} actors have not begun, and Ray has no CPU free. Add a "

@@ -1,4 +1,4 @@
-"""One Ape-X actor: it plays with recent weights, and returns what it saw in chunks."""
+"""Implements an Ape-X actor, which plays with recent weights and returns transitions in chunks."""
 
 import importlib
 import os
@@ -18,19 +18,19 @@ from ..train.machine import using_threads
 
 class Chunk(NamedTuple):
     columns: list[np.ndarray]  # observations, actions, rewards, next observations, discounts
-    envs: np.ndarray  # of each row
-    row_counts: list[int]  # per step, since n-step rows come late and then several at once
+    envs: np.ndarray  # the env of each transition
+    row_counts: list[int]  # transitions per step: n-step ones come late, then several at once
     returns: list[float]  # of the episodes that ended
     version: int  # the learner's update count when the weights were taken
 
 
 def exploration_rate(index: int, actors: int) -> float:
-    """Ape-X's ladder (arXiv 1803.00933): the chance of a uniformly random action."""
+    """Returns an actor's chance of a uniformly random action, as in Ape-X (arXiv 1803.00933)."""
     return 0.4 ** (1 + 7 * index / (actors - 1)) if actors > 1 else 0.0
 
 
 def watchdog() -> Watchdog:
-    """An actor that cannot be interrupted ends, and is then started anew."""
+    """Returns a watchdog that ends an actor it cannot interrupt. The learner then restarts it."""
     return Watchdog(rescue=lambda _: os._exit(1))
 
 
@@ -46,7 +46,10 @@ class Actor:
         self.group = None
 
     def start(self) -> None:
-        """Not in `__init__`, where Ray would turn an env's error into a dead actor."""
+        """Makes the envs and the policy.
+
+        This is not in `__init__`, where Ray would turn an env's error into a dead actor.
+        """
         builders = importlib.import_module(self.builders)
         settings = self.settings
         del sys.argv[1:]  # an env's module may parse them

@@ -33,12 +33,14 @@ QUIET = {
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Any]:
-    """Gives the `ray` module. A connection that the caller has made already is used and kept."""
+    """Yields the `ray` module, connected. If the caller has connected already, that is kept."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sackit-ray-")))
-        # Without this, Ray looks for the machine's outside address and listens there.
-        local = {} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-        with variables_set(QUIET | local), signal_handlers_kept():
+        variables = dict(QUIET)
+        if not address:
+            # Without this, Ray looks for the machine's outside address and listens there.
+            variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        with variables_set(variables), signal_handlers_kept():
             ray = import_extra("ray", "Ray", "ray")
             if not ray.is_initialized():
                 stack.callback(ray.shutdown)
@@ -64,7 +66,10 @@ def variables_set(variables: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def dying_with_us(pids: set[int], scratch: Path) -> Iterator[None]:
-    """When this process is killed, Ray's agents and `scratch` linger. A shell stands by."""
+    """Starts a shell that kills `pids` and removes `scratch` if this process is killed.
+
+    Ray's agents and the folder would otherwise linger.
+    """
     if os.name != "posix":
         yield
         return
@@ -78,14 +83,14 @@ def dying_with_us(pids: set[int], scratch: Path) -> Iterator[None]:
 
 
 def start_locally(ray: Any, scratch: Path) -> set[int]:
-    """Returns the processes that this starts."""
+    """Starts Ray on this machine, and returns the ids of the new processes."""
     before = descendants()
     # A Ray head asks the cloud providers' metadata addresses where it runs, even with statistics
     # off, unless this file is in its home. So it gets a home of its own; actors get ours back.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
     environment = dict.fromkeys(HOMES, str(Path.home())) | {"PYTHONPATH": path}
-    constants = ray._private.ray_constants  # they were read on import, which may have been earlier
+    constants = ray._private.ray_constants  # Ray set these on import, maybe before our variables
     variables = token() | dict.fromkeys(HOMES, str(scratch)) | {"PYTHONPATH": path}
     with variables_set(variables), ExitStack() as stack:
         stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
@@ -98,7 +103,10 @@ def start_locally(ray: Any, scratch: Path) -> set[int]:
 
 
 def token() -> dict[str, str]:
-    """Ray would keep its access token in the head's home, where the actors do not look."""
+    """Returns the variable that gives Ray its access token, unless the user has set one.
+
+    Ray would otherwise keep the token in the head's home, where the actors do not look.
+    """
     if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
         return {}
     stored = Path.home() / ".ray" / "auth_token"
@@ -118,7 +126,7 @@ def join(ray: Any, address: str, code: Path) -> None:
 
 
 def pack_code(scratch: Path, package: list[str]) -> Path:
-    """A folder with this project, and with what has been imported from the working directory.
+    """Returns a folder with this project and all that was imported from the working directory.
 
     That covers a user's env and parts. A package goes whole, with its data files; a lone module
     goes alone. `package` is the one that this project lies in, if it is installed.
@@ -134,11 +142,15 @@ def pack_code(scratch: Path, package: list[str]) -> Path:
     for name in {name.partition(".")[0] for name in sys.modules}:
         files = [Path(name), Path(f"{name}.py")]
         spec = getattr(sys.modules.get(name), "__spec__", None)
-        places = [*(spec.submodule_search_locations or []), spec.origin] if spec else []
+        if not spec:
+            continue
+        places = [*(spec.submodule_search_locations or []), spec.origin]
+        imported_from = [Path(place).resolve() for place in places if place]
         for source in files:
-            if source.resolve() in (Path(p).resolve() for p in places if p):
-                if source.is_file():
-                    shutil.copy(source, code)
-                elif not (code / source).exists():
-                    shutil.copytree(source, code / source, ignore=NOT_SENT)
+            if source.resolve() not in imported_from:
+                continue
+            if source.is_file():
+                shutil.copy(source, code)
+            elif not (code / source).exists():
+                shutil.copytree(source, code / source, ignore=NOT_SENT)
     return code

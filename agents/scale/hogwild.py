@@ -1,4 +1,4 @@
-"""Hogwild: several processes update one learner in shared memory, without locks.
+"""In Hogwild, several processes update one learner in shared memory, without locks.
 
 This process only watches. The workers pause while it evaluates or writes a checkpoint, so that a
 score belongs to its frame. Each worker checkpoints its own replay and envs, in a file of its own.
@@ -69,7 +69,7 @@ class Worker:
 
 class HogwildLoop:
     def __init__(self, settings: Settings, learner: SAC, builders: Builders) -> None:
-        """Close this, to end the workers."""
+        """The caller must close the loop, which ends the workers."""
         if os.name != "posix":
             raise UserError("--hogwild needs Linux or macOS. On Windows, use WSL.")
         self.kind = f"in each of {settings.hogwild} Hogwild workers"
@@ -107,7 +107,7 @@ class HogwildLoop:
             self.halt()
 
     def halt(self) -> None:
-        """Returns when every worker is idle."""
+        """Pauses the workers, and returns when all of them are idle."""
         self.shared.limit[0] = 0
         deadline = math.inf
         while any(worker.current is not None for worker in self.workers):
@@ -115,7 +115,8 @@ class HogwildLoop:
                 self.shared.limit[0] = ENDING
                 deadline = min(deadline, time.monotonic() + GRACE + 2 * FORCE)
             for worker in self.workers:
-                if "train" in (worker.current or {}) and time.monotonic() > deadline:
+                is_training = worker.current is not None and "train" in worker.current
+                if is_training and time.monotonic() > deadline:
                     worker.child.kill()
             self.attend()
 
@@ -136,18 +137,22 @@ class HogwildLoop:
         worker.scalars = message.get("scalars", {})
         if message.get("idle"):
             worker.next_order()
-        if "error" in message and self.stop.signal and message["kind"] == "EnvError":
+        if "error" not in message:
+            return
+        is_env_error = message["kind"] == "EnvError"
+        if is_env_error and self.stop.signal:
             warn(message["error"])
-        elif "error" in message and not (self.failed and message["kind"] == "EnvError"):
-            # Further envs that fail must not prevent the checkpoint.
-            self.failed = True
-            raise_if_error(message)
+            return
+        if is_env_error and self.failed:
+            return  # further envs that fail must not prevent the checkpoint
+        self.failed = True
+        raise_if_error(message)
 
     def replace(self, worker: Worker) -> None:
         index = worker.index
         news = f"Hogwild worker {index} died ({worker.child.ending()})"
         self.deaths[index] += 1
-        self.workers[index] = self.start_worker(index)  # also for the last checkpoint alone
+        self.workers[index] = self.start_worker(index)  # the last checkpoint needs one, too
         if self.saved and self.saved[index].exists():
             self.workers[index].order({"load": str(self.saved[index])})
         if worker.current is not None and "save" in worker.current:
@@ -159,12 +164,13 @@ class HogwildLoop:
 
     def scalars(self) -> dict[str, float]:
         reports = [worker.scalars for worker in self.workers if worker.scalars]
-        tags = reports[0] if reports else {}
-        means = {tag: statistics.fmean(report[tag] for report in reports) for tag in tags}
+        means = {}
+        if reports:
+            for tag in reports[0]:
+                means[tag] = statistics.fmean(report[tag] for report in reports)
         frames = {f"worker_frames/{i}": float(n) for i, n in enumerate(self.shared.frames)}
-        return (
-            means | self.returns.scalars() | frames | {"worker_frames/total": sum(frames.values())}
-        )
+        frames["worker_frames/total"] = sum(frames.values())
+        return means | self.returns.scalars() | frames
 
     def order_all(self, verb: str, files: list[Path], **more: str) -> None:
         self.halt()
@@ -177,7 +183,7 @@ class HogwildLoop:
 
     def state(self, folder: Path) -> dict[str, Any]:
         for file, place in zip(self.saved, self.files(folder), strict=False):
-            if file.name != place.name:  # the last start was killed before it could settle
+            if file.name != place.name:  # the previous run was killed before `settle`
                 move(place.with_name(file.name), place)
         self.saved = self.files(folder)[: len(self.saved)]
         generation = secrets.token_hex(8)
@@ -186,7 +192,7 @@ class HogwildLoop:
         return counts | {"generation": generation}
 
     def settle(self, folder: Path) -> None:
-        """Once the main checkpoint is written."""
+        """Moves the workers' new files into place. Call it once the main checkpoint is written."""
         self.saved = self.files(folder)
         for file, place in zip(self.files(folder, NEXT), self.saved, strict=True):
             move(file, place)

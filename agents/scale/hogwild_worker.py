@@ -1,4 +1,4 @@
-"""One Hogwild process: the default loop, with its own envs and replay, on the shared learner.
+"""A Hogwild worker runs the default loop on the shared learner, with its own envs and replay.
 
 It obeys one order at a time, and ends each with a message that says `"idle": true`. The shared
 memory lives in a file without a name, so nothing is left behind however the run ends.
@@ -35,7 +35,7 @@ ALIGNMENT = 64  # a cache line
 
 
 def new_shared_file() -> int:
-    """The descriptor, to hand to child processes and to close."""
+    """Returns the descriptor of a new nameless file, for children. The caller must close it."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("sackit-hogwild")
     with tempfile.TemporaryFile() as file:
@@ -45,8 +45,11 @@ def new_shared_file() -> int:
 class Shared:
     def __init__(self, descriptor: int, learner: SAC, workers: int) -> None:
         """Moves `learner` into the file. The first process to do so gives it its values."""
-        state = learner.state_dict().values()
-        tensors = list({id(t): t for t in state if torch.is_tensor(t) and t.numel()}.values())
+        by_identity = {}  # a tensor may appear under several names
+        for value in learner.state_dict().values():
+            if torch.is_tensor(value) and value.numel():
+                by_identity[id(value)] = value
+        tensors = list(by_identity.values())
         sizes = [8 * (1 + 2 * workers)] + [tensor.nbytes for tensor in tensors]
         starts = np.cumsum([0] + [size + -size % ALIGNMENT for size in sizes]).tolist()
         first = os.fstat(descriptor).st_size == 0
@@ -66,11 +69,11 @@ class Shared:
 
 
 REPORT_SECONDS = 0.25
-ENDING = -1  # as the limit: the run is over, so an env that takes its time is interrupted
+ENDING = -1  # this limit means that the run is over, so a slow env is interrupted
 
 
 def own_share(settings: Settings) -> Settings:
-    """-repm and --learning_starts are totals over the workers."""
+    """Returns one worker's settings: -repm and --learning_starts are totals over all workers."""
     return replace(
         settings,
         replay_memory=-(-settings.replay_memory // settings.hogwild),
@@ -104,7 +107,7 @@ def work(channel: Channel) -> None:
                 if "train" in order:
                     try:
                         train(loop, shared, index, Schedule(**order["train"]), channel)
-                    except EnvError as error:  # it stays, to save its replay
+                    except EnvError as error:  # the worker stays alive, to save its replay
                         shared.frames[index] -= loop.collector.count
                         failure = error_message(error)
                 elif "save" in order:
@@ -119,9 +122,13 @@ def work(channel: Channel) -> None:
 
 def train(loop: SyncLoop, shared: Shared, index: int, schedule: Schedule, channel: Channel) -> None:
     reported = time.monotonic()
-    while (total := int(shared.frames.sum())) < shared.limit[0]:
+    while True:
+        total = int(shared.frames.sum())
+        if total >= shared.limit[0]:
+            return
         updates = loop.updates
-        shared.frames[index] += loop.collector.count  # first, or two would take the last frame
+        # Count the frames before the step, or two workers could both take the last one.
+        shared.frames[index] += loop.collector.count
         loop.step(schedule.fraction(total))
         shared.updates[index] += loop.updates - updates
         if time.monotonic() - reported > REPORT_SECONDS:

@@ -1,4 +1,4 @@
-"""The returns of the processes of Hogwild and Ape-X, for TensorBoard."""
+"""Tracks the episode returns of each Hogwild or Ape-X process, for TensorBoard."""
 
 import statistics
 from collections import deque
@@ -10,12 +10,11 @@ class ProcessReturns:
         self.recent: list[deque[float]] = [deque(maxlen=10) for _ in range(count)]
 
     def scalars(self) -> dict[str, float]:
-        """Each one's mean over its last ten episodes, and the average of those."""
-        means = {
-            f"{self.role}_return/{index}": statistics.fmean(returns)
-            for index, returns in enumerate(self.recent)
-            if returns
-        }
+        """Returns each process's mean over its last ten episodes, and the average of those."""
+        means = {}
+        for index, returns in enumerate(self.recent):
+            if returns:
+                means[f"{self.role}_return/{index}"] = statistics.fmean(returns)
         if means:
             means[f"{self.role}_return/average"] = statistics.fmean(means.values())
         return means

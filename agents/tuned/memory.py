@@ -17,7 +17,7 @@ LARGE = 2**20  # bytes of a block that would not stay in cache anyway
 
 
 def lasting_blocks(recording: Recording) -> set[int]:
-    """Those that can be seen after a call."""
+    """Returns the blocks that remain visible after a call."""
     results = slots_in([recording.outputs, [slot for _, slot in recording.gradients]])
     return recording.outside.keys() | {slot.block for slot in results}
 
@@ -33,9 +33,17 @@ def without_unused(recording: Recording) -> list[Operation]:
     return kept[::-1]
 
 
+def _changed_blocks(operations: list[Operation]) -> set[int]:
+    """Returns the blocks that the operations change in place."""
+    changed: set[int] = set()
+    for operation in operations:
+        changed.update(slot.block for slot in operation.changes)
+    return changed
+
+
 def split_constants(operations: list[Operation]) -> tuple[list[Operation], list[Operation]]:
-    """Those whose results are the same in every call, and those that remain."""
-    changed = {slot.block for operation in operations for slot in operation.changes}
+    """Returns the operations whose results are the same in every call, and then the others."""
+    changed = _changed_blocks(operations)
     constant: set[int] = set()
     once = []
     remaining = []
@@ -52,16 +60,25 @@ def split_constants(operations: list[Operation]) -> tuple[list[Operation], list[
 
 
 def refuse_aliases(recording: Recording) -> None:
-    """Operations are reordered by the blocks that they touch, so blocks must not overlap."""
-    written = {slot.block for operation in recording.operations for slot in operation.changes}
-    spans = sorted((b.data_ptr(), b.nbytes(), i) for i, b in recording.outside.items())
-    for (start, size, first), (following, _, second) in pairwise(s for s in spans if s[1]):
+    """Raises `NotRecordable` if a block that the call changes overlaps another.
+
+    Operations are reordered by the blocks that they touch, so an overlap would hide a dependency.
+    """
+    written = _changed_blocks(recording.operations)
+    spans = []
+    for block, storage in recording.outside.items():
+        if storage.nbytes():
+            spans.append((storage.data_ptr(), storage.nbytes(), block))
+    for (start, size, first), (following, _, second) in pairwise(sorted(spans)):
         if following < start + size and {first, second} & written:
             raise NotRecordable("it changes memory that two separate tensors share")
 
 
 def aligned_bytes(size: int) -> np.ndarray:
-    """Large enough for numpy to ask the system for huge pages, if it is large at all."""
+    """Returns at least `size` zero bytes, aligned to a cache line or, if large, to a huge page.
+
+    A large allocation is padded enough for numpy to ask the system for huge pages.
+    """
     alignment = HUGE_PAGE if size > HUGE_PAGE // 8 else CACHE_LINE
     memory = np.zeros(size + 2 * alignment, np.uint8)
     return memory[-memory.ctypes.data % alignment :]
@@ -71,7 +88,10 @@ class Placement:
     def __init__(
         self, recording: Recording, uses: Sequence[set[int]], sizes: list[int], kept: set[int]
     ) -> None:
-        """`uses` are the blocks of each step, and `sizes` their bytes. The `kept` stay apart."""
+        """Gives each block its memory. The blocks in `kept` share theirs with no other.
+
+        `uses` lists the blocks that each step touches, and `sizes` gives each block's bytes.
+        """
         self.sizes = sizes
         self.blocks = dict(recording.outside)
         for block in kept - self.blocks.keys():
@@ -81,13 +101,17 @@ class Placement:
         self.starts, size = _plan(uses, kept, sizes)
         self.arena = aligned_bytes(size)
         for block, start in self.starts.items():
-            # A storage of its own, which cannot grow: so torch can write to no neighbour.
+            # Each block gets a storage that cannot grow, so torch cannot write to a neighbour.
             own = torch.from_numpy(self.arena[start : start + sizes[block]])
             self.blocks[block] = own.untyped_storage()
 
     def keep_gradient(self, tensor: Tensor, slot: Slot, recording: Recording) -> None:
-        """`.grad` shows the latest gradient. Tapes that train the same weight share its place."""
-        if (old := tensor.grad) is not None and slot.block not in recording.outside:
+        """Makes `tensor.grad` show the latest gradient.
+
+        Compiled updates that train the same weight share the memory of its gradient.
+        """
+        old = tensor.grad
+        if old is not None and slot.block not in recording.outside:
             layout = old.stride(), old.storage_offset(), old.untyped_storage().nbytes()
             read = any(old.data_ptr() == block.data_ptr() for block in recording.outside.values())
             if layout == (slot.strides, slot.offset, self.sizes[slot.block]) and not read:
@@ -95,7 +119,7 @@ class Placement:
         tensor.grad = self.tensor(slot)
 
     def span(self, block: int) -> tuple[int, int]:
-        """The addresses at which it starts and ends."""
+        """Returns the addresses at which a block starts and ends."""
         start = self.blocks[block].data_ptr()
         return start, start + self.sizes[block]
 
@@ -110,16 +134,18 @@ class Placement:
 
 
 def _plan(uses: Sequence[set[int]], kept: set[int], sizes: list[int]) -> tuple[dict[int, int], int]:
-    """Where each block that is not `kept` starts in one arena, and the arena's size, in bytes."""
+    """Returns where each block not in `kept` starts in one arena, and its total size, in bytes."""
     lives: dict[int, range] = {}
     for index, blocks in enumerate(uses):
         for block in sorted(blocks - kept):
-            lives[block] = range(lives[block].start if block in lives else index, index + 1)
+            first_use = lives[block].start if block in lives else index
+            lives[block] = range(first_use, index + 1)
     # The spare lines keep blocks of equal size from competing for the same cache sets.
     room = {block: sizes[block] + -sizes[block] % CACHE_LINE + 3 * CACHE_LINE for block in lives}
     starts: dict[int, int] = {}
     # Large blocks, the largest first, each take the lowest place that is free for all their life.
-    for block in sorted((b for b in lives if sizes[b] > LARGE), key=lambda b: -sizes[b]):
+    large = [block for block in lives if sizes[block] > LARGE]
+    for block in sorted(large, key=lambda block: -sizes[block]):
         start = 0
         life = lives[block]
         for other in sorted(starts, key=starts.__getitem__):
@@ -128,15 +154,18 @@ def _plan(uses: Sequence[set[int]], kept: set[int], sizes: list[int]) -> tuple[d
                 start = max(start, starts[other] + room[other])
         starts[block] = start
     end = max((start + room[block] for block, start in starts.items()), default=0)
-    # A small one takes the place that one of its size has left last, which is likely in cache.
+    # A small block takes the most recently freed place of its size, which is likely in cache.
     free: dict[int, list[int]] = defaultdict(list)
     for index, blocks in enumerate(uses):
         small = [block for block in sorted(blocks - kept) if sizes[block] <= LARGE]
-        for block in (block for block in small if block not in starts):
+        for block in small:
+            if block in starts:
+                continue
             if not free[sizes[block]]:
                 free[sizes[block]] = [end]
                 end = end + room[block]
             starts[block] = free[sizes[block]].pop()
-        for block in (block for block in small if lives[block][-1] == index):
-            free[sizes[block]].append(starts[block])
+        for block in small:
+            if lives[block][-1] == index:
+                free[sizes[block]].append(starts[block])
     return starts, end

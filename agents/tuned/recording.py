@@ -31,8 +31,12 @@ class NotRecordable(Exception):
     remedy: str | None = None
 
     def __str__(self) -> str:
-        place = f", in {self.line}" if self.line else ""
-        return f"{self.args[0]}{place}" + (f". {self.remedy}" if self.remedy else "")
+        text = str(self.args[0])
+        if self.line:
+            text += f", in {self.line}"
+        if self.remedy:
+            text += f". {self.remedy}"
+        return text
 
 
 class Refused(NotRecordable):
@@ -67,19 +71,19 @@ class Recording:
     outputs: Any  # what the call returned, with slots for tensors
     sizes: list[int]  # of each block, in bytes
     outside: dict[int, torch.UntypedStorage]  # the blocks that existed before the call
-    literals: dict[int, bytes] = field(default_factory=dict)  # those of them made by torch.tensor
+    literals: dict[int, bytes] = field(default_factory=dict)  # outside blocks from torch.tensor
     gradients: list[tuple[Tensor, Slot]] = field(default_factory=list)  # what it left in `.grad`
-    on_cpu: set[int] = field(default_factory=set)  # blocks
+    on_cpu: set[int] = field(default_factory=set)  # the blocks that lie in CPU memory
 
     def repeats(self, other: "Recording") -> bool:
-        """Whether both did the same things to the same outside memory."""
-        return (
-            (self.operations, self.outputs) == (other.operations, other.outputs)
-            and (self.outside.keys(), self.literals) == (other.outside.keys(), other.literals)
-            and all(
-                self.outside[i].data_ptr() == other.outside[i].data_ptr()
-                for i in self.outside.keys() - self.literals.keys()
-            )
+        """Returns whether both recordings did the same things to the same outside memory."""
+        if (self.operations, self.outputs) != (other.operations, other.outputs):
+            return False
+        if self.outside.keys() != other.outside.keys() or self.literals != other.literals:
+            return False
+        return all(
+            self.outside[block].data_ptr() == other.outside[block].data_ptr()
+            for block in self.outside.keys() - self.literals.keys()
         )
 
 
@@ -96,7 +100,7 @@ def replace(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
 
 
 def global_generators() -> list[torch.Generator]:
-    """Returns those that dropout draws from: the CPU's, and each GPU's once CUDA is in use."""
+    """Returns the generators that dropout uses: the CPU's, and each GPU's once CUDA is in use."""
     return [torch.default_generator, *torch.cuda.default_generators]
 
 
@@ -142,7 +146,7 @@ class _Recorder:
         return Slot(number, tensor.dtype, *layout)
 
     def generator(self, generator: torch.Generator) -> torch.Generator:
-        """Each operation gets a new Python handle on its generator; keep the first."""
+        """Returns the first Python handle seen for a generator. Each operation gets a new one."""
         key = private.identity(generator)
         if key not in self.generators:
             self.generators[key] = generator
@@ -150,8 +154,9 @@ class _Recorder:
         return self.generators[key]
 
     def check_generators(self) -> None:
-        if not all(self.states[key].equal(g.get_state()) for key, g in self.generators.items()):
-            raise self.refuse("it seeds a generator, or sets its state")
+        for key, generator in self.generators.items():
+            if not self.states[key].equal(generator.get_state()):
+                raise self.refuse("it seeds a generator, or sets its state")
 
     def intercept(self, op: private.Op, args: Any, kwargs: dict[str, Any]) -> Any:
         if op is torch.ops.aten.lift_fresh.default and args[0].untyped_storage().resizable():
@@ -181,19 +186,20 @@ class _Recorder:
         results = replace(results, Tensor, lambda tensor: self.slot(tensor, True))
         results = [r if isinstance(r, Slot) and r.block not in given else None for r in results]
         operation.results = results if any(results) else []
-        if operation.writes():  # or else it was a view after all
+        if operation.writes():  # an operation that writes nothing was a view after all
             self.recording.operations.append(operation)
         elif not isinstance(result, Tensor | list | tuple | bool) and op.namespace != "aten":
             raise self.refuse(f"it calls {op} for an effect of its own")
         return result
 
     def dry_run(self, operation: Operation, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """What the operation would change outside the call, it changes in copies."""
+        """Runs the operation and returns its result. Outside tensors are changed only in copies."""
         originals: dict[int, Tensor] = {}
 
         def spare(tensor: Tensor) -> Tensor:
             if self.slot(tensor).block in self.recording.outside:
-                originals[id(copy := tensor.clone())] = tensor
+                copy = tensor.clone()
+                originals[id(copy)] = tensor
                 return copy
             return tensor
 
@@ -213,9 +219,12 @@ class _Recorder:
 
     @contextmanager
     def without_waiting(self, op: private.Op) -> Iterator[None]:
-        """Waiting for the GPU would spoil the capture of a graph, and the generators with it."""
+        """Refuses an operation that waits for the GPU.
+
+        Waiting would spoil the capture of a CUDA graph, and the generators with it.
+        """
         before = torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        with warnings.catch_warnings(action="ignore"):  # torch warns that this is a prototype
             torch.cuda.set_sync_debug_mode("error")
         try:
             yield
@@ -241,7 +250,10 @@ class _Recorder:
         try:
             yield
         finally:
-            setattr(Tensor, name, original) if own else delattr(Tensor, name)
+            if own:
+                setattr(Tensor, name, original)
+            else:
+                delattr(Tensor, name)
 
 
 def _depends_on_values(op: private.Op, args: Any) -> bool:
@@ -256,7 +268,10 @@ def record(
     generators: Iterable[torch.Generator] = (),
     on_gpu: bool = False,
 ) -> Recording:
-    """`tensors` and `generators` are those that the call is known to reach."""
+    """Returns the recording of a dry run of `call`.
+
+    `tensors` and `generators` are those that the call is known to reach.
+    """
     recorder = _Recorder([*global_generators(), *generators], on_gpu)
     gradients = [(tensor, tensor.grad) for tensor in tensors if tensor.is_leaf]
     recording = recorder.recording

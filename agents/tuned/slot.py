@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie. Needs no sibling file."""
+"""Describes where a tensor's elements lie in memory. Needs no sibling file."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """A numbered block of memory, and a layout within it. Strides and offset count elements."""
+    """Names a block of memory by number, and a layout in it. Strides and offset count elements."""
 
     block: int
     dtype: torch.dtype
@@ -29,7 +29,7 @@ class Slot:
         return self.strided([self.shape[i] for i in order], [self.strides[i] for i in order])
 
     def expand(self, shape: Sequence[int]) -> "Slot":
-        own = [step * (size > 1) for size, step in zip(self.shape, self.strides, strict=True)]
+        own = [step if size > 1 else 0 for size, step in zip(self.shape, self.strides, strict=True)]
         return self.strided(shape, [0] * (len(shape) - len(own)) + own)
 
     def narrow(self, axis: int, start: int, length: int, step: int = 1) -> "Slot":
@@ -40,7 +40,7 @@ class Slot:
         return self.strided(shape, strides, start * self.strides[axis])
 
     def unsqueeze(self, *axes: int) -> "Slot":
-        """`axes` are ascending positions in the result."""
+        """Inserts axes of size 1 at `axes`, which are ascending positions in the result."""
         shape = list(self.shape)
         strides = list(self.strides)
         for axis in axes:

@@ -1,4 +1,4 @@
-"""Runs on all its threads, or on a half, a quarter and so on, whichever has lately been fastest.
+"""Runs a call on all threads, or on half, a quarter and so on, whichever was lately fastest.
 
 Fewer are faster when runs share the cores, or some cores are slow, since a thread that falls behind
 in its share stalls the others. Switching changes no bit of any result. Needs no sibling file.
@@ -11,13 +11,16 @@ from collections.abc import Callable
 import torch
 
 WINDOW = 0.04  # seconds of calls that make one measurement
-SHORTEST_WAIT = 1.0  # seconds of calls before a slower way is tried again
-PATIENCE = 60  # or this many times what such a trial loses
+SHORTEST_WAIT = 1.0  # seconds of calls before a slower thread count is tried again
+PATIENCE = 60  # the wait is also at least this many times what such a trial loses
 FIRST_PROCESS = os.getpid()
 
 
 def use_threads(threads: int) -> None:
-    """For torch. Its pool hangs in a forked process if the parent has used it, so that gets one."""
+    """Sets the number of torch's threads, or sets one thread in a forked process.
+
+    Torch's thread pool hangs in a forked process if the parent has used it.
+    """
     if os.getpid() != FIRST_PROCESS:
         threads = 1
         torch.backends.mkldnn.set_flags(False)  # on ARM, it would keep the parent's threads
@@ -48,7 +51,8 @@ class Governor:
         self.use(self.current)
         start = self.clock()
         call()
-        self.calls, self.spent = self.calls + 1, self.spent + self.clock() - start
+        self.calls += 1
+        self.spent = self.spent + self.clock() - start
         if self.spent >= WINDOW:
             self.busy += self.spent
             self.judge(self.busy)
@@ -60,11 +64,17 @@ class Governor:
         seconds = self.seconds
         tried = self.current
         seconds[tried] = mean if self.on_trial else 0.7 * seconds[tried] + 0.3 * mean
-        self.current = best = min(seconds, key=seconds.__getitem__)  # or one not measured yet
+        # A thread count that has not been measured yet has 0 seconds, so it is tried next.
+        best = min(seconds, key=seconds.__getitem__)
+        self.current = best
         if best != tried:
-            loss = max(WINDOW, mean) * (1 - seconds[best] / seconds[tried]) * bool(seconds[best])
+            loss = 0.0
+            if seconds[best] > 0:
+                loss = max(WINDOW, mean) * (1 - seconds[best] / seconds[tried])
             self.retry_at[tried] = now + max(SHORTEST_WAIT, PATIENCE * loss)
         else:
-            due = (count for count in seconds if count != best and self.retry_at[count] <= now)
-            self.current = next(due, best)
+            for count in seconds:
+                if count != best and self.retry_at[count] <= now:
+                    self.current = count
+                    break
         self.on_trial = self.current != tried

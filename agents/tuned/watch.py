@@ -29,9 +29,8 @@ from .recording import NotRecordable
 
 LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
 MOST_OBJECTS = 100_000
-LARGEST_ARRAY = (
-    2**20
-)  # bytes; a larger numpy array is watched for being replaced, not for its values
+# A numpy array of more bytes than this is watched for being replaced, but not for its values.
+LARGEST_ARRAY = 2**20
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device)
 ABSENT = object()
 
@@ -47,7 +46,7 @@ class Watch:
         self.buffers: list[Any] = []
         self.groups: list[ParameterGroup] = []
         self.generators: list[torch.Generator] = []
-        self.streams: list[Any] = [random, np.random]  # of other random numbers
+        self.streams: list[Any] = [random, np.random]  # random generators outside torch
         self.is_own = True  # no code but sackit's and the libraries' is within reach
         self.seen: dict[object, object] = {}
         waiting = [*roots, *private.GLOBAL_HOOKS]
@@ -64,13 +63,15 @@ class Watch:
         self.shaped = [t for t in self.tensors if t.ndim]
         self.empty = [container for container in self.containers if not container]  # most hooks
         self.whole = (*filter(None, self.containers), *self.instances)
-        self.items, self.facts = self.current_items(), self.current_facts()
-        # Equal values must not pass for the same tensor. Larger ones refuse to be compared.
-        single = [
-            i
-            for i, item in enumerate(self.items)
-            if isinstance(item, Tensor | np.ndarray) and np.prod(item.shape) == 1
-        ]
+        self.items = self.current_items()
+        self.facts = self.current_facts()
+        # A tensor or array of one element compares equal to another with the same value, so these
+        # are also checked by identity. Comparing larger ones raises, which `unchanged` catches.
+        single = []
+        for index, item in enumerate(self.items):
+            if isinstance(item, Tensor | np.ndarray) and np.prod(item.shape) == 1:
+                single.append(index)
+        # The first index is repeated so that `itemgetter` returns a tuple even for one item.
         self.pick = itemgetter(single[0], *single) if single else lambda items: ()
         self.picked = self.pick(self.items)
 
@@ -83,10 +84,12 @@ class Watch:
                 self.tensors.append(value)
                 return [vars(value), *(hooks(value) for hooks in private.TENSOR_HOOKS)]
             case np.ndarray():
-                self.arrays += [value] * (value.nbytes <= LARGEST_ARRAY)
+                if value.nbytes <= LARGEST_ARRAY:
+                    self.arrays.append(value)
                 return []
             case array.array() | bytearray() | memoryview():
-                self.buffers += [value] * (memoryview(value).nbytes <= LARGEST_ARRAY)
+                if memoryview(value).nbytes <= LARGEST_ARRAY:
+                    self.buffers.append(value)
                 return []
             case torch.Generator():
                 self.generators.append(value)
@@ -94,7 +97,7 @@ class Watch:
             case np.random.Generator() | np.random.RandomState() | random.Random():
                 self.streams.append(value)
                 return []
-            case ParameterGroup():  # its rate reaches the operations in a tensor
+            case ParameterGroup():  # its learning rate reaches the operations in a tensor
                 self.groups.append(value)
                 options = [self.named(value, key) for key in value if key != "lr"]
                 return [self.named(vars(value), "rate"), *options]
@@ -129,39 +132,45 @@ class Watch:
     def visit_instance(self, value: object) -> list[object]:
         attributes = getattr(value, "__dict__", None)
         if not isinstance(attributes, dict):
-            slotted = hasattr(value, "__slots__")
-            self.instances += [value] * slotted
-            return gc.get_referents(value) if slotted else []
-        if sys.version_info >= (3, 13):  # it holds its attributes itself
+            if not hasattr(value, "__slots__"):
+                return []
+            self.instances.append(value)
+            return gc.get_referents(value)
+        if sys.version_info >= (3, 13):  # an instance then stores its attributes inline
             self.instances.append(value)
         self.containers.append(attributes)
         self.seen[id(attributes)] = attributes
         unwatched = getattr(type(value), "unwatched", ())
-        busy = [
-            attribute
-            for name, attribute in attributes.items()
-            if not name.endswith(private.IDLE_ATTRIBUTES) and name not in unwatched
-        ]
-        return [type(value), *busy]
+        reached: list[object] = [type(value)]
+        for name, attribute in attributes.items():
+            if not name.endswith(private.IDLE_ATTRIBUTES) and name not in unwatched:
+                reached.append(attribute)
+        return reached
 
     def visit_function(self, function: FunctionType) -> list[object]:
         cells = function.__closure__ or ()
         if _in_library(function.__globals__.get("__name__", "")):  # such as a decorator's wrapper
             return [item for item in gc.get_referents(*cells) if isinstance(item, FunctionType)]
-        self.is_own &= function.__code__.co_filename.startswith(OWN_CODE)
+        if not function.__code__.co_filename.startswith(OWN_CODE):
+            self.is_own = False
         names = set(_names_in(function.__code__))
         found = []
         spaces = [function.__globals__]
-        imported = (sys.modules.get(name) for name in _imports_in(function))
-        spaces += [vars(m) for m in imported if m is not None and not _in_library(m.__name__)]
-        for space in spaces:
+        for name in _imports_in(function):
+            module = sys.modules.get(name)
+            if module is not None and not _in_library(module.__name__):
+                spaces.append(vars(module))
+        for space in spaces:  # the list grows as more modules are found
             for name in sorted(names & space.keys()):
-                found.append(value := self.named(space, name))
+                value = self.named(space, name)
+                found.append(value)
                 is_own_module = isinstance(value, ModuleType) and not _in_library(value.__name__)
                 if is_own_module and all(vars(value) is not other for other in spaces):
                     spaces.append(vars(value))
-        attributes = [vars(function)] if vars(function) else []
-        return [*found, *cells, *attributes, function.__defaults__, function.__kwdefaults__]
+        found.extend(cells)
+        if vars(function):
+            found.append(vars(function))
+        return [*found, function.__defaults__, function.__kwdefaults__]
 
     def named(self, holder: dict[str, Any], name: str) -> object:
         if (id(holder), name) not in self.seen:
@@ -200,7 +209,7 @@ class Watch:
 
 
 class Snapshot:
-    """What it takes to undo the Python side of a recording."""
+    """Holds what is needed to undo a recording's changes to Python objects."""
 
     def __init__(self, watch: Watch) -> None:
         self.watch = watch
@@ -250,12 +259,10 @@ class Snapshot:
                 for key in [*container, *before]:
                     if container.get(key, ABSENT) is not before.get(key, ABSENT):
                         _put(watch, container, key, before.get(key, ABSENT))
-                        is_named = isinstance(key, str)
-                        yield (
-                            f"changes the Python attribute {key!r}"
-                            if is_named
-                            else "changes a dict"
-                        )
+                        if isinstance(key, str):
+                            yield f"changes the Python attribute {key!r}"
+                        else:
+                            yield "changes a dict"
             elif list(map(id, _contents(container))) != list(map(id, before)):
                 _refill(container, before)
                 kind = type(container).__name__.replace("cell", "variable in a closure")
@@ -279,15 +286,21 @@ def _in_library(module: object) -> bool:
 
 def _names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
-    for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
-        yield from _names_in(inner)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
 
 
 def _imports_in(function: FunctionType) -> Iterator[str]:
-    """The modules that its body may import: dotted names are among its code's, like any other."""
+    """Yields the name of every module that the function's body might import.
+
+    A code object lists imported modules among its other names, so each name is tried as an absolute
+    import and as one relative to each enclosing package.
+    """
     package = str(function.__globals__.get("__package__")).split(".")
     for name in _names_in(function.__code__):
-        yield from (".".join([*package[:depth], name]) for depth in range(len(package) + 1))
+        for depth in range(len(package) + 1):
+            yield ".".join([*package[:depth], name])
 
 
 def _contents(container: Any) -> Any:
@@ -297,16 +310,28 @@ def _contents(container: Any) -> Any:
 
 
 def _put(watch: Watch, container: dict[Any, Any], key: Any, value: object) -> None:
-    for owner in (value for value in watch.seen.values() if isinstance(value, type)):
-        if gc.get_referents(vars(owner))[0] is container:  # a class caches its attributes
-            return delattr(owner, key) if value is ABSENT else setattr(owner, key, value)
-    container.pop(key) if value is ABSENT else container.update({key: value})
+    """Sets `container[key]` to `value`, or removes the key if `value` is `ABSENT`."""
+    for owner in watch.seen.values():
+        if isinstance(owner, type) and gc.get_referents(vars(owner))[0] is container:
+            # A class caches its attributes, so its dict must be changed through the class.
+            if value is ABSENT:
+                delattr(owner, key)
+            else:
+                setattr(owner, key, value)
+            return
+    if value is ABSENT:
+        container.pop(key)
+    else:
+        container.update({key: value})
 
 
 def _refill(container: Any, items: list[object]) -> None:
     if not isinstance(container, CellType):
         container.clear()
-        (container.update if isinstance(container, set) else container.extend)(items)
+        if isinstance(container, set):
+            container.update(items)
+        else:
+            container.extend(items)
     elif items:
         container.cell_contents = items[0]
 
@@ -323,5 +348,7 @@ def _stream_state(stream: Any) -> Any:
 def _set_stream_state(stream: Any, state: Any) -> None:
     if isinstance(stream, np.random.Generator):
         stream.bit_generator.state = state
+    elif hasattr(stream, "setstate"):
+        stream.setstate(state)
     else:
-        (stream.setstate if hasattr(stream, "setstate") else stream.set_state)(state)
+        stream.set_state(state)
