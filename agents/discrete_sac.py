@@ -3,7 +3,7 @@
 Critics return `[critics, batch, choices, quantiles]`, and the actor's policy has `log_probs` of
 shape `[batch, choices]`. With quantile critics the target averages each quantile over the
 actions. That has the right mean, but leaves out the spread that the choice of action adds.
-Copy with sac.py and the files that it names.
+Copy it into a folder with sac.py and the files that it names.
 """
 
 from typing import Any

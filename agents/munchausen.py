@@ -1,7 +1,7 @@
 """Munchausen RL (arXiv 2007.14430): add the policy's own log-probability to the reward.
 
-An n-step row gets the bonus once, for its first action.
-Copy with protocols.py and temperature.py.
+An n-step transition gets the bonus once, for its first action.
+Copy it into a folder with protocols.py and temperature.py.
 """
 
 from torch import Tensor
@@ -16,5 +16,5 @@ class Munchausen:
         self.floor = floor
 
     def __call__(self, policy: Policy, actions: Tensor, temperature: Tensor) -> Tensor:
-        """`[batch, 1]`. The upper clip matters because a density can exceed 1."""
+        """Returns the `[batch, 1]` bonus. The upper clip matters, as a density can exceed 1."""
         return self.scale * priced(temperature, policy.log_prob(actions)).clamp(self.floor, 0.0)

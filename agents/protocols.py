@@ -1,4 +1,4 @@
-"""What the learner needs from each part that it is given. Needs no sibling file."""
+"""Defines what the learner needs from each part that it is given. Needs no sibling file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
 
 class Experience:
-    """Transitions on their way to replay, with one array for each field of a `Row`."""
+    """Holds transitions on their way to replay, with one array for each field of a `Row`."""
 
     def __init__(self, columns: Sequence[np.ndarray], envs: np.ndarray) -> None:
         """`envs` says which env each transition is from. Those of one step are in that order."""
@@ -30,14 +30,15 @@ class Experience:
     @classmethod
     def of(cls, rows: Iterable[Row], env: int = 0) -> "Experience":
         columns = [np.array(column) for column in zip(*rows, strict=True)]
-        return cls(columns, np.full(len(columns[0]) if columns else 0, env))
+        count = len(columns[0]) if columns else 0
+        return cls(columns, np.full(count, env))
 
     @classmethod
     def of_batch(cls, batch: Batch) -> "Experience":
-        """Takes a sampled batch for consecutive steps of one env. On a GPU it stays there."""
+        """Returns a sampled batch as if it were consecutive steps of one env, on its own device."""
         columns: list[Any] = [field.detach() for field in batch[:5]]
-        columns[2] = columns[2].flatten()
-        columns[4] = columns[4].flatten()
+        columns[2] = columns[2].flatten()  # rewards
+        columns[4] = columns[4].flatten()  # discounts
         if batch.rewards.is_cpu:
             columns = [column.numpy() for column in columns]
         return cls(columns, np.zeros(len(batch.rewards), int))
@@ -66,7 +67,7 @@ class Experience:
 
 
 class Policy(Protocol):
-    """What an actor returns for a batch of observations. Log-probabilities are `[batch, 1]`."""
+    """An actor returns this for a batch of observations. Log-probabilities are `[batch, 1]`."""
 
     def sample(self, generator: torch.Generator | None, /) -> tuple[Tensor, Tensor]:
         """Returns actions and their log-probabilities, both differentiable."""
@@ -79,7 +80,7 @@ class Policy(Protocol):
 
 
 class Returns(Protocol):
-    """What a critic predicts about the return. `values` are `[critics, batch, quantiles]`."""
+    """Says what a critic predicts about the return. `values` are `[critics, batch, quantiles]`."""
 
     def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor | None:
         """Returns the quantile levels at which to call the critic."""
@@ -96,7 +97,7 @@ class Returns(Protocol):
 
 @runtime_checkable
 class BinnedReturns(Protocol):
-    """What `Returns` also have if a critic's last axis holds logits, and not values."""
+    """`Returns` also have these members if a critic's last axis holds logits, and not values."""
 
     outputs: int  # the length of that axis
 
@@ -105,7 +106,7 @@ class BinnedReturns(Protocol):
 
 
 class Valuation(Protocol):
-    """How the learner values one kind of action. Each method gets the learner first."""
+    """Says how the learner values one kind of action. Each method gets the learner first."""
 
     def next_values(self, sac: Any, batch: Batch, temperature: Tensor, /) -> Tensor:
         """Returns the soft value of each next observation, as `[batch, quantiles]`."""
@@ -120,7 +121,7 @@ class Valuation(Protocol):
 
 
 class Encoder(Protocol):
-    """An `nn.Module` whose features the actor and the critics share. Only the critics train it."""
+    """The actor and the critics share this `nn.Module`'s features. Only the critics train it."""
 
     def encoded(self, batch: Batch, /) -> Batch:
         """Returns the batch with features in place of its observations and next observations."""
@@ -150,12 +151,12 @@ class Statistic(Protocol):
     """
 
     def see(self, rows: Experience, /) -> None:
-        """There is at least one transition."""
+        """Learns from `rows`, which hold at least one transition."""
 
 
 @runtime_checkable
 class Rescaling(Protocol):
-    """A preparation that changes the rewards' unit. Logs and plots use it to undo that."""
+    """A preparation that changes the rewards' unit has this, so logs and plots can undo that."""
 
     def unscaled(self, values: Tensor, /) -> Tensor:
         """Returns the critics' values in the unit of the rewards that it was given."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def quantile_losses(values: Tensor, targets: Tensor, taus: Tensor, kappa: float) -> Tensor:
-    """The quantile Huber loss of each value, averaged over the targets.
+    """Returns the quantile Huber loss of each value, averaged over the targets.
 
     Its minimum is the true quantile only as `kappa` nears 0; 1 pulls the outer ones inward.
     """
@@ -30,7 +30,7 @@ class QuantileReturn:
         self.kappa = kappa
 
     def taus(self, generator: torch.Generator | None, for_actor: bool = False) -> Tensor:
-        """One level from each of `quantiles` equal parts of [0, 1]."""
+        """Returns one level from each of `quantiles` equal parts of [0, 1]."""
         offsets = torch.rand(len(self.strata), generator=generator, device=self.strata.device)
         return (self.strata + offsets) / len(self.strata)
 

@@ -14,7 +14,7 @@ Add-ons enter as parts, which protocols.py describes. Each changes one thing:
 
 Critics return `[critics, batch, quantiles]`, with one quantile for a scalar critic. Rewards,
 discounts, weights and log-probabilities are `[batch, 1]`, so they broadcast over the other axes.
-Copy with protocols.py, returns.py, state.py and temperature.py.
+Copy it into a folder with protocols.py, returns.py, state.py and temperature.py.
 """
 
 import copy
@@ -46,7 +46,7 @@ from .temperature import Temperature, priced
 
 
 class Update(NamedTuple):
-    """What one update saw. The tensors stay on their device."""
+    """Holds what one update saw. The tensors stay on their device."""
 
     td_errors: Tensor  # [batch]: the critics' mean absolute error, which PER takes as priority
     critic_loss: Tensor
@@ -143,7 +143,8 @@ class SAC:
         policy = self.actor(for_actor.observations)
         targets = self.targets(batch, policy, temperature)
         critic_loss, values = self.update_critic(batch, targets)
-        actor_loss = entropy = None
+        actor_loss = None
+        entropy = None
         if with_actor:
             actor_loss, entropy = self.update_actor(for_actor, policy, temperature)
             self.temperature.update(entropy)
@@ -154,7 +155,10 @@ class SAC:
 
     @torch.no_grad()
     def targets(self, batch: Batch, policy: Policy, temperature: Tensor) -> Tensor:
-        """`[batch, quantiles]`. The discount is 0 after termination, but not after truncation."""
+        """Returns the critics' targets, as `[batch, quantiles]`.
+
+        The discount is 0 after termination, but not after truncation.
+        """
         rewards = batch.rewards
         if self.bonus is not None:
             rewards = rewards + self.bonus(policy, batch.actions, temperature)
@@ -196,11 +200,11 @@ class SAC:
             self.target_critic.get_buffer(name).copy_(self.critic.get_buffer(name))
 
     def as_tensors(self, batch: Rows) -> Batch:
-        """Takes what a buffer gives, which is arrays and their indices."""
+        """Returns a buffer's sample as a `Batch` on the learner's device, without its indices."""
         if isinstance(batch, Batch):
             return batch
         device = self.temperature.log_value.device
-        return Batch(*(torch.as_tensor(array, device=device) for array in batch[:6]))
+        return Batch(*[torch.as_tensor(array, device=device) for array in batch[:6]])
 
     def see(self, batch: Batch) -> None:
         for statistic in self.statistics:
@@ -208,7 +212,7 @@ class SAC:
 
     @property
     def whole_actor(self) -> nn.Module:
-        """From the env's observations to a policy: what acts, and what a policy file holds."""
+        """Returns the network from the env's observations to a policy, which acts and is saved."""
         return self.actor if self.encoder is None else self.encoder.under(self.actor)
 
     @property
@@ -216,7 +220,7 @@ class SAC:
         return [self.actor_optimizer, self.critic_optimizer, self.temperature.optimizer]
 
     def state_dict(self) -> State:
-        """The live weights and statistics of every part, and the state of their optimisers."""
+        """Returns the live weights and statistics of every part, and their optimisers' state."""
         return state_of(self.parts())
 
     def load_state_dict(self, state: State) -> None:
@@ -233,9 +237,16 @@ def mean_of_quantiles(values: Tensor) -> Tensor:
 
 
 def following_buffers(target: nn.Module, critic: nn.Module) -> list[str]:
-    """The statistics that the target copies from the critics. Its BatchNorm is set to use them."""
+    """Returns the names of the statistics that the target copies from the critics.
+
+    It also puts the target's BatchNorm layers in eval mode, so that they use those statistics.
+    """
     for layer in target.modules():
         if getattr(layer, "track_running_stats", False):
             layer.eval()
     stored = critic.state_dict().keys()
-    return [n for n, b in critic.named_buffers() if n in stored and b is not target.get_buffer(n)]
+    names = []
+    for name, buffer in critic.named_buffers():
+        if name in stored and buffer is not target.get_buffer(name):  # a shared one needs no copy
+            names.append(name)
+    return names

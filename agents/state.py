@@ -5,7 +5,7 @@ The state of an optimiser that is an attribute of a part is named after the weig
 Needs no sibling file.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -15,27 +15,36 @@ State = dict[str, Any]  # tensors, and for a part that reports them, anything th
 
 
 def state_of(parts: Mapping[str, object]) -> State:
-    """The tensors are the live ones."""
+    """Returns the parts' weights and their optimisers' moments, as the live tensors, not copies."""
     state = _weights(parts)
     for name, moments in _moments(parts, state):
-        state |= {f"{name}.{key}": value for key, value in moments.items()}
+        for key, value in moments.items():
+            state[f"{name}.{key}"] = value
     return state
 
 
 @torch.no_grad()
 def load_state(parts: Mapping[str, object], state: State) -> None:
-    """Copies in place, so that optimisers, tapes and shared memory keep pointing at the tensors."""
+    """Copies `state` into the parts' own tensors.
+
+    The copy is in place, so that optimisers, compiled updates and shared memory keep pointing at
+    those tensors.
+    """
     state = renumbered(state, like=_weights(parts))
     for name, part in _reporters(parts):
         if isinstance(part, Tensor):
             part.copy_(_like(part, state[name]))
         else:
-            live = _report(part)
-            part.load_state_dict({key: _like(live[key], state[_join(name, key)]) for key in live})
+            loaded = {}
+            for key, live in _report(part).items():
+                loaded[key] = _like(live, state[_join(name, key)])
+            part.load_state_dict(loaded)
     weights = _weights(parts)
     for name, moments in _moments(parts, weights):
-        for key in (key for key in state if key.rpartition(".")[0] == name):
-            moment = key.rpartition(".")[2]
+        for key in state:
+            weight_name, _, moment = key.rpartition(".")
+            if weight_name != name:
+                continue
             if isinstance(moments.get(moment), Tensor):
                 moments[moment].copy_(_like(moments[moment], state[key]))
             else:  # an optimiser that makes its state at its first step
@@ -44,11 +53,14 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
 
 
 def renumbered(state: State, like: State) -> State:
-    """Preparations are matched in their order, so that those without a state may come and go."""
+    """Returns `state` with its preparations numbered as those of `like` are.
+
+    They are matched in their order, so that preparations without a state may come and go.
+    """
 
     def preparations(names: State) -> list[str]:
-        parts = (name.partition(".")[0] for name in names if name.startswith("preparation"))
-        return sorted(set(parts), key=lambda part: (len(part), part))
+        parts = {name.partition(".")[0] for name in names if name.startswith("preparation")}
+        return sorted(parts, key=lambda part: (len(part), part))  # so that 2 comes before 10
 
     numbers = dict(zip(preparations(state), preparations(like), strict=False))
     renamed = {}
@@ -59,14 +71,14 @@ def renumbered(state: State, like: State) -> State:
 
 
 def schedules_of(parts: Mapping[str, object]) -> list[Any]:
-    """The plain values of each scheduler that a part holds, and the rates that it has set."""
-    return [
-        [
-            {k: v for k, v in scheduler.state_dict().items() if isinstance(v, int | float)},
-            [float(group["lr"]) for group in scheduler.optimizer.param_groups],
-        ]
-        for scheduler in _held(parts, torch.optim.lr_scheduler.LRScheduler)
-    ]
+    """Returns the plain numbers of each scheduler that a part holds, and the rates it has set."""
+    schedules = []
+    for scheduler in _held(parts, torch.optim.lr_scheduler.LRScheduler):
+        state = scheduler.state_dict()
+        numbers = {key: value for key, value in state.items() if isinstance(value, int | float)}
+        rates = [float(group["lr"]) for group in scheduler.optimizer.param_groups]
+        schedules.append([numbers, rates])
+    return schedules
 
 
 def load_schedules(parts: Mapping[str, object], schedules: list[Any]) -> None:
@@ -82,19 +94,30 @@ def optimizers_in(parts: Mapping[str, object]) -> list[torch.optim.Optimizer]:
 
 
 def _held(parts: Mapping[str, object], kind: type) -> list[Any]:
-    held = list(parts.values())
+    """Returns each object of this `kind` that is a part or an attribute inside one, once."""
+    candidates = list(parts.values())
     for _, part in _reporters(parts):
-        for holder in part.modules() if isinstance(part, nn.Module) else [part]:
-            held += getattr(holder, "__dict__", {}).values()
-    return list({id(x): x for x in held if isinstance(x, kind)}.values())
+        for holder in _with_submodules(part):
+            candidates.extend(getattr(holder, "__dict__", {}).values())
+    by_identity = {id(found): found for found in candidates if isinstance(found, kind)}
+    return list(by_identity.values())
+
+
+def _with_submodules(part: object) -> Iterable[object]:
+    return part.modules() if isinstance(part, nn.Module) else [part]
 
 
 def as_arrays(state: Mapping[str, Any]) -> State:
-    return {k: v.numpy(force=True) if isinstance(v, Tensor) else v for k, v in state.items()}
+    arrays = {}
+    for name, value in state.items():
+        arrays[name] = value.numpy(force=True) if isinstance(value, Tensor) else value
+    return arrays
 
 
 def _join(name: str, key: str) -> str:
-    return ".".join(filter(None, [name, key]))
+    if name and key:
+        return f"{name}.{key}"
+    return name or key
 
 
 def _like(live: object, stored: Any) -> Any:
@@ -108,40 +131,51 @@ def _like(live: object, stored: Any) -> Any:
 def _report(part: Any) -> State:
     if isinstance(part, Tensor):
         return {"": part}
-    return part.state_dict(keep_vars=True) if isinstance(part, nn.Module) else part.state_dict()
+    if isinstance(part, nn.Module):
+        return part.state_dict(keep_vars=True)
+    return part.state_dict()
 
 
 def _reporters(parts: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
-    """A method stands for its object, unless that is inside an earlier part."""
+    """Yields each part that has a state, with its name, unless it is inside an earlier part.
+
+    A method stands for its object.
+    """
     inside: set[int] = set()
     for name, given in parts.items():
         part = getattr(given, "__self__", given)
         reports = hasattr(part, "state_dict") and not isinstance(part, torch.optim.Optimizer)
-        if (reports or isinstance(part, Tensor)) and id(part) not in inside:
-            inside.update(map(id, part.modules() if isinstance(part, nn.Module) else [part]))
+        has_state = reports or isinstance(part, Tensor)
+        if has_state and id(part) not in inside:
+            inside.update(id(member) for member in _with_submodules(part))
             yield name, part
 
 
 def _weights(parts: Mapping[str, object]) -> State:
-    return {
-        _join(name, key): value
-        for name, part in _reporters(parts)
-        for key, value in _report(part).items()
-    }
+    weights = {}
+    for name, part in _reporters(parts):
+        for key, value in _report(part).items():
+            weights[_join(name, key)] = value
+    return weights
 
 
 def _moments(parts: Mapping[str, object], weights: State) -> Iterator[tuple[str, State]]:
-    """For each weight that an optimiser moves: its name, and what the optimiser keeps for it."""
+    """Yields the name of each weight that an optimiser moves, and the optimiser's state for it."""
     names: dict[int, list[str]] = {}  # a weight that two networks share has two
     for name, weight in weights.items():
         names.setdefault(id(weight), []).append(name)
     for optimizer in optimizers_in(parts):
         for group in optimizer.param_groups:
-            for weight in (weight for weight in group["params"] if names.get(id(weight))):
+            for weight in group["params"]:
+                unused_names = names.get(id(weight))
+                if not unused_names:
+                    continue
                 moments = optimizer.state[weight]
                 if not moments and isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW):
                     # Hogwild has to share these before the first step would make them.
-                    keys = ["exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * group["amsgrad"]
                     moments["step"] = torch.zeros(())
-                    moments |= {key: torch.zeros_like(weight) for key in keys}
-                yield names[id(weight)].pop(0), moments
+                    moments["exp_avg"] = torch.zeros_like(weight)
+                    moments["exp_avg_sq"] = torch.zeros_like(weight)
+                    if group["amsgrad"]:
+                        moments["max_exp_avg_sq"] = torch.zeros_like(weight)
+                yield unused_names.pop(0), moments

@@ -1,4 +1,7 @@
-"""The price of entropy, fixed or learned (arXiv 1812.05905, section 5). Copy with protocols.py."""
+"""The price of entropy, fixed or learned (arXiv 1812.05905, section 5).
+
+Copy it into a folder with protocols.py.
+"""
 
 import math
 
@@ -9,7 +12,10 @@ from .protocols import MakeOptimizer
 
 
 def priced(temperature: Tensor, log_probs: Tensor) -> Tensor:
-    """`[batch, 1]`. Mixed actions have a column of `log_probs` for each kind."""
+    """Returns the temperature times `log_probs`, as `[batch, 1]`.
+
+    Mixed actions have a column of `log_probs` for each kind, and these are summed.
+    """
     prices = temperature * log_probs
     return prices.sum(dim=-1, keepdim=True) if log_probs.shape[-1] > 1 else prices
 
@@ -25,13 +31,14 @@ class Temperature:
         least: float = 0.0,
         most: float | None = None,
     ) -> None:
-        """Stays at `initial`, which may be 0, unless there is a `target_entropy` to hold.
+        """The value stays at `initial`, which may be 0, unless there is a `target_entropy` to hold.
 
         While no reward tells actions apart, that target is met by following the critics' errors.
         A `least` value keeps the policy wide until then. At the `most`, the entropy falls below its
         target, since the noise that it takes would cost too much.
         """
-        self.log_value = torch.tensor(math.log(initial) if initial else -math.inf, device=device)
+        log_initial = math.log(initial) if initial else -math.inf
+        self.log_value = torch.tensor(log_initial, device=device)
         if isinstance(target_entropy, Tensor):  # a value for each kind of action
             self.log_value = self.log_value.expand_as(target_entropy).clone()
         self.target_entropy = target_entropy

@@ -1,4 +1,4 @@
-"""Replay buffers and n-step returns. Needs only numpy, but for on_device.py."""
+"""Replay buffers and n-step returns. They need only numpy, except for on_device.py."""
 
 from .demonstrations import WithDemonstrations
 from .ere import RecentReplay

@@ -1,7 +1,8 @@
 """Draws a fixed share of each batch from demonstrations (as RLPD does, arXiv 2302.02948).
 
 It wraps another buffer. The demonstrations lie in a second one, where nothing overwrites them,
-and are drawn uniformly whatever the first does. Copy with uniform.py.
+and are drawn uniformly whatever the first does.
+Copy it into a folder with uniform.py.
 """
 
 from typing import Any
@@ -20,13 +21,14 @@ class WithDemonstrations(Wrapper):
         self.rng = rng
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
-        """A demonstration's index is -1."""
+        """Returns a batch that ends with the demonstrations, each of which has the index -1."""
         count = min(max(1, round(self.share * batch_size)), batch_size - 1)
         own = self.replay.sample(batch_size - count, progress)
         if not count:
             return own
         shown = self.shown.sample(count)._replace(indices=np.full(count, -1))
-        return Sample(*map(np.concatenate, zip(own, shown, strict=True)))
+        fields = [np.concatenate(pair) for pair in zip(own, shown, strict=True)]
+        return Sample(*fields)
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         own = indices >= 0

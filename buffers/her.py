@@ -1,9 +1,9 @@
 """Hindsight experience replay (arXiv 1707.01495), with goals from the episode's future.
 
-It wraps one env's n-step window. When an episode ends, each of its steps gives more rows, as if
-the goal had been one that was achieved later. They are stored like any other, so they work with
+It wraps one env's n-step window. When an episode ends, each of its steps gives more transitions, as
+if the goal had been one that was achieved later. They are stored like any other, so they work with
 every buffer. The env supplies the new rewards: see agents/envs/hindsight.py.
-Copy with n_step.py.
+Copy it into a folder with n_step.py.
 """
 
 import math
@@ -21,39 +21,56 @@ class HindsightWindow:
         self.achieved = slice(*achieved)
         self.desired = slice(*desired)
         self.episode: list[Any] = []  # observation, action and next observation of each step
-        # Goal rewards at which real episodes have ended in success, and have gone on.
+        # The lowest goal reward that has ended a real episode, and the highest that has not.
         self.lowest_win = math.inf
         self.highest_going_on = -math.inf
 
     def push(self, *step: Any) -> list[Row]:
-        self.episode.append((step[0], step[1], step[3]))
+        observation, action, _, next_observation = step[:4]
+        self.episode.append((observation, action, next_observation))
         return self.window.push(*step)
 
     def relabel(self, info: dict[str, Any]) -> list[Row]:
-        """Call it after `push`, with that step's info."""
+        """Returns the relabelled transitions if `info` has hindsight rewards, and otherwise none.
+
+        Call it after `push`, with that step's info.
+        """
         if "hindsight" not in info:
             return []
         episode = self.episode
         self.episode = []
-        self.lowest_win = min(self.lowest_win, float(info["hindsight_ends"][0]))
-        self.highest_going_on = max(self.highest_going_on, float(info["hindsight_ends"][1]))
-        winning = self.lowest_win if self.lowest_win > self.highest_going_on else math.inf
-        rows = []
-        for now, lines in enumerate(info["hindsight"].tolist()):
+        lowest_win, highest_going_on = info["hindsight_ends"]
+        self.lowest_win = min(self.lowest_win, float(lowest_win))
+        self.highest_going_on = max(self.highest_going_on, float(highest_going_on))
+        # A goal reward counts as ending the episode only if no real episode has outlasted it.
+        winning_reward = math.inf
+        if self.lowest_win > self.highest_going_on:
+            winning_reward = self.lowest_win
+
+        transitions = []
+        for now, new_goals in enumerate(info["hindsight"].tolist()):
             observation, action, _ = episode[now]
-            for future, *ahead in lines:
-                goal = episode[int(future)][2].view(np.float32)[self.achieved]
+            # `outcomes` has three numbers for each of the next n steps.
+            for goal_step, *outcomes in new_goals:
+                _, _, goal_observation = episode[int(goal_step)]
+                goal = goal_observation.view(np.float32)[self.achieved]
                 total = 0.0
                 discount = 1.0
                 for last in range(now, min(now + self.window.steps, len(episode))):
-                    reward, paid, terminated = ahead[3 * (last - now) :][:3]
+                    start = 3 * (last - now)
+                    reward, goal_reward, terminated = outcomes[start : start + 3]
                     total += discount * reward
-                    discount *= 0 if terminated or paid >= winning else self.window.gamma
-                    if not discount:
+                    if terminated or goal_reward >= winning_reward:
+                        discount = 0.0
+                    else:
+                        discount *= self.window.gamma
+                    if discount == 0:
                         break
-                before, after = (self.aimed(seen, goal) for seen in (observation, episode[last][2]))
-                rows.append((before, action, total, after, discount))
-        return rows
+                _, _, next_observation = episode[last]
+                before = self.aimed(observation, goal)
+                after = self.aimed(next_observation, goal)
+                transitions.append((before, action, total, after, discount))
+        return transitions
 
     def aimed(self, observation: np.ndarray, goal: np.ndarray) -> np.ndarray:
         changed = observation.copy()

@@ -1,8 +1,9 @@
 """Loss-adjusted prioritized replay, LAP (arXiv 2007.06049): PER without importance weights.
 
-A row is drawn in proportion to max(|TD error|, 1)^alpha. Train on it with the Huber loss, whose
-gradient stops growing where the priority starts to: a large error then counts once, not twice.
-Copy with per.py, sum_tree.py and uniform.py.
+A transition is drawn in proportion to max(|TD error|, 1)^alpha. Train on it with the Huber loss,
+whose gradient stops growing where the priority starts to: a large error then counts once, not
+twice.
+Copy it into a folder with per.py, sum_tree.py and uniform.py.
 """
 
 import numpy as np

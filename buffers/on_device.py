@@ -3,7 +3,7 @@
 They do what uniform.py, per.py, lap.py and n_step.py do, and store the same state, so a run may
 resume on another device. ERE wraps them as it does those. The host draws the random numbers, and a
 `Table` does the rest with tensors of fixed shapes, so that a CUDA graph can hold it.
-Copy with per.py and the files it names.
+Copy it into a folder with per.py and the files that it names.
 """
 
 from collections import deque

@@ -1,7 +1,8 @@
 """Prioritized experience replay, the proportional kind (arXiv 1511.05952).
 
-A row is drawn in proportion to (|TD error| + epsilon)^alpha. Its importance weight undoes that
-bias, partly at first and fully by the end of the run. Copy with sum_tree.py and uniform.py.
+A transition is drawn in proportion to (|TD error| + epsilon)^alpha. Its importance weight undoes
+that bias, partly at first and fully by the end of the run.
+Copy it into a folder with sum_tree.py and uniform.py.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from .sum_tree import SumTree
 from .uniform import Sample, UniformReplay
 
-EPSILON = 1e-5  # a row with no error can still be drawn
+EPSILON = 1e-5  # a transition with no error can still be drawn
 
 
 class PrioritizedReplay(UniformReplay):
@@ -28,10 +29,10 @@ class PrioritizedReplay(UniformReplay):
         self.alpha = alpha
         self.beta = beta
         self.tree = SumTree(capacity)
-        self.admitted = 0  # rows added after these are not in the tree yet
+        self.admitted = 0  # transitions added after these are not in the tree yet
 
     def admit_new_rows(self) -> None:
-        """New rows enter at the largest current priority, so that each is soon drawn."""
+        """New transitions enter at the largest current priority, so that each is soon drawn."""
         if self.admitted < self.added:
             new = np.arange(max(self.admitted, self.added - self.capacity), self.added)
             self.tree.set(new % self.capacity, self.tree.largest() or 1.0)

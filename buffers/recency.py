@@ -3,7 +3,7 @@
 A transition's age is N * u^power, where N transitions are stored and u is uniform in [0, 1). A
 power of 1 is uniform replay. With 2, the newest quarter gives half of each batch. The critics then
 spend more of their effort where the present policy goes. It wraps a buffer without priorities.
-Copy with uniform.py.
+Copy it into a folder with uniform.py.
 """
 
 from typing import Any

@@ -2,8 +2,8 @@
 
 Such an observation is a row of bytes: a float32 vector, and then frames. This wraps another buffer,
 which holds the vector and the frames' numbers. Frames are told apart by their content alone, so
-stacks, n-step rows and the rows of many envs share them in whatever order they arrive.
-Copy with uniform.py.
+stacks, n-step transitions and those of many envs share them in whatever order they arrive.
+Copy it into a folder with uniform.py.
 """
 
 import heapq
@@ -18,7 +18,7 @@ PIECE_BYTES = 2**24
 
 
 class Frames:
-    """Numbered frames, each kept for as long as a row uses it."""
+    """Numbers the frames, and keeps each for as long as a transition uses it."""
 
     def __init__(self) -> None:
         self.frames: list[bytes] = []
@@ -33,7 +33,8 @@ class Frames:
                 self.free.append(len(self.frames))
                 self.frames.append(b"")
                 self.uses.append(0)
-            number = self.numbers[frame] = heapq.heappop(self.free)
+            number = heapq.heappop(self.free)
+            self.numbers[frame] = number
             self.frames[number] = frame
         self.uses[number] += 1
         return number
@@ -66,7 +67,7 @@ class Frames:
 
 
 class Joined:
-    """Frames that become one array only at the moment when they are written."""
+    """Holds frames that become one array only at the moment when they are written."""
 
     def __init__(self, frames: list[bytes]) -> None:
         self.frames = frames
@@ -79,35 +80,39 @@ class ImageReplay(Wrapper):
     def __init__(self, replay: UniformReplay, capacity: int, cuts: Sequence[int]) -> None:
         """`cuts` are the bytes at which the vector, and then each frame, ends.
 
-        `replay` must drop its oldest row after `capacity` rows. Its observations are the vector
-        and two numbers per frame, since one float32 cannot count past 2^24.
+        `replay` must drop its oldest transition once it holds `capacity`. Its observations are the
+        vector and two numbers per frame, since one float32 cannot count past 2^24.
         """
         super().__init__(replay)
         self.capacity = capacity
         self.cuts = list(cuts)
         self.frames = Frames()
-        self.held = np.zeros((capacity, 2, len(cuts) - 1), np.int64)  # the frames of each row
+        self.held = np.zeros((capacity, 2, len(cuts) - 1), np.int64)  # each transition's frames
         self.added = 0
 
     def add(self, *transition: Any) -> None:
-        observation, action, reward, following, discount = transition
+        observation, action, reward, next_observation, discount = transition
         held = self.held[self.added % self.capacity]
-        dropped = held.ravel().tolist() if self.added >= self.capacity else []
+        dropped = []
+        if self.added >= self.capacity:  # the oldest transition is overwritten
+            dropped = held.ravel().tolist()
         observation = self.store(observation, held[0])
-        following = self.store(following, held[1])
-        self.replay.add(observation, action, reward, following, discount)
+        next_observation = self.store(next_observation, held[1])
+        self.replay.add(observation, action, reward, next_observation, discount)
         for number in dropped:
             self.frames.release(number)
         self.added += 1
 
     def extend(self, *columns: np.ndarray) -> None:
-        for row in zip(*columns, strict=True):  # the time goes on hashing each frame
-            self.add(*row)
+        for transition in zip(*columns, strict=True):  # the time goes on hashing each frame
+            self.add(*transition)
 
     def store(self, row: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         vector, *frames, _ = np.split(row, self.cuts)
         numbers[:] = [self.frames.hold(frame.tobytes()) for frame in frames]
-        return np.concatenate([vector.view(np.float32), *divmod(numbers, 2**16)], dtype=np.float32)
+        floats = vector.view(np.float32)
+        high, low = divmod(numbers, 2**16)
+        return np.concatenate([floats, high, low], dtype=np.float32)
 
     def rebuild(self, stored: np.ndarray) -> np.ndarray:
         size = self.cuts[0] // 4
@@ -115,7 +120,9 @@ class ImageReplay(Wrapper):
         high, low = np.split(stored[:, size:].astype(np.int64), 2, axis=1)
         pieces = []
         for vector, numbers in zip(stored[:, :size], (high * 2**16 + low).tolist(), strict=True):
-            pieces += [vector.tobytes(), *(frames[number] for number in numbers)]
+            pieces.append(vector.tobytes())
+            for number in numbers:
+                pieces.append(frames[number])
         return np.frombuffer(bytearray().join(pieces), np.uint8).reshape(len(stored), -1)
 
     def sample(self, batch_size: int, progress: float = 0.0) -> Sample:
@@ -131,8 +138,12 @@ class ImageReplay(Wrapper):
         )
 
     def state(self) -> dict[str, Any]:
-        own = {"frames": self.frames.state(), "held": self.held[: self.added], "added": self.added}
-        return own | {"replay": self.replay.state()}
+        return {
+            "frames": self.frames.state(),
+            "held": self.held[: self.added],
+            "added": self.added,
+            "replay": self.replay.state(),
+        }
 
     def load_state(self, state: dict[str, Any]) -> None:
         self.replay.load_state(state["replay"])

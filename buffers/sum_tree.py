@@ -15,8 +15,8 @@ class SumTree:
         top = capacity
         depth = 0
         while top > LARGEST_TOP:
-            top = -(-top // FANOUT)
-            depth = depth + 1
+            top = -(-top // FANOUT)  # rounded up
+            depth += 1
         # Leaves first. The children of node i are row i of the level below.
         self.sums = [np.zeros(top * FANOUT**level) for level in range(depth, -1, -1)]
         self.leaves = self.sums[0]
@@ -29,7 +29,7 @@ class SumTree:
         return float(self.maxima[-1].max())
 
     def set(self, indices: np.ndarray, values: np.ndarray | float) -> None:
-        """Of several values for one index, the last counts."""
+        """Sets the leaves and updates their ancestors. If an index repeats, its last value wins."""
         self.leaves[indices] = values
         for level in range(1, len(self.sums)):
             indices = indices // FANOUT
@@ -40,7 +40,7 @@ class SumTree:
             self.maxima[level][indices] = children.max(axis=0)
 
     def mass_before(self, index: int) -> float:
-        """The sum of the leaves to the left of `index`."""
+        """Returns the sum of the leaves to the left of `index`."""
         mass = 0.0
         for level in self.sums[:-1]:
             mass += level[index - index % FANOUT : index].sum()
@@ -48,7 +48,10 @@ class SumTree:
         return float(mass + self.sums[-1][:index].sum())
 
     def find(self, masses: np.ndarray) -> np.ndarray:
-        """The leaf at each of `masses`, with all leaves laid end to end. Never an empty one."""
+        """Returns the leaf at each of `masses`, with all leaves laid end to end.
+
+        It never returns an empty leaf.
+        """
         indices, masses = _locate(self.sums[-1], self.sums[-1].cumsum(), masses)
         for level in self.sums[-2::-1]:
             # The children of all nodes found, end to end, so that one search serves the batch.
@@ -63,7 +66,7 @@ class SumTree:
 def _locate(
     sizes: np.ndarray, ends: np.ndarray, masses: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The segment that each mass lies in, and how far inside."""
+    """Returns the segment that each mass lies in, and how far inside."""
     # Rounding can carry a mass just outside [0, total), where the empty segments are.
     masses = np.minimum(np.maximum(masses, 0.0), ends[-1] * (1 - 1e-15))
     found = ends.searchsorted(masses, side="right")
@@ -71,5 +74,5 @@ def _locate(
 
 
 def _children(level: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """`[FANOUT, parents]`, in the order in which numpy reduces fastest."""
+    """Returns the children as `[FANOUT, parents]`, the layout that numpy reduces fastest."""
     return level.reshape(-1, FANOUT).take(parents, axis=0).T.copy()

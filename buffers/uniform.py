@@ -16,11 +16,11 @@ class Sample(NamedTuple):
     next_observations: np.ndarray
     discounts: np.ndarray  # [batch, 1]: gamma^steps, or 0 after termination
     weights: np.ndarray  # [batch, 1]: importance weights
-    indices: np.ndarray  # [batch]: where the rows are, for update_priorities
+    indices: np.ndarray  # [batch]: where the transitions are, for update_priorities
 
 
 class Ring:
-    """Storage alone. What to draw from it is for a subclass to choose."""
+    """Only stores transitions. A subclass chooses which of them to draw."""
 
     def __init__(self, capacity: int, observation_size: int, action_size: int) -> None:
         sizes = [observation_size, action_size, 1, observation_size, 1]
@@ -28,7 +28,7 @@ class Ring:
         self.columns = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
         self.capacity = capacity
         self.rows = np.zeros((capacity, ends[-1]), np.float32)
-        self.added = 0  # ever; the next row goes to added % capacity
+        self.added = 0  # ever; the next transition goes to row added % capacity
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -41,26 +41,31 @@ class Ring:
         self.added += 1
 
     def extend(self, *columns: np.ndarray) -> None:
-        """Takes the same for many rows, each as an array."""
-        rows = self.rows[self.added % self.capacity :][: len(columns[0])]
-        if len(rows) < len(columns[0]):  # they go round the end
-            Ring.extend(self, *(column[: len(rows)] for column in columns))
-            for start in range(len(rows), len(columns[0]), self.capacity):
-                Ring.extend(self, *(column[start:][: self.capacity] for column in columns))
+        """Adds many transitions, given as one array for each argument of `add`."""
+        count = len(columns[0])
+        rows = self.rows[self.added % self.capacity :][:count]
+        if len(rows) < count:  # they wrap around the end of the ring
+            Ring.extend(self, *[column[: len(rows)] for column in columns])
+            for start in range(len(rows), count, self.capacity):
+                Ring.extend(self, *[column[start:][: self.capacity] for column in columns])
             return
         for place, values in zip(self.columns, columns, strict=True):
-            rows[:, place if values.ndim > 1 else place.start] = values
+            if values.ndim > 1:
+                rows[:, place] = values
+            else:
+                rows[:, place.start] = values
         self.added += len(rows)
 
     def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
         rows = self.rows.take(indices, axis=0)
-        observations, actions, rewards, following, discounts = [rows[:, c] for c in self.columns]
+        fields = [rows[:, place] for place in self.columns]
+        observations, actions, rewards, next_observations, discounts = fields
         return Sample(
-            observations, actions, rewards, following, discounts, weights[:, None], indices
+            observations, actions, rewards, next_observations, discounts, weights[:, None], indices
         )
 
     def state(self) -> dict[str, Any]:
-        """Views of the rows, in pieces of about 16 MB that `load_state` frees one by one."""
+        """Returns views of the storage, in pieces of about 16 MB for `load_state` to free."""
         stored = self.rows[: len(self)]
         return {"added": self.added, "rows": np.array_split(stored, 1 + stored.nbytes // 2**24)}
 
@@ -74,7 +79,7 @@ class Ring:
             end -= len(piece)
 
     def storable(self, rows: np.ndarray) -> Any:
-        """A subclass may keep its rows elsewhere than in numpy."""
+        """Returns `rows` in the form of the storage, which a subclass may keep outside numpy."""
         return rows
 
 
@@ -86,7 +91,7 @@ class UniformReplay(Ring):
         self.rng = rng
 
     def sample(self, batch_size: int, progress: float = 0.0, window: int | None = None) -> Sample:
-        """Draws from the newest `window` rows. `progress` is the fraction of the run done."""
+        """Draws from the newest `window` transitions. `progress` is the share of the run done."""
         window = window or len(self)
         indices = self.rng.integers(self.added - window, self.added, batch_size)
         weights = np.empty(batch_size, np.float32)
@@ -94,7 +99,7 @@ class UniformReplay(Ring):
         return self.gather(indices % self.capacity, weights)
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
-        """Uniform replay has none."""
+        """Does nothing, since uniform replay has no priorities."""
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"rng": self.rng.bit_generator.state}
@@ -109,9 +114,14 @@ class Wrapper:
 
     def __init__(self, replay: Any) -> None:
         self.replay = replay
-        # A buffer that has only `add`, or a subclass that changes only that, gets each row.
-        kinds = (vars(kind).keys() & {"add", "extend"} for kind in type(replay).__mro__)
-        self.takes_columns = "extend" in next(filter(None, kinds), ())
+        # A buffer that has only `add`, or a subclass that overrides only that, must be given
+        # one transition at a time.
+        self.takes_columns = False
+        for kind in type(replay).__mro__:
+            methods = vars(kind)
+            if "add" in methods or "extend" in methods:
+                self.takes_columns = "extend" in methods
+                break
 
     def __len__(self) -> int:
         return len(self.replay)
@@ -123,8 +133,8 @@ class Wrapper:
         if self.takes_columns:
             self.replay.extend(*columns)
         else:
-            for row in zip(*columns, strict=True):
-                self.replay.add(*row)
+            for transition in zip(*columns, strict=True):
+                self.replay.add(*transition)
 
     def gather(self, indices: np.ndarray, weights: np.ndarray) -> Sample:
         return self.replay.gather(indices, weights)

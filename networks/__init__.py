@@ -1,4 +1,4 @@
-"""Actors and critics. A network is a trunk (MLP, D2RL) under a head. Needs only torch."""
+"""Each actor or critic is a trunk (MLP, D2RL) under a head. They need torch and numpy."""
 
 from .batch_norm import with_batch_norm
 from .categorical import CategoricalActor

@@ -9,12 +9,25 @@ from torch import Tensor
 
 
 def shifted(images: Tensor, most: int) -> Tensor:
-    """`[batch, planes, height, width, colours]`, by up to `most` pixels in each direction."""
+    """Returns the images, each moved by up to `most` pixels in each direction.
+
+    They are `[batch, planes, height, width, colours]`.
+    """
     count, planes, height, width, colours = images.shape
-    down, right = torch.randint(2 * most + 1, (2, count, 1, 1), device=images.device)
-    each, plane, row = (torch.arange(n, device=images.device) for n in (count, planes, height))
-    left_edge, right_edge = (images[:, :, :, i, None].expand(-1, -1, -1, most, -1) for i in (0, -1))
-    wide = torch.cat([left_edge, images, right_edge], dim=3).flatten(3)
-    crops = wide.unfold(3, width * colours, colours)  # views, so that whole lines are copied
-    rows = (row + down - most).clamp(0, height - 1)
-    return crops[each[:, None, None], plane[:, None], rows, right].unflatten(3, (width, colours))
+    device = images.device
+    # Each crop's corner, in an image that is padded by `most` on every side.
+    tops, lefts = torch.randint(2 * most + 1, (2, count, 1, 1), device=device)
+    image_indices = torch.arange(count, device=device)
+    plane_indices = torch.arange(planes, device=device)
+    row_indices = torch.arange(height, device=device)
+
+    # Sideways, the edges are repeated, and `crops` holds every horizontal shift.
+    left_edge = images[:, :, :, 0, None].expand(-1, -1, -1, most, -1)
+    right_edge = images[:, :, :, -1, None].expand(-1, -1, -1, most, -1)
+    padded = torch.cat([left_edge, images, right_edge], dim=3).flatten(3)
+    crops = padded.unfold(3, width * colours, colours)  # views, so that whole lines are copied
+
+    # Up and down, clamping the row repeats the edge.
+    rows = (row_indices + tops - most).clamp(0, height - 1)
+    lines = crops[image_indices[:, None, None], plane_indices[:, None], rows, lefts]
+    return lines.unflatten(3, (width, colours))

@@ -1,7 +1,8 @@
 """Batch normalisation for a trunk, as in CrossQ (arXiv 1902.05605) and XQC (arXiv 2509.25174).
 
 It is applied to the inputs, and after each dense layer, before its ReLU. Unlike torch's layer it
-has statistics for each member of `[members, batch, width]`. Copy with dense.py.
+has statistics for each member of `[members, batch, width]`.
+Copy it into a folder with dense.py.
 """
 
 import torch

@@ -1,7 +1,8 @@
 """The policy for discrete actions (arXiv 1910.07207).
 
 An action is its index, held as a float in a `[batch, 1]` tensor so that replay stores it like any
-other. Copy with dense.py.
+other.
+Copy it into a folder with dense.py.
 """
 
 import torch
@@ -13,7 +14,7 @@ ILLEGAL = -1e4  # a logit whose probability is exactly 0, and whose products sta
 
 
 def gumbel_like(log_probs: Tensor, generator: torch.Generator | None) -> Tensor:
-    """The largest of log p plus this noise is a draw from p."""
+    """Returns Gumbel noise. The argmax of log p plus this noise is a draw from p."""
     uniform = torch.rand(log_probs.shape, generator=generator, device=log_probs.device)
     return -(-uniform.clamp(min=1e-20).log()).log()
 
@@ -23,7 +24,7 @@ class Categorical:
         self.log_probs = logits.log_softmax(dim=-1)  # [batch, choices]
 
     def mode(self) -> Tensor:
-        """The action to evaluate with."""
+        """Returns the action to evaluate with."""
         return self.log_probs.argmax(dim=-1, keepdim=True).float()
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:

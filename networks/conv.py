@@ -1,6 +1,7 @@
 """Convolutional encoders: each image gives features, and the vector joins them as it is.
 
-Axes before an image's height and width, such as a stack's, count as channels. Copy with augment.py.
+Axes before an image's height and width, such as a stack's, count as channels.
+Copy it into a folder with augment.py.
 """
 
 import math
@@ -27,25 +28,40 @@ class Convolutions(nn.Module):
     def __init__(self, picture: Picture, kind: str = "auto", shift: int | None = None) -> None:
         super().__init__()
         shape, channels_last, self.scale = picture
-        *sides, self.colours = shape[-3:] if channels_last else (*shape[-2:], 1)
-        self.shape = (math.prod(shape) // math.prod(sides) // self.colours, *sides, self.colours)
-        channels = math.prod(shape) // math.prod(sides)
-        is_grid = min(sides) <= LARGEST_GRID
-        kind = kind if kind != "auto" else "grid" if is_grid else "small"
-        self.shift = shift if shift is not None else 0 if is_grid else round(min(sides) / 21)
+        if channels_last:
+            height, width, self.colours = shape[-3:]
+        else:
+            height, width = shape[-2:]
+            self.colours = 1
+        channels = math.prod(shape) // (height * width)
+        planes = channels // self.colours
+        self.shape = (planes, height, width, self.colours)
+
+        shorter_side = min(height, width)
+        is_grid = shorter_side <= LARGEST_GRID
+        if kind == "auto":
+            kind = "grid" if is_grid else "small"
+        if shift is None:
+            shift = 0 if is_grid else round(shorter_side / 21)  # DrQ's 4 pixels in 84
+        self.shift = shift
+
         layers, features = KINDS[kind]
-        self.layers, self.activations = nn.ModuleList(), math.prod(shape)  # numbers, per image
+        self.layers = nn.ModuleList()
+        self.activations = math.prod(shape)  # numbers, per image
         for outputs, size, stride in layers:
-            # Without overlap, the pixels that are left over would never be seen.
-            down, right = ((-side % stride + 1) // 2 * (size == stride) for side in sides)
-            self.layers.append(nn.Conv2d(channels, outputs, size, stride, (down, right)))
-            padded = zip(sides, (down, right), strict=True)
+            pad_height = 0
+            pad_width = 0
+            if size == stride:  # without overlap, the pixels that are left over would never be seen
+                pad_height = (-height % stride + 1) // 2
+                pad_width = (-width % stride + 1) // 2
+            self.layers.append(nn.Conv2d(channels, outputs, size, stride, (pad_height, pad_width)))
             channels = outputs
-            sides = [(side + 2 * p - size) // stride + 1 for side, p in padded]
-            if min(sides) < 1:
+            height = (height + 2 * pad_height - size) // stride + 1
+            width = (width + 2 * pad_width - size) // stride + 1
+            if min(height, width) < 1:
                 raise ValueError(f"an image of {shape} is too small for the {kind} encoder")
-            self.activations += channels * math.prod(sides)
-        self.head = nn.Linear(channels * math.prod(sides), features)
+            self.activations += channels * height * width
+        self.head = nn.Linear(channels * height * width, features)
         self.brightness = nn.Parameter(torch.zeros(features))
         self.norm = nn.LayerNorm(features)
 
@@ -64,11 +80,12 @@ class Convolutions(nn.Module):
         return self.norm(features + self.brightness * level * self.scale).tanh()
 
     def across_colours(self, layer: Any, lines: Tensor) -> Tensor:
-        """`layer`, on images with their colours along each line, as reordering them is slow."""
+        """Applies `layer` to images whose colours lie along each line, as reordering is slow."""
         kernel = layer.weight.unflatten(1, (-1, self.colours)).permute(0, 3, 4, 2, 1).flatten(2, 3)
         # The result has its channels last in memory, like the kernel, which suits later layers.
         kernel = kernel.contiguous().permute(0, 3, 1, 2)
-        stride, padding = ((y, x * self.colours) for y, x in (layer.stride, layer.padding))
+        stride = (layer.stride[0], layer.stride[1] * self.colours)
+        padding = (layer.padding[0], layer.padding[1] * self.colours)
         return nn.functional.conv2d(lines, kernel, layer.bias, stride, padding)
 
 

@@ -5,7 +5,8 @@ Any `nn.Module` with the same call can replace a critic:
     critic(observations, actions, taus=taus) -> [critics, batch, quantiles]
     critic(observations, taus=taus)          -> [critics, batch, choices, quantiles]  (discrete)
 
-A scalar critic has one quantile and ignores `taus`. Copy with dense.py.
+A scalar critic has one quantile and ignores `taus`.
+Copy it into a folder with dense.py.
 """
 
 import torch

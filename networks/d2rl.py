@@ -1,8 +1,8 @@
 """D2RL: a deeper trunk that sees the raw input at every hidden layer (arXiv 2010.09163).
 
-Four hidden layers, or one per width. The input is appended before all but the first.
-Maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]`.
-Copy with dense.py.
+There are four hidden layers, or one per width. The input is appended before all but the first.
+It maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]`.
+Copy it into a folder with dense.py.
 """
 
 import torch
@@ -21,8 +21,11 @@ class D2RL(nn.Module):
     ) -> None:
         super().__init__()
         widths = [width] * 4 if isinstance(width, int) else width
-        sizes = zip([0, *widths], widths, strict=False)
-        self.layers = nn.ModuleList(Dense(i + inputs, o, members, generator) for i, o in sizes)
+        self.layers = nn.ModuleList()
+        previous = 0  # the first layer sees the input alone
+        for outputs in widths:
+            self.layers.append(Dense(previous + inputs, outputs, members, generator))
+            previous = outputs
 
     def forward(self, inputs: Tensor) -> Tensor:
         first, *later = self.layers

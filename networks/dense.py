@@ -16,7 +16,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class Dense(nn.Module):
-    """`[batch, inputs]` -> `[batch, outputs]`, with a leading axis if there are `members`."""
+    """Maps `[batch, inputs]` to `[batch, outputs]`, with a leading axis if there are `members`."""
 
     def __init__(
         self, inputs: int, outputs: int, members: int | None, generator: torch.Generator | None
@@ -33,7 +33,10 @@ class Dense(nn.Module):
 
 
 def after_each_dense(trunk: nn.Module, make: Callable[[torch.Size], nn.Module]) -> nn.Module:
-    """`make` gets the shape of that layer's output, with 1 for the batch."""
+    """Inserts a module after each dense layer of `trunk`, in place, and returns `trunk`.
+
+    `make` builds it from the shape of that layer's output, with 1 for the batch.
+    """
     for parent in list(trunk.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, Dense):

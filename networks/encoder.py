@@ -1,8 +1,9 @@
-"""Turns the rows that replay holds into features, for the actor and the critics alike.
+"""Turns the observations that replay holds into features, for the actor and the critics alike.
 
-A row without images is a float32 vector. A row with images is bytes: those of that vector, and then
-those of each image. `network(vector, *images)` returns `[batch, features]`. It gets the images in
-the env's own shape, as uint8, or as float32 if they are not bytes. Copy with normalizer.py.
+Each is one row. Without images it is a float32 vector. With images it is bytes: those of that
+vector, and then those of each image. `network(vector, *images)` returns `[batch, features]`. It
+gets the images in the env's own shape, as uint8, or as float32 if they are not bytes.
+Copy it into a folder with normalizer.py.
 """
 
 import math
@@ -38,9 +39,13 @@ class Encoder(nn.Module):
         self.mask = mask
         self.privileged = privileged
         self.normalizer = Normalizer(vector_size) if normalize and vector_size else nn.Identity()
-        blank = [torch.zeros(2, *shape, dtype=getattr(torch, kind)) for _, shape, kind in images]
+        blank_images = []
+        for _, shape, kind in images:
+            blank_images.append(torch.zeros(2, *shape, dtype=getattr(torch, kind)))
+        self.eval()
         with torch.no_grad():
-            self.features: int = self.eval().encode(torch.zeros(2, vector_size), *blank).shape[-1]
+            blank_features = self.encode(torch.zeros(2, vector_size), *blank_images)
+        self.features: int = blank_features.shape[-1]
         self.train()
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -53,15 +58,19 @@ class Encoder(nn.Module):
 
     def encode(self, vector: Tensor, *images: Tensor) -> Tensor:
         features = self.network(self.normalizer(vector), *images)
-        return torch.cat([features, vector[:, slice(*self.mask)]], -1) if self.mask else features
+        if not self.mask:
+            return features
+        start, end = self.mask
+        return torch.cat([features, vector[:, start:end]], dim=-1)
 
     def vector(self, rows: Tensor) -> Tensor:
         return _part(rows, 0, (self.vector_size,), "float32") if self.images else rows
 
     def encoded(self, batch: Any) -> Any:
         with torch.no_grad():
-            following = self(batch.next_observations)
-        return batch._replace(observations=self(batch.observations), next_observations=following)
+            next_features = self(batch.next_observations)
+        features = self(batch.observations)
+        return batch._replace(observations=features, next_observations=next_features)
 
     def under(self, actor: nn.Module) -> nn.Module:
         return nn.Sequential(self, actor)

@@ -1,7 +1,7 @@
 """The policy for several discrete choices at once, which are independent given the observation.
 
-An action is the one-hot choices side by side: `[batch, sum(sizes)]`. Copy with categorical.py and
-dense.py.
+An action is the one-hot choices side by side: `[batch, sum(sizes)]`.
+Copy it into a folder with categorical.py and dense.py.
 """
 
 from collections.abc import Sequence
@@ -17,23 +17,27 @@ from .dense import Dense
 class Factored:
     def __init__(self, logits: Tensor, sizes: Sequence[int]) -> None:
         self.sizes = sizes
-        self.runs = [(len(list(same)), size) for size, same in groupby(sizes)]  # each is one tensor
-        self.log_probs = torch.cat([x.log_softmax(-1).flatten(1) for x in self.apart(logits)], -1)
+        # Neighbouring choices of one size make a run, (count, size), which is one tensor.
+        self.runs = [(len(list(same)), size) for size, same in groupby(sizes)]
+        log_probs = [part.log_softmax(-1).flatten(1) for part in self.apart(logits)]
+        self.log_probs = torch.cat(log_probs, dim=-1)
 
     def apart(self, columns: Tensor) -> list[Tensor]:
-        """Each is `[batch, choices, size]`."""
+        """Returns one tensor of `[batch, choices, size]` for each run of equal sizes."""
         parts = columns.split([count * size for count, size in self.runs], dim=-1)
         return [part.unflatten(-1, run) for part, run in zip(parts, self.runs, strict=True)]
 
     def largest(self, scores: Tensor) -> Tensor:
-        hot = [
-            (x.argmax(-1, keepdim=True) == torch.arange(x.shape[-1], device=x.device)).flatten(1)
-            for x in self.apart(scores.detach())
-        ]
-        return torch.cat(hot, dim=-1).float()
+        """Returns the one-hot action that takes the highest score in each choice."""
+        one_hots = []
+        for part in self.apart(scores.detach()):
+            best = part.argmax(-1, keepdim=True)
+            options = torch.arange(part.shape[-1], device=part.device)
+            one_hots.append((best == options).flatten(1))
+        return torch.cat(one_hots, dim=-1).float()
 
     def mode(self) -> Tensor:
-        """The action to evaluate with."""
+        """Returns the action to evaluate with."""
         return self.largest(self.log_probs)
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:

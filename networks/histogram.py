@@ -1,7 +1,8 @@
 """Critics that classify the return into bins (arXiv 2403.03950).
 
 The result is logits: `[critics, batch, bins]`, or `[critics, batch, choices, bins]` for discrete
-actions. Copy with dense.py.
+actions. Their loss is in agents/refinements/histogram.py.
+Copy it into a folder with dense.py.
 """
 
 import torch

@@ -6,7 +6,8 @@
 The paper multiplies the embedding of tau into the features and then applies another hidden layer,
 which costs `batch * quantiles` rows. Here the product comes after the last hidden layer and the
 batch shares its taus, so the embedding folds into the head and adds almost no work.
-Copy with dense.py.
+The loss of these critics is in agents/quantile.py.
+Copy it into a folder with dense.py.
 """
 
 import math

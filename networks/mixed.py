@@ -1,7 +1,8 @@
 """The policy for continuous and discrete actions at once, independent given the observation.
 
 An action is the continuous numbers, and then the one-hot choices. Log-probabilities are
-`[batch, 2]`: one for each kind. Copy with factored.py, policy.py and the files that they name.
+`[batch, 2]`: one for each kind.
+Copy it into a folder with factored.py, policy.py and the files that they name.
 """
 
 from collections.abc import Sequence
@@ -20,13 +21,13 @@ class Mixed:
         self.discrete = discrete
 
     def mode(self) -> Tensor:
-        """The action to evaluate with."""
+        """Returns the action to evaluate with."""
         return torch.cat([self.continuous.mode(), self.discrete.mode()], dim=-1)
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        both = self.continuous.sample(generator), self.discrete.sample(generator)
-        actions, log_probs = zip(*both, strict=True)
-        return torch.cat(actions, dim=-1), torch.cat(log_probs, dim=-1)
+        values, log_densities = self.continuous.sample(generator)
+        chosen, log_probs = self.discrete.sample(generator)
+        return torch.cat([values, chosen], dim=-1), torch.cat([log_densities, log_probs], dim=-1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         size = self.continuous.means.shape[-1]

@@ -1,7 +1,7 @@
 """The plain trunk: two hidden ReLU layers, or one for each of several widths.
 
 A trunk maps `[batch, inputs]` to features `[batch, width]`, or `[members, batch, width]`.
-Copy with dense.py.
+Copy it into a folder with dense.py.
 """
 
 from itertools import pairwise

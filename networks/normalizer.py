@@ -53,7 +53,7 @@ def robust_moments(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class RecentSample:
-    """A sample of the observations that favours recent ones, and the range of all of them."""
+    """Keeps a sample of the observations that favours recent ones, and the range of them all."""
 
     def __init__(self, size: int) -> None:
         self.rows = np.zeros((0, size), np.float32)
@@ -66,7 +66,7 @@ class RecentSample:
     def add(self, observations: Any) -> bool:
         """Returns whether it is time to `take_in` what is waiting."""
         if len(observations) > ROWS_PER_STEP:
-            stride = -(-len(observations) // ROWS_PER_STEP)
+            stride = -(-len(observations) // ROWS_PER_STEP)  # rounded up
             observations = observations[self.steps % stride :: stride]
         self.waiting.append(observations * 1)  # a copy, which does not hold on to any images
         self.steps += 1
@@ -80,7 +80,7 @@ class RecentSample:
         return np.concatenate([self.rows[:0], *self.waiting], dtype=np.float32)
 
     def take_in(self) -> int:
-        """Returns the number of new rows."""
+        """Returns the number of new observations."""
         new = self.waiting_rows()
         self.waiting = []
         self.lows = np.minimum(self.lows, new.min(axis=0))
@@ -96,7 +96,9 @@ class RecentSample:
 
     def load_state(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in vars(self)})
-        self.waiting = np.array_split(state["waiting"], state["pieces"]) if state["pieces"] else []
+        self.waiting = []
+        if state["pieces"]:
+            self.waiting = np.array_split(state["waiting"], state["pieces"])
 
 
 class Normalizer(nn.Module):
@@ -106,7 +108,7 @@ class Normalizer(nn.Module):
     unwatched = ("sample",)  # no update reads it, so a change needs no new recording
 
     def __init__(self, size: int, start: int = 0) -> None:
-        """Its numbers begin at column `start` of the observations that replay holds."""
+        """It normalises `size` numbers, from column `start` of the observations in replay."""
         super().__init__()
         self.columns = slice(start, start + size)
         self.sample = RecentSample(size)
@@ -130,21 +132,28 @@ class Normalizer(nn.Module):
         """Moves towards the sample's moments, slowly enough for the networks to keep up."""
         count = min(self.count.add_(new_rows).item(), LONGEST_MEMORY)
         if len(self.sample.rows) < min(FEWEST_ROWS, count):
-            return  # the statistics of a warm start are better than those of a few rows
+            return  # the statistics of a warm start are better than those of a few observations
         rate = min(1.0, 10 * new_rows / count)
         means, variances = robust_moments(self.sample.rows)
         old_means = self.mean.numpy(force=True).astype(float)
-        old = self.variance.numpy(force=True).astype(float) * (count > new_rows)
+        old_variances = self.variance.numpy(force=True).astype(float)
+        if count <= new_rows:  # this is the first estimate, so the initial ones mean nothing
+            old_variances *= 0
 
+        # A number that is constant in the sample keeps its old variance, or else takes its range.
         jitter = np.square(ROUNDING * means)
         whole_range = np.square(self.sample.highs.astype(float) - self.sample.lows)
-        fallback = np.where(old > 0, old, whole_range * (whole_range > jitter))
+        fallback = np.where(old_variances > 0, old_variances, whole_range * (whole_range > jitter))
         variances = np.where(variances > jitter, variances, fallback)
-        is_in_range = np.square(means - old_means) < LARGEST**2 * old  # or else all is clipped
+
+        # A mean that has left the range is taken over at once, or else all would be clipped.
+        is_in_range = np.square(means - old_means) < LARGEST**2 * old_variances
         rates = np.where(is_in_range, rate, 1.0)
-        variances = (old ** (1 - rates) * variances**rates).clip(max=1e38)  # by powers of ten
-        self.mean.copy_(torch.from_numpy((old_means + rates * (means - old_means)).astype("f")))
-        self.variance.copy_(torch.from_numpy(variances.astype("f")))
+        # The average is geometric, since a variance may move by powers of ten.
+        variances = (old_variances ** (1 - rates) * variances**rates).clip(max=1e38)
+        means = old_means + rates * (means - old_means)
+        self.mean.copy_(torch.from_numpy(means.astype(np.float32)))
+        self.variance.copy_(torch.from_numpy(variances.astype(np.float32)))
 
     def state(self) -> dict[str, Any]:
         return self.sample.state()

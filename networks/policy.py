@@ -1,7 +1,7 @@
 """SAC's policy for continuous actions: a Gaussian squashed into [-1, 1] (arXiv 1812.05905).
 
 Any `nn.Module` from `[batch, observations]` to a `SquashedGaussian` can replace the actor.
-Copy with dense.py.
+Copy it into a folder with dense.py.
 """
 
 import math
@@ -23,11 +23,11 @@ class SquashedGaussian:
         self.log_stds = log_stds.clamp(LOG_STD_MIN, LOG_STD_MAX)
 
     def mode(self) -> Tensor:
-        """The action to evaluate with."""
+        """Returns the action to evaluate with."""
         return self.means.tanh()
 
     def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        """Actions and their log-probabilities, both differentiable."""
+        """Returns actions and their log-probabilities, both differentiable."""
         noise = torch.randn(self.means.shape, generator=generator, device=self.means.device)
         unsquashed = self.means + self.log_stds.exp() * noise
         return unsquashed.tanh(), self.log_density(unsquashed, noise)

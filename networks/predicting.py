@@ -2,7 +2,7 @@
 
 Rewards may be rare, but every step shows what its action did. That teaches the critics where
 actions matter long before their values can. It is also one of the learner's `losses`.
-Copy with dense.py.
+Copy it into a folder with dense.py.
 """
 
 from typing import Any
@@ -41,7 +41,8 @@ class Predicting(nn.Module):
         owner: Any = owner_of_trunk(critic)
         self.trunk = owner.trunk
         del owner.trunk
-        self.tap = owner.trunk = Tap(self.trunk)
+        self.tap = Tap(self.trunk)
+        owner.trunk = self.tap
         self.critic = critic
         self.model = model
         self.weight = weight

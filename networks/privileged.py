@@ -2,7 +2,7 @@
 
 Those columns are always normalised. Critics that are told the state have little use for an encoder
 or a memory, and would teach it nothing. So it also learns to estimate what they are told.
-Copy with dense.py and normalizer.py.
+Copy it into a folder with dense.py and normalizer.py.
 """
 
 from typing import Any
@@ -49,7 +49,7 @@ class Privileged(nn.Module):
 
 
 class Estimating(Privileged):
-    """For critics on top of an encoder. It is also one of the learner's `losses`."""
+    """Wraps critics that sit on top of an encoder. It is also one of the learner's `losses`."""
 
     def __init__(
         self, critic: nn.Module, stored: slice, features: int, generator: torch.Generator | None

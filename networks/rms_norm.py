@@ -2,7 +2,7 @@
 
 It comes after each dense layer, before its ReLU. Unlike BatchNorm it treats each row alone, so it
 needs no joint batch, and no statistics of features that an encoder has yet to learn.
-Copy with dense.py.
+Copy it into a folder with dense.py.
 """
 
 import torch

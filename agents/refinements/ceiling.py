@@ -2,7 +2,8 @@
 
 No true value is higher. Without the minimum of two critics, and with few rewards to correct them,
 the critics' errors can feed on themselves until the values are hundreds of times too high.
-Copy with value_scale.py and the files that it names.
+Copy it into a folder with value_scale.py, return_scale.py and ../protocols.py, keeping their
+relative places inside that folder.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ HEADROOM = 0.1  # for the entropy bonus, in the unit of the values
 
 
 class Ceiling(nn.Module):
-    """A valuation that wraps another."""
+    """Wraps another valuation, and caps the next values that it returns."""
 
     highest: Tensor  # in the env's own units, since the scale moves
 
@@ -29,7 +30,8 @@ class Ceiling(nn.Module):
         self.register_buffer("highest", torch.full((1,), -1e30, device=device))
 
     def next_values(self, sac: Any, batch: Batch, temperature: Tensor) -> Tensor:
-        [scale] = (part for part in sac.preparations if isinstance(part, ValueScale))
+        scales = [part for part in sac.preparations if isinstance(part, ValueScale)]
+        [scale] = scales  # there must be exactly one
         for_ever = torch.where(batch.discounts < 1, batch.rewards / (1 - batch.discounts), 1e20)
         self.highest.copy_(torch.maximum(self.highest, scale.unscaled(for_ever.amax())))
         ceiling = (self.highest - scale.centre) / scale.spread + HEADROOM

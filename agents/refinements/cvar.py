@@ -1,7 +1,8 @@
 """Risk-averse training (arXiv 1806.06923): the actor maximises the mean of the worst outcomes.
 
 That mean, the conditional value at risk, is the mean of the quantiles below `level`. The critics
-still learn the whole distribution. Copy with ../protocols.py.
+still learn the whole distribution.
+Copy it into a folder with ../protocols.py, keeping their relative places inside that folder.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """For parts of your own: numbers in the logs, and keys of the env's `info` in the batch.
 
-Copy with ../protocols.py.
+Copy it into a folder with ../protocols.py, keeping their relative places inside that folder.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,18 +28,22 @@ class Logged(nn.Module):
 
 
 def logged_in(parts: Iterable[Any]) -> dict[str, float]:
-    """Returns the latest value of each `Logged` that was called. The targets' do not count."""
+    """Returns the latest value of each `Logged` that was called. Target critics do not count."""
     found: dict[str, float] = {}
-    for part in (getattr(part, "__self__", part) for part in parts):
-        held = [part, *getattr(part, "__dict__", {}).values()]
-        for module in (m for own in held if isinstance(own, nn.Module) for m in own.modules()):
-            if isinstance(module, Logged) and not module.latest.isnan():
-                found.setdefault(f"own/{module.name}", module.latest.item())
+    for given in parts:
+        part = getattr(given, "__self__", given)  # a method stands for its object
+        attributes = getattr(part, "__dict__", {})
+        for held in [part, *attributes.values()]:
+            if not isinstance(held, nn.Module):
+                continue
+            for module in held.modules():
+                if isinstance(module, Logged) and not module.latest.isnan():
+                    found.setdefault(f"own/{module.name}", module.latest.item())
     return found
 
 
 class InfoBatch(NamedTuple):
-    """A `Batch`, and one more field."""
+    """Has the fields of a `Batch`, and then `info`."""
 
     observations: Tensor
     actions: Tensor
@@ -47,18 +51,24 @@ class InfoBatch(NamedTuple):
     next_observations: Tensor
     discounts: Tensor
     weights: Tensor
-    info: dict[str, Tensor]  # each [batch, 1], from the step that the row begins with
+    info: dict[str, Tensor]  # each [batch, 1], from the step that the transition begins with
 
 
 class InfoColumns:
-    """The first preparation. Replay keeps these keys after the actions, so any buffer can."""
+    """Splits the `info` columns off a batch's actions, and so must be the first preparation.
+
+    Replay keeps these keys after the actions, so that any buffer can store them.
+    """
 
     def __init__(self, keys: Sequence[str], memory: int = 0) -> None:
-        """After them come the columns of a `memory`, which are one more key."""
-        self.sizes = dict.fromkeys(keys, 1) | ({"memory": memory} if memory else {})
+        """Each key has one column. After them come `memory` columns, under the key "memory"."""
+        self.sizes = dict.fromkeys(keys, 1)
+        if memory:
+            self.sizes["memory"] = memory
 
     def __call__(self, batch: Batch) -> Any:
-        sizes = [batch.actions.shape[1] - sum(self.sizes.values()), *self.sizes.values()]
+        action_size = batch.actions.shape[1] - sum(self.sizes.values())
+        sizes = [action_size, *self.sizes.values()]
         actions, *columns = batch.actions.split(sizes, dim=1)
         info = dict(zip(self.sizes, columns, strict=True))
         return InfoBatch(*batch._replace(actions=actions), info)

@@ -3,7 +3,9 @@
 The critics take the one-hot choices as they would a continuous action, so they can value any
 combination. No gradient passes through a choice. Instead the actor draws a few actions for each
 observation, and moves towards those that beat the others (leave-one-out REINFORCE, Kool et al.,
-2019), which is unbiased. Its entropy is exact. Copy with ../sac.py and the files it names.
+2019), which is unbiased. Its entropy is exact.
+Copy it into a folder with ../sac.py and the files that it names, keeping their relative places
+inside that folder.
 """
 
 from typing import Any
@@ -18,7 +20,8 @@ DRAWS = 4
 
 class ComparedDraws(SampledActions):
     def policy_values(self, sac: SAC, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
-        actions, log_probs = zip(*(policy.sample(sac.generator) for _ in range(DRAWS)), strict=True)
+        draws = [policy.sample(sac.generator) for _ in range(DRAWS)]
+        actions, log_probs = zip(*draws, strict=True)
         with torch.no_grad():
             taus = sac.returns.taus(sac.generator, for_actor=True)
             values = sac.critic(torch.cat([observations] * DRAWS), torch.cat(actions), taus=taus)
@@ -27,6 +30,6 @@ class ComparedDraws(SampledActions):
 
 
 def compared(values: Tensor, log_probs: Tensor) -> Tensor:
-    """The mean of `[DRAWS, batch, 1]` values, with a gradient for the draws' log-probabilities."""
+    """Returns the mean of `[DRAWS, batch, 1]` values, with a gradient for the `log_probs`."""
     advantages = (values - values.mean(dim=0)).detach() * (DRAWS / (DRAWS - 1))
     return (values + advantages * (log_probs - log_probs.detach())).mean(dim=0)

@@ -10,14 +10,14 @@ import numpy as np
 
 class HeldNoise:
     def __init__(self, policy_hold: int, warmup_hold: int = 1) -> None:
-        """These are the longest holds. Random actions get the larger of the two."""
+        """Both are longest holds, in steps. Random warm-up actions get the larger of the two."""
         self.policy_hold = policy_hold
         self.warmup_hold = max(policy_hold, warmup_hold)
         self.seed = 0
         self.left = 0  # steps for which the seed holds
 
     def next_seed(self, rng: np.random.Generator, is_warming_up: bool = False) -> int | None:
-        """Returns None if nothing is held in this part of the run."""
+        """Returns the seed of this step's noise, or None if this part of the run holds none."""
         longest = self.warmup_hold if is_warming_up else self.policy_hold
         if longest == 1:
             return None

@@ -15,7 +15,7 @@ PRIOR = 0.5  # the logits' fall towards the far bins, whose stray probability wo
 
 
 class EvenBins:
-    """From -limit to limit. A bin has a value, and a mark on the axis of the Gaussian."""
+    """Spans -limit to limit. Each bin has a value, and a mark on the axis of the Gaussian."""
 
     def __init__(self, count: int, device: torch.device | str = "cpu", limit: float = 5.0) -> None:
         self.limit = limit
@@ -31,7 +31,7 @@ class EvenBins:
 
 
 class WideningBins(EvenBins):
-    """Even in asinh(value): fine near 0, and out to -1,490 and 1,490.
+    """Spaces the bins evenly in asinh(value): fine near 0, and out to -1,490 and 1,490.
 
     The mean is still taken of the values themselves, so a rare disaster has its full weight.
     """
@@ -52,7 +52,7 @@ class WideningBins(EvenBins):
 
 class HistogramReturn:
     def __init__(self, bins: EvenBins, pessimism: float = 1.0) -> None:
-        """Less `pessimism` draws each critic's value towards their mean, and so their minimum."""
+        """A `pessimism` below 1 draws each critic's value, and so their minimum, to their mean."""
         self.bins = bins
         self.pessimism = pessimism
         self.outputs = len(bins.marks)

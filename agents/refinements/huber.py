@@ -1,6 +1,6 @@
 """The critic loss of LAP (arXiv 2007.06049): square up to an error of 1, and linear beyond.
 
-Copy with ../returns.py.
+Copy it into a folder with ../returns.py, keeping their relative places inside that folder.
 """
 
 import torch

@@ -3,7 +3,9 @@
 Stored actions and the policy's next actions have different statistics, so a critic that saw them
 apart would normalise them differently. Here the critics and their targets always get both as one
 batch. The actor's loss uses the running statistics. Discrete critics see no actions, and need none
-of this. Copy with ../sac.py and the files that it names.
+of this.
+Copy it into a folder with ../sac.py and the files that it names, keeping their relative places
+inside that folder.
 """
 
 import torch
@@ -16,7 +18,7 @@ from ..temperature import priced
 
 class JointBatches:
     def __init__(self, valuation: SampledActions) -> None:
-        """`valuation` is for the actor."""
+        """`valuation` values the policy's actions in the actor's loss."""
         self.valuation = valuation
 
     def next_values(self, sac: SAC, batch: Batch, temperature: Tensor) -> Tensor:
@@ -42,7 +44,7 @@ class JointBatches:
 def jointly(
     critic: nn.Module, batch: Batch, next_actions: Tensor, taus: Tensor | None
 ) -> tuple[Tensor, ...]:
-    """The values of the stored pairs, and those of the next ones."""
+    """Returns the values of the stored state-action pairs, and then those of the next ones."""
     observations = torch.cat([batch.observations, batch.next_observations])
     values = critic(observations, torch.cat([batch.actions, next_actions]), taus=taus)
     return values[:, : len(next_actions)], values[:, len(next_actions) :]

@@ -1,7 +1,8 @@
 """Learning rates that fall in a straight line over the run, and the temperature's cap with them.
 
 Noise in the updates and in the actions helps early on, but limits how exact a controller becomes.
-Copy with ../temperature.py and the file that it names.
+Copy it into a folder with ../temperature.py and ../protocols.py, keeping their relative places
+inside that folder.
 """
 
 from collections.abc import Iterable
@@ -18,7 +19,9 @@ class LinearDecay:
         self, optimizers: Iterable[Optimizer], temperature: Temperature, left: float
     ) -> None:
         """`left` is the share of each rate that remains at the end."""
-        self.groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+        self.groups = []
+        for optimizer in optimizers:
+            self.groups.extend(optimizer.param_groups)
         self.rates = [group["lr"] for group in self.groups]
         self.temperature = temperature
         self.left = left

@@ -2,7 +2,9 @@
 
 Gradients pass through the continuous action, as in plain SAC. It is tried with a few draws of the
 choices, which are compared as in factored_sac.py. The temperature holds a value for each kind, so
-neither can meet the other's entropy target. Copy with factored_sac.py and the files that it names.
+neither can meet the other's entropy target.
+Copy it into a folder with factored_sac.py, ../sac.py and the files that they name, keeping their
+relative places inside that folder.
 """
 
 from typing import Any

@@ -14,21 +14,24 @@ class Remembering:
         self.reset()
 
     def reset(self, where: np.ndarray | None = None) -> None:
-        """For all envs, or for those that a mask picks."""
+        """Clears the state of every env, or only of those that the mask `where` picks."""
         if where is None:
-            self.states = self.before = np.zeros((0, self.size), np.float32)
+            self.states = np.zeros((0, self.size), np.float32)
+            self.before = self.states
         elif len(self.states):
             self.states[where] = 0
 
     def __call__(self, observations: np.ndarray, **options: Any) -> np.ndarray:
-        fresh = not len(self.states)
-        self.before = np.zeros((len(observations), self.size), "f") if fresh else self.states
+        if len(self.states):
+            self.before = self.states
+        else:
+            self.before = np.zeros((len(observations), self.size), np.float32)
         actions, units = self.act(observations, self.before, **options)
         self.states = np.concatenate([units, actions], axis=1)
         return actions
 
     def columns(self, steps: Any) -> np.ndarray:
-        """For replay: the states that these steps began with, and 1 where an episode did too."""
+        """Returns, for replay, each step's starting state, and then 1 if it began an episode."""
         if not len(self.states):
             return np.ones((len(steps.valid), self.size + 1))  # these steps only end episodes
         self.states[:, -steps.actions.shape[1] :] = steps.actions  # which may have been random
@@ -39,4 +42,6 @@ class Remembering:
         return [self.states, self.before]
 
     def load_state(self, state: list[np.ndarray]) -> None:
-        self.states, self.before = map(np.array, state)
+        states, before = state
+        self.states = np.array(states)
+        self.before = np.array(before)

@@ -3,7 +3,7 @@
 The scale comes from the largest discounted sum of rewards so far, taken over the transitions as
 they are stored. The paper restarts that sum with each episode and also bounds its standard
 deviation; here it runs on through time limits, as the critics' values do.
-Copy with ../protocols.py.
+Copy it into a folder with ../protocols.py, keeping their relative places inside that folder.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from ..protocols import Batch, Experience
 
 
 class RunningReturns:
-    """The discounted sum of rewards so far, for each env."""
+    """Keeps the discounted sum of rewards so far, for each env."""
 
     def __init__(self, starts_steady: bool = False) -> None:
         """If it `starts_steady`, each env's first reward is taken to have come for ever."""
@@ -38,7 +38,7 @@ class RunningReturns:
         return totals
 
     def add_on_device(self, rewards: Tensor, discounts: Any) -> Tensor:
-        """There is one transition for each env."""
+        """Returns each env's sum, given exactly one transition for each env."""
         if isinstance(self.sums, dict) and self.sums:
             self.sums = rewards.new_tensor([self.sums.get(env, 0) for env in range(len(rewards))])
         elif len(self.sums) != len(rewards):
@@ -49,12 +49,11 @@ class RunningReturns:
         return totals
 
     def state(self) -> np.ndarray:
-        """Has NaN for an env that has not been seen."""
+        """Returns each env's sum, with NaN for an env that has not been seen."""
         if isinstance(self.sums, Tensor):
             return np.array(self.sums.tolist())
-        return np.array(
-            [self.sums.get(env, np.nan) for env in range(max(self.sums, default=-1) + 1)]
-        )
+        env_count = max(self.sums, default=-1) + 1
+        return np.array([self.sums.get(env, np.nan) for env in range(env_count)])
 
     def load_state(self, state: np.ndarray) -> None:
         self.sums = {env: total for env, total in enumerate(state.tolist()) if not np.isnan(total)}

@@ -1,7 +1,7 @@
 """Brings rewards to a set size, so that one learning rate and temperature suit every task.
 
 Replay and the logs keep the env's own rewards.
-Copy with ../protocols.py.
+Copy it into a folder with ../protocols.py, keeping their relative places inside that folder.
 """
 
 import torch

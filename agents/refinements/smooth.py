@@ -1,7 +1,8 @@
 """A loss on the change of the mean action from one step to the next (CAPS, arXiv 2012.06644).
 
 This is the paper's temporal term, with the absolute change of each action. It removes jitter that
-earns nothing, such as that from noisy readings. Copy with ../protocols.py.
+earns nothing, such as that from noisy readings.
+Copy it into a folder with ../protocols.py, keeping their relative places inside that folder.
 """
 
 from typing import Any
@@ -13,7 +14,7 @@ from ..protocols import Batch
 
 class Smoothness:
     def __init__(self, weight: float, continuous: int) -> None:
-        """The first `continuous` numbers of an action count."""
+        """Only the first `continuous` numbers of an action count towards the loss."""
         self.weight = weight
         self.continuous = continuous
 

@@ -2,7 +2,7 @@
 
 The target pools both critics' quantiles in place of their minimum, and the actor maximises the
 mean of both. The paper has five critics with fixed taus; here there are two, with IQN's.
-Copy with ../quantile.py.
+Copy it into a folder with ../quantile.py, keeping their relative places inside that folder.
 """
 
 import torch
@@ -19,7 +19,7 @@ class TruncatedReturn(QuantileReturn):
         kappa: float = 1.0,
         device: torch.device | str = "cpu",
     ) -> None:
-        """`dropped` counts per critic."""
+        """`dropped` is the number of quantiles to drop for each critic."""
         super().__init__(quantiles, kappa, device)
         self.dropped = dropped
 

@@ -5,7 +5,8 @@ values are. So they follow the policy as it improves, and neither an offset, a c
 glitch can set them. Taking (1 - discount) * centre from each reward lowers every value by the
 centre, also where episodes terminate, so the best policy stays the same. Values far from the
 centre are left large: use it with the widening bins of histogram.py.
-Copy with return_scale.py and ../protocols.py.
+Copy it into a folder with return_scale.py and ../protocols.py, keeping their relative places inside
+that folder.
 """
 
 from typing import Any
@@ -21,7 +22,9 @@ CENTRE_QUANTILE = 0.75
 SPREAD_QUANTILE = 0.6  # of the distances from the centre
 ROUNDING = 1e-5  # of the centre, within which sums differ only through float32
 RARE = 0.9  # of the rewards are 0, when a quantile would lie in the fading tail of the sums
-SHORTEST_MEMORY, LONGEST_MEMORY = 1000, 20_000  # sums; between these, the later half of them
+# Within these bounds, the later half of all sums is kept.
+SHORTEST_MEMORY = 1000
+LONGEST_MEMORY = 20_000
 STEPS_PER_ESTIMATE = 100
 SUMS_PER_STEP = 256  # that are kept, at most
 RATE = 0.2  # at which each estimate is taken over, once there are enough sums
@@ -39,14 +42,19 @@ class RecentSums:
 
     def add(self, rows: Experience) -> bool:
         """Returns whether it is time to `take_in` what is waiting."""
-        stride = -(-len(rows) // SUMS_PER_STEP)
+        stride = -(-len(rows) // SUMS_PER_STEP)  # rounded up
         kept = slice(self.steps % stride, None, stride)
-        self.waiting.append([self.running.add(rows)[kept], rows.rewards[kept] * 1])
+        sums = self.running.add(rows)[kept]
+        rewards = rows.rewards[kept] * 1  # a copy, of an array or a tensor
+        self.waiting.append([sums, rewards])
         self.steps += 1
         return len(self.waiting) >= min(STEPS_PER_ESTIMATE, self.steps / 2)
 
     def waiting_lists(self) -> list[list[list[float]]]:
-        return [[x if isinstance(x, list) else x.tolist() for x in pair] for pair in self.waiting]
+        pairs = []
+        for sums, rewards in self.waiting:
+            pairs.append([_as_list(sums), _as_list(rewards)])
+        return pairs
 
     def take_in(self) -> None:
         sums, rewards = np.concatenate(self.waiting_lists(), axis=1)
@@ -63,6 +71,10 @@ class RecentSums:
     def load_state(self, state: dict[str, Any]) -> None:
         self.running.load_state(state["running"])
         vars(self).update({name: state[name] for name in vars(self) if name != "running"})
+
+
+def _as_list(numbers: Any) -> list[float]:
+    return numbers if isinstance(numbers, list) else numbers.tolist()
 
 
 class ValueScale(nn.Module):

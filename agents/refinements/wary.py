@@ -1,10 +1,12 @@
 """Pessimism in the target alone, and only while episodes keep terminating.
 
 The minimum of the critics is lowest where they know least, so it holds a policy to what it has
-tried. That guards against a fall that ends the episode, but keeps a body that has stopped falling
-standing still. So the target takes their minimum if one of the newest rows has terminated, and else
+tried. That guards against early termination, but keeps a robot that no longer falls over standing
+still. So the target takes their minimum if one of the newest transitions has terminated, and else
 their mean, as SimbaV2 does in tasks that never terminate (arXiv 2502.15280). The actor always takes
-their mean (REDQ, arXiv 2101.05982). Copy with histogram.py and ../protocols.py.
+their mean (REDQ, arXiv 2101.05982).
+Copy it into a folder with histogram.py and ../protocols.py, keeping their relative places inside
+that folder.
 """
 
 import torch
@@ -13,7 +15,7 @@ from torch import Tensor
 from ..protocols import Experience
 from .histogram import EvenBins, HistogramReturn
 
-CALM_ROWS = 2000.0  # without a termination, after which pessimism ends
+CALM_ROWS = 2000.0  # transitions without a termination, after which pessimism ends
 
 
 class WaryReturn(HistogramReturn):

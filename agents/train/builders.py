@@ -15,7 +15,10 @@ from .trainer import Trainer
 
 
 class Builders(Protocol):
-    """The module itself. `index` tells apart the processes of one run, and so their randomness."""
+    """Describes the module run.py.
+
+    `index` tells apart the processes of one run, and so their randomness.
+    """
 
     __name__: str
     networks: Any  # the package

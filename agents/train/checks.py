@@ -23,7 +23,10 @@ ACTING_BUILDERS = {"build_trunk", "build_encoder", "build_actor", "build_rollout
 
 
 def check_patches(settings: Settings, patched: str | None) -> None:
-    """`patched` names the builders that are replaced now, and `settings` those of a stored run."""
+    """Refuses replaced builders that other processes would miss, or that a resumed run lacks.
+
+    `patched` names the builders that are replaced now, and `settings` those of a stored run.
+    """
     now = set(patched.split(",")) if patched else set()
     elsewhere = set()
     if settings.hogwild:
@@ -37,7 +40,9 @@ def check_patches(settings: Settings, patched: str | None) -> None:
             f"run.{min(elsewhere)} is replaced in this process only, and the run has others. Put "
             "the function in a file, and name that with --parts."
         )
-    if settings.patched and (missing := set(settings.patched.split(",")) - now):
+    before = set(settings.patched.split(",")) if settings.patched else set()
+    missing = before - now
+    if missing:
         raise UserError(
             f"{settings.resume} was started with run.{min(missing)} replaced. Replace it in the "
             "same way, and resume with run.train."
@@ -45,7 +50,7 @@ def check_patches(settings: Settings, patched: str | None) -> None:
 
 
 def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn.Module]) -> None:
-    """Builds the encoder without memory, to see whether it suits the images."""
+    """Builds the encoder without allocating its weights, to see whether it suits the images."""
     idle = {"encoder", "shift"} & set(settings.changed())
     if idle and not task.images and settings.encoder != "none" and not settings.parts:
         raise UserError(
@@ -65,7 +70,10 @@ def check_images(settings: Settings, task: Task, encoder_class: Callable[..., nn
 
 
 def check_task(settings: Settings, task: Task, stored: Task | None) -> None:
-    """`stored` is the task of the policy that the run goes on from."""
+    """Refuses a task that does not suit the settings, or the run that is resumed.
+
+    `stored` is the task of the policy that the run goes on from.
+    """
     if settings.resume and stored and stored.sizes() != task.sizes():
         raise UserError(
             f"{settings.resume} began with {stored.sizes()}, and {task.name} now has "
@@ -86,7 +94,7 @@ def _check_prediction(settings: Settings, task: Task) -> None:
 
 
 def check_trunk(owner: nn.Module | None) -> None:
-    """`owner` is the part of the critics that has a `trunk`."""
+    """Refuses --predict if there is no `owner`, the part of the critics that has a `trunk`."""
     if owner is None:
         raise UserError(
             "--predict needs the features of the critics' `trunk`, and yours have no such "
@@ -95,15 +103,25 @@ def check_trunk(owner: nn.Module | None) -> None:
 
 
 def _check_privileged(settings: Settings, task: Task) -> None:
-    """For training. A policy can be played on an env that lacks them."""
+    """Refuses --privileged keys that the env lacks, or that cannot be for the critics alone.
+
+    This holds only in training. A policy can be played on an env that lacks those keys.
+    """
     if not settings.privileged:
         return
     paths = [path for path, _ in leaves(task.observation_space)]
-    starts = (path[:end] for path in paths for end in range(1, len(path) + 1))
-    known = [dotted(start) for start in starts if all(isinstance(key, str) for key in start)]
-    for key in (key for key in settings.privileged.split(",") if key not in known):
+    known = []  # every key that can be named, at any depth
+    for path in paths:
+        for end in range(1, len(path) + 1):
+            prefix = path[:end]
+            if all(isinstance(key, str) for key in prefix):
+                known.append(dotted(prefix))
+    unknown = [key for key in settings.privileged.split(",") if key not in known]
+    if unknown:
+        key = unknown[0]
         remedy = "Wrap it to observe a Dict, with the critics' numbers under a key of their own."
-        remedy = f"Its keys are: {', '.join(dict.fromkeys(known))}." if known else remedy
+        if known:
+            remedy = f"Its keys are: {', '.join(dict.fromkeys(known))}."
         if settings.init_from:
             remedy += " To go on without it, give the source's policy.pt and --privileged None."
         raise UserError(f"--privileged names {key!r}, which {task.name} does not observe. {remedy}")
@@ -142,10 +160,9 @@ def check_gathers(replay: Any) -> None:
 
 def check_shapes(learner: SAC, task: Task) -> None:
     """Calls each part once, and leaves no trace. A wrong shape would broadcast silently."""
-    before = {
-        k: v.detach().clone() if torch.is_tensor(v) else copy.deepcopy(v)
-        for k, v in learner.state_dict().items()
-    }
+    before = {}
+    for name, value in learner.state_dict().items():
+        before[name] = value.detach().clone() if torch.is_tensor(value) else copy.deepcopy(value)
     networks = nn.ModuleList([learner.whole_actor, learner.critic])
     with acting(networks), torch.random.fork_rng(devices=[]):
         _call_each_part(learner, task)
@@ -157,7 +174,8 @@ def _call_each_part(learner: SAC, task: Task) -> None:
     noise = torch.Generator(device)
     rows = np.zeros((ROWS, task.layout.size), np.uint8 if task.layout.images else np.float32)
     seen = torch.as_tensor(rows, device=device)
-    if isinstance(encoder := learner.encoder, nn.Module):
+    encoder = learner.encoder
+    if isinstance(encoder, nn.Module):
         seen = _shaped("The encoder", lambda: encoder(seen), ROWS, "features")
     policy = _called("The actor", lambda: learner.actor(seen))
     if not hasattr(policy, "sample"):
@@ -169,10 +187,16 @@ def _call_each_part(learner: SAC, task: Task) -> None:
     _shaped("The policy's sample()[1]", lambda: policy.sample(noise)[1], ROWS, kinds)
     if task.choices:
         _shaped("The policy's log_probs", lambda: policy.log_probs, ROWS, task.choices)
-    if (bonus := learner.bonus) is not None:
+    bonus = learner.bonus
+    if bonus is not None:
         _shaped("The bonus", lambda: bonus(policy, actions, learner.temperature.value()), ROWS, 1)
     taus = learner.returns.taus(noise)
-    inputs, choices = ([seen], [task.choices]) if task.choices else ([seen, actions], [])
+    if task.choices:
+        inputs = [seen]
+        choices = [task.choices]
+    else:
+        inputs = [seen, actions]
+        choices = []
     try:
         outputs = getattr(learner.returns, "outputs", 1 if taus is None else len(taus))
         shape = "critics", ROWS, *choices, outputs
@@ -196,13 +220,27 @@ def _called(part: str, call: Callable[[], Any]) -> Any:
 
 
 def _shaped(part: str, call: Callable[[], Any], *wanted: int | str) -> Tensor:
-    """A word in `wanted` is an axis of any size."""
+    """Returns the result of `call`, and refuses it unless it is a tensor of the `wanted` shape.
+
+    A word in `wanted` is an axis of any size.
+    """
     result = _called(part, call)
-    found = list(result.shape) if isinstance(result, Tensor) else None
-    sizes = zip(found or [], wanted, strict=False)
-    if len(found or []) != len(wanted) or any(a != b for a, b in sizes if isinstance(b, int)):
-        raise UserError(
-            f"{part} returns {f'a {type(result).__name__}' if found is None else found} for a "
-            f"batch of {ROWS}. It must be a tensor of [{', '.join(map(str, wanted))}]."
-        )
-    return result
+    if isinstance(result, Tensor):
+        if _fits(result.shape, wanted):
+            return result
+        found = str(list(result.shape))
+    else:
+        found = f"a {type(result).__name__}"
+    raise UserError(
+        f"{part} returns {found} for a batch of {ROWS}. It must be a tensor of "
+        f"[{', '.join(map(str, wanted))}]."
+    )
+
+
+def _fits(shape: torch.Size, wanted: tuple[int | str, ...]) -> bool:
+    if len(shape) != len(wanted):
+        return False
+    for size, wanted_size in zip(shape, wanted, strict=True):
+        if isinstance(wanted_size, int) and size != wanted_size:
+            return False
+    return True

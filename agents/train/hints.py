@@ -16,11 +16,12 @@ from ..refinements.return_scale import ReturnScale
 from .trainer import Trainer
 
 LARGE = 1e3  # as a mean absolute value
-LOOK, LOOKS = 200, 25  # rows in each look, and looks
+LOOK = 200  # transitions in each look
+LOOKS = 25
 
 
 def joined(pieces: Sequence[Any]) -> np.ndarray:
-    """Takes arrays, or tensors on a GPU, which are then copied in one go."""
+    """Returns the pieces as one array. Tensors on a GPU are copied to the host in one go."""
     if isinstance(pieces[0], Tensor):
         return torch.cat(list(pieces)).numpy(force=True)
     return np.concatenate(pieces)
@@ -30,39 +31,50 @@ class ScaleHint:
     def __init__(self, settings: Settings, task: Task) -> None:
         self.task = task
         self.looks = LOOKS
-        self.wanted = not settings.normalize, not (settings.reward_scale or settings.return_scale)
+        scales_rewards = settings.reward_scale or settings.return_scale
+        self.wanted = (not settings.normalize, not scales_rewards)  # for observations and rewards
         self.sums: list[Any] = [0, 0]  # of absolute observations and rewards
         self.count = 0
 
     def see(self, rows: Experience) -> None:
         if not self.looks:
             return
-        columns = self.task.layout.floats(on_host(rows.observations)), on_host(rows.rewards)
-        self.sums = [s + np.abs(c).sum(0, float) for s, c in zip(self.sums, columns, strict=True)]
+        observations = self.task.layout.floats(on_host(rows.observations))
+        rewards = on_host(rows.rewards)
+        observation_sums, reward_sum = self.sums
+        self.sums = [
+            observation_sums + np.abs(observations).sum(axis=0, dtype=float),
+            reward_sum + np.abs(rewards).sum(axis=0, dtype=float),
+        ]
         self.count += len(rows)
         if self.count < LOOK:
             return
-        sizes = [np.max(total, initial=0) / self.count for total in self.sums]
+        observation_size = np.max(self.sums[0], initial=0) / self.count
+        reward_size = np.max(self.sums[1], initial=0) / self.count
         self.sums = [0, 0]
         self.count = 0
-        self.looks = self.looks - 1
-        remedies = [("observations", "--normalize"), ("rewards", "--reward_scale 1")]
-        found = [
-            (f"{what} of about {size:.0e}", flag)
-            for (what, flag), size, wanted in zip(remedies, sizes, self.wanted, strict=True)
-            if wanted and size > LARGE
-        ]
+        self.looks -= 1
+        checks_observations, checks_rewards = self.wanted
+        found = []
+        flags = []
+        if checks_observations and observation_size > LARGE:
+            found.append(f"observations of about {observation_size:.0e}")
+            flags.append("--normalize")
+        if checks_rewards and reward_size > LARGE:
+            found.append(f"rewards of about {reward_size:.0e}")
+            flags.append("--reward_scale 1")
         if found:
-            whats, flags = zip(*found, strict=True)
             warn(
-                f"{self.task.name} gives {' and '.join(whats)}, from which SAC learns badly. "
+                f"{self.task.name} gives {' and '.join(found)}, from which SAC learns badly. "
                 f"Add {' '.join(flags)}."
             )
             self.looks = 0
 
 
-PACE_ROWS = 2000  # of one env, over which its pace is measured
-SLOWEST, GOOD_PACE = 0.015, 0.1  # an observation's change in a step, over its standard deviation
+PACE_ROWS = 2000  # transitions of one env, over which its pace is measured
+# A pace is an observation's change in a step, over its standard deviation.
+SLOWEST = 0.015
+GOOD_PACE = 0.1
 FEWEST_DECISIONS = 100  # that an episode is left with
 FEWEST_LUMPS = 20
 SHORTEST_GAP = 10  # between rewards, from which they count as lumps
@@ -91,7 +103,7 @@ class PaceHint:
         if self.is_over:
             return
         own = int(np.count_nonzero(rows.envs == 0))  # they come first
-        self.seen.append((rows.observations[:own] * 1, rows.rewards[:own] * 1))
+        self.seen.append((rows.observations[:own] * 1, rows.rewards[:own] * 1))  # copies
         self.count += own
         if self.count < PACE_ROWS:
             return
@@ -117,7 +129,9 @@ def pace_of(observations: np.ndarray) -> float:
     changes = np.median(np.abs(np.diff(values, axis=0)), axis=0)
     deviations = np.subtract(*np.quantile(values, [0.84, 0.16], axis=0)) / 2
     moves = (changes > 0) & (deviations > 0)
-    return float(np.quantile(changes[moves] / deviations[moves], 0.75)) if moves.any() else np.inf
+    if not moves.any():
+        return np.inf
+    return float(np.quantile(changes[moves] / deviations[moves], 0.75))
 
 
 def regular_gap(rewards: np.ndarray) -> int:
@@ -129,7 +143,8 @@ def regular_gap(rewards: np.ndarray) -> int:
     return usual if (gaps == usual).mean() > 0.7 else 0
 
 
-ROWS, PATIENCE = 1000, 10_000  # in each look; and before no reward is a problem, at most
+ROWS = 1000  # transitions in each look
+PATIENCE = 10_000  # transitions, at most, before a lack of reward is a problem
 STEPS_ON_A_GPU = 100  # in each look, which waits for the device
 ENVS_ON_A_GPU = 16  # whose actions are looked at
 NO_REWARD = (
@@ -152,9 +167,10 @@ class TroubleHint:
         self.continuous = task.continuous
         learning = np.clip((settings.frames - settings.learning_starts) // 2, ROWS, PATIENCE)
         self.patience = settings.learning_starts + learning
-        self.waiting = list[Any]()
-        self.said = set[str]()
-        self.rows = self.looked = 0
+        self.waiting: list[Any] = []
+        self.said: set[str] = set()
+        self.rows = 0
+        self.looked = 0
         self.only_reward: float | None = None  # NaN, once there has been another
 
     def see(self, rows: Experience) -> None:
@@ -164,32 +180,33 @@ class TroubleHint:
         self.rows += len(rows)
         may_wait = not on_gpu or len(self.waiting) >= STEPS_ON_A_GPU
         if self.rows >= self.looked + ROWS and may_wait:
-            self.look(*map(joined, zip(*self.waiting, strict=True)))
+            columns = [joined(pieces) for pieces in zip(*self.waiting, strict=True)]
+            self.look(*columns)
             self.waiting = []
             self.looked = self.rows
 
     def look(self, actions: np.ndarray, rewards: np.ndarray, discounts: np.ndarray) -> None:
         # The same reward for every step is none, unless episodes can end.
-        each = rewards / np.maximum(1 - discounts, 1e-9)
-        self.only_reward = float(each[0]) if self.only_reward is None else self.only_reward
-        if not np.allclose(each, self.only_reward, atol=0) or (rewards[discounts == 0] != 0).any():
+        per_step = rewards / np.maximum(1 - discounts, 1e-9)
+        if self.only_reward is None:
+            self.only_reward = float(per_step[0])
+        varies = not np.allclose(per_step, self.only_reward, atol=0)
+        if varies or (rewards[discounts == 0] != 0).any():
             self.only_reward = np.nan
         elif self.rows >= self.patience:
             self.say(NO_REWARD, rows=self.rows)
-        if self.continuous and (share := (abs(actions[:, : self.continuous]) > 0.99).mean()) > 0.95:
-            self.say(STUCK, share=share)
+        if self.continuous:
+            share_at_bounds = (abs(actions[:, : self.continuous]) > 0.99).mean()
+            if share_at_bounds > 0.95:
+                self.say(STUCK, share=share_at_bounds)
         learner: Any = self.trainer.learner
         scales = [part for part in learner.preparations if isinstance(part, ReturnScale)]
-        if (
-            isinstance(learner.returns, BinnedReturns)
-            and scales
-            and "policy/Q" in self.trainer.latest
-        ):
+        has_bins = isinstance(learner.returns, BinnedReturns)
+        if has_bins and scales and "policy/Q" in self.trainer.latest:
             value = float(self.trainer.latest["policy/Q"])
             limit = scales[0].limit
-            earned = (
-                rewards.mean() / max(1 - discounts.mean(), 1e-9) * limit / scales[0].largest.item()
-            )
+            mean_return = rewards.mean() / max(1 - discounts.mean(), 1e-9)
+            earned = mean_return * limit / scales[0].largest.item()
             if abs(value) > 0.9 * limit and earned / value < 0.4:
                 self.say(AT_THE_EDGE, value=value, earned=earned)
 

@@ -29,7 +29,7 @@ _turns = itertools.count()
 
 @contextmanager
 def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
-    """The caller's own stream goes on afterwards as if nothing had happened."""
+    """Seeds torch's global generators for the block, and then restores the caller's streams."""
     with _turn, torch.random.fork_rng(devices=range(len(torch.cuda.default_generators))):
         next(_turns)
         for generator in global_generators():
@@ -39,7 +39,7 @@ def seeded_globally(seed: int, index: int = 0) -> Iterator[None]:
 
 @contextmanager
 def others_turn() -> Iterator[None]:
-    """Inside `seeded_globally`: a block in which other threads' runs may have the generator."""
+    """Lets other threads' runs have the generator for a block inside `seeded_globally`."""
     state = torch.get_rng_state()
     turn = next(_turns)
     try:
@@ -57,7 +57,7 @@ def others_turn() -> Iterator[None]:
 
 @contextmanager
 def in_turn(draws: bool) -> Iterator[None]:
-    """For a stretch of work. If it `draws` from the generator, the others' turn comes after it."""
+    """Gives other threads their turn during the block, or after it if it `draws` random numbers."""
     with nullcontext() if draws else others_turn():
         yield
     if draws:
@@ -66,7 +66,10 @@ def in_turn(draws: bool) -> Iterator[None]:
 
 
 def restore(generator: torch.Generator, state: np.ndarray) -> None:
-    """Another kind of device cannot continue the stream, so there the state only seeds it."""
+    """Continues the generator's stream from `state`.
+
+    Another kind of device cannot continue the stream, so there the state only seeds it.
+    """
     if len(state) == len(generator.get_state()):
         generator.set_state(torch.tensor(state))
     else:
@@ -96,12 +99,13 @@ class Isolation:
 
     def __exit__(self, kind: object, error: BaseException | None, _: Any) -> None:
         self.stack.close()
-        if self.watchdog.late or isinstance(error and (error.__cause__ or error), EnvError):
+        env_failed = error is not None and isinstance(error.__cause__ or error, EnvError)
+        if self.watchdog.late or env_failed:
             end_all_but(self.earlier)
 
     @contextmanager
     def for_the_caller(self) -> Iterator[None]:
-        """The processes that start in the block are not the env's, and outlive its failure."""
+        """Marks processes that start in the block as the caller's, to outlive an env's failure."""
         before = descendants()
         try:
             yield
@@ -109,7 +113,7 @@ class Isolation:
             self.earlier |= descendants() - before
 
     def rescue(self, message: str) -> None:
-        """From the watchdog's thread, for an env that is stuck outside Python."""
+        """Winds up the run from the watchdog's thread, when an env is stuck outside Python."""
         os.chdir(self.folder)
         logger.error(self.wind_up(EnvError(message)))
         end_all_but(self.earlier)

@@ -15,18 +15,24 @@ LARGE_BATCH = 4096
 
 def banner(supervisor: Supervisor) -> str:
     settings = supervisor.settings
-    rate = f"{settings.updates / settings.worker / (int(settings.actors) or 1):.3g}"
+    rate = "free-running"
+    if settings.hold_ratio:
+        actors = int(settings.actors) or 1
+        rate = f"{settings.updates / settings.worker / actors:.3g}"
     path = "compiled" if settings.taped else "plain PyTorch"
     return (
         f"{' + '.join(['SAC', *settings.add_ons])} on {settings.env} ({supervisor.task.sizes()})\n"
-        f"batch {settings.batch}, {rate if settings.hold_ratio else 'free-running'} updates per "
+        f"batch {settings.batch}, {rate} updates per "
         f"frame, {settings.worker} env(s) {supervisor.loop.kind}, "
         f"{path} on {settings.device} with {pick_threads(settings)} thread(s)"
     )
 
 
 def open_folder(stack: ExitStack, supervisor: Supervisor) -> Path:
-    """Everything that can be refused comes before the folder is made or changed."""
+    """Returns the run's folder, new or resumed, with its config written and its lock held.
+
+    Everything that can be refused comes before the folder is made or changed.
+    """
     settings = supervisor.settings
     if settings.resume:
         folder = Path(settings.resume)
@@ -34,8 +40,12 @@ def open_folder(stack: ExitStack, supervisor: Supervisor) -> Path:
         supervisor.restore(folder)
         say(f"Resuming {folder} at frame {supervisor.loop.frames}.")
         if supervisor.status.finished(settings):
-            limit = "-frames" if supervisor.loop.frames >= settings.frames else "-ep"
-            limit = "--stop_at" if supervisor.status.reached(settings) else limit
+            if supervisor.status.reached(settings):
+                limit = "--stop_at"
+            elif supervisor.loop.frames >= settings.frames:
+                limit = "-frames"
+            else:
+                limit = "-ep"
             say(f"It has finished. To extend it, give a larger {limit}.")
     else:
         name = settings.info or settings.default_info
@@ -44,9 +54,8 @@ def open_folder(stack: ExitStack, supervisor: Supervisor) -> Path:
         if folder.name != Path(name).name:
             say(f"{folder.with_name(Path(name).name)} exists, and is left as it is.")
         say(f"Writing to {folder}")
-        supervisor.settings = settings = replace(
-            settings, info=Path(name).with_name(folder.name).as_posix()
-        )
+        settings = replace(settings, info=Path(name).with_name(folder.name).as_posix())
+        supervisor.settings = settings
     machine = {"threads": pick_threads(settings), "envs": supervisor.loop.kind}
     write_config(folder / "config.json", settings, machine)
     say(banner(supervisor))

@@ -12,7 +12,7 @@ from torch import nn
 
 @contextmanager
 def acting(network: nn.Module) -> Iterator[None]:
-    """No gradients, and eval mode. Each layer then goes back to the mode that it had."""
+    """Runs the block in eval mode without gradients, and then restores each layer's own mode."""
     modes = [(layer, layer.training) for layer in network.modules()]
     try:
         network.eval()

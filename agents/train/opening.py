@@ -44,7 +44,11 @@ def open_first_envs(
     if not first.batched or settings.shares_env:
         return first, None, settings
     assert isinstance(first, BatchedGroup)
-    mode = next((word for word in MODES if MODES[word] == first.simulator.mode), "auto")
+    mode = "auto"
+    for word in MODES:
+        if MODES[word] == first.simulator.mode:
+            mode = word
+            break
     recipe = _for_evaluation(recipe_of(settings), settings)._replace(autoreset=mode)
     trains_here = not settings.hogwild and not settings.actors
     if not trains_here:
@@ -53,13 +57,15 @@ def open_first_envs(
         second = stack.enter_context(closing(open_here(recipe._replace(finds_mode=False))))
     except (UserError, RunError) as error:
         raise no_second_instance(settings.env, error) from None
-    if trains_here and first.simulator.pool is None:  # EnvPool's are known to be sound
+    if not trains_here:
+        return second, None, settings
+    if first.simulator.pool is None:  # EnvPool's are known to be sound
         check_second_simulator(stack, second, first, settings.seed)
-    return second, first if trains_here else None, settings
+    return second, first, settings
 
 
 def _check_replay_holds_a_step(settings: Settings) -> None:
-    """Before the envs are made, which may take minutes."""
+    """Refuses too small a replay before the envs are made, since making them may take minutes."""
     count = settings.env_kwargs.get("num_envs", settings.worker)
     is_given = "replay_memory" in settings.given_flags and not settings.resume
     if is_given and isinstance(count, int) and count > 1 and settings.replay_memory < 2 * count:
@@ -74,7 +80,7 @@ def open_evaluation_env(
 
 
 def _for_evaluation(recipe: Recipe, settings: Settings) -> Recipe:
-    """A batched simulator plays the episodes side by side."""
+    """Returns the recipe with an env per episode, which a batched simulator plays side by side."""
     episodes = settings.eval_runs
     if settings.preset and not settings.settled and "eval_runs" not in settings.given_flags:
         episodes = EVAL_RUNS  # which the preset is about to choose
@@ -84,7 +90,7 @@ def _for_evaluation(recipe: Recipe, settings: Settings) -> Recipe:
 def _open_first(
     stack: ExitStack, settings: Settings, render_mode: str | None, stored: Task | None, trains: bool
 ) -> tuple[Group, Settings]:
-    """Also returns the settings with the env as it is really called, and what it has shown.
+    """Returns the first env, and the settings with its real name and what it has shown.
 
     The run's envs lay out their observations as a `stored` policy's task does.
     """
@@ -98,7 +104,8 @@ def _open_first(
         recipe = _for_evaluation(recipe, settings)
     elif settings.env.startswith(ENVPOOL):  # which takes its seed as it is made
         recipe = recipe._replace(first_seed=derive_seed(settings.seed, "training", 0, 0))
-    render_mode = render_mode or ("human" if settings.render_evals else None)
+    if not render_mode and settings.render_evals:
+        render_mode = "human"
     if settings.remote:
         [group] = _open_remote(stack, settings, recipe, 1)
     elif settings.one_instance and settings.vector == "process" and not render_mode:
@@ -110,8 +117,9 @@ def _open_first(
     elif settings.worker > 1 and settings.eval_env == "training":
         raise UserError("--eval_env conflicts with -w, except for a batched simulator. Drop one.")
     task = group.task
-    for difference in task.differences(stored) if stored and stored.sizes() == task.sizes() else ():
-        warn(f"{task.name} is not as the stored policy knows it: {difference}.")
+    if stored and stored.sizes() == task.sizes():
+        for difference in task.differences(stored):
+            warn(f"{task.name} is not as the stored policy knows it: {difference}.")
     if task.name != settings.env and not settings.remote and settings.factory is None:
         say(f"Using {task.name}, today's id for {settings.env}.")
     if settings.remote:  # the server has chosen them
@@ -123,8 +131,10 @@ def _open_first(
     privileged = task.shaping.get("privileged")
     if privileged and not settings.privileged:
         say(f"Only the critics see {privileged}. To show the actor too, add --privileged None.")
-        given = ",".join(filter(None, [settings.given, "privileged"]))
-        settings = replace(settings, privileged=privileged, given=settings.given and given)
+        given = settings.given
+        if given:
+            given += ",privileged"
+        settings = replace(settings, privileged=privileged, given=given)
     return group, replace(settings, env=task.name, origin=origin)
 
 
@@ -138,7 +148,7 @@ def _laid_out_as(stored: Task, settings: Settings) -> Settings:
 
 
 def _with_count(settings: Settings, group: Group, trains: bool) -> Settings:
-    """-w follows a batched simulator that has a number of envs of its own."""
+    """Returns the settings, in which -w follows a batched simulator's own count if it `trains`."""
     name = group.task.name
     own = settings.env_kwargs.get("num_envs", group.count)
     if trains and settings.worker not in (1, own):
@@ -168,7 +178,7 @@ def open_training_envs(stack: ExitStack, settings: Settings, probe: Group) -> li
 
 
 def check_envs_of_workers(stack: ExitStack, settings: Settings, probe: Group) -> None:
-    """Each Hogwild worker or Ray actor keeps its envs in its one process."""
+    """Refuses envs that share state, since a Hogwild worker or Ray actor has only one process."""
     several = settings.worker > 1 and not probe.batched
     if several and Company(stack, recipe_of(settings), probe).examine().shared:
         raise UserError(f"{settings.env} {SHARED} Use -w 1, with more workers or actors.")
@@ -187,6 +197,7 @@ def _open_remote(
         try:
             group.connect()
         except UserError as error:
-            cannot_make = second and str(error).startswith("Cannot make")
-            raise no_second_instance(settings.env, error) if cannot_make else error from None
+            if second and str(error).startswith("Cannot make"):
+                raise no_second_instance(settings.env, error) from None
+            raise error from None
     return list(groups)

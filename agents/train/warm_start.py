@@ -17,7 +17,11 @@ MOMENTS = (".step", ".exp_avg", ".exp_avg_sq", ".max_exp_avg_sq")
 
 
 def start_from(source: SavedPolicy, settings: Settings, learner: SAC, task: Task) -> None:
-    """A run's folder gives all networks, statistics and the temperature; a file only the actor."""
+    """Loads the weights of `source` into the learner.
+
+    A run's folder gives all networks, the statistics and the temperature. A policy file gives only
+    the actor.
+    """
     if source.task and source.task.sizes() != task.sizes():
         raise UserError(
             f"--init_from {settings.init_from} has {source.task.sizes()}, and {task.name} has "
@@ -46,7 +50,7 @@ def start_from(source: SavedPolicy, settings: Settings, learner: SAC, task: Task
 
 
 def _load_actor(source: SavedPolicy, learner: SAC) -> None:
-    """An actor is the same with --privileged and without, but for a wrapper around it."""
+    """Loads the actor's weights, ignoring the wrapper that --privileged puts around an actor."""
     actor = learner.whole_actor
     stored = {name.replace("public.", "", 1): value for name, value in source.weights.items()}
     weights = {name: stored.get(name.replace("public.", "", 1)) for name in actor.state_dict()}

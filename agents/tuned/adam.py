@@ -2,7 +2,7 @@
 
 It is a `torch.optim.Optimizer` with the defaults and the `state` of `torch.optim.Adam`. The
 learning rate reaches the kernel in a tensor, so a scheduler can move it under a tape.
-Copy with private.py.
+Copy it into a folder with private.py.
 """
 
 from collections import defaultdict

@@ -8,7 +8,7 @@ Python code inside the function therefore runs only while recording. When anythi
 reach has changed, it is recorded again before the next call. A call that makes lasting objects,
 such as an optimiser's first step, is left to plain torch. A function that depends on running each
 time (it reads a tensor's value, or counts its calls) is always called directly, with a warning.
-Copy with the whole of this folder.
+Copy it into a folder with everything else in this folder.
 """
 
 import warnings
