@@ -70,7 +70,7 @@ def build_trunk(
 
 @api.replaceable
 def build_encoder(settings: api.Settings, task: api.Task) -> nn.Module | None:
-    """A network from `(vector, *images)` to features, for the actor and the critics to share."""
+    """Returns a network from `(vector, *images)` to features, for actor and critics to share."""
     if not task.images:
         return None
     return networks.ImageEncoder(task.pictures, settings.encoder, settings.shift)
@@ -101,8 +101,9 @@ def build_critic(settings: api.Settings, task: api.Task) -> nn.Module:
     if settings.rms_norm:
         trunk = networks.with_rms_norm(trunk)
     if settings.bins:
-        sizes = settings.width, settings.bins, task.choices
-        return networks.HistogramCritic(trunk, *sizes, weights, settings.critics)
+        return networks.HistogramCritic(
+            trunk, settings.width, settings.bins, task.choices, weights, settings.critics
+        )
     critic_class = networks.IQNCritic if settings.distributional else networks.ScalarCritic
     return critic_class(trunk, settings.width, task.choices, weights, settings.critics)
 
@@ -128,7 +129,7 @@ def build_returns(settings: api.Settings) -> api.Returns:
 
 @api.replaceable
 def build_valuation(settings: api.Settings, task: api.Task) -> api.Valuation:
-    """How the learner values this kind of action."""
+    """Returns the part by which the learner values this task's kind of action."""
     valuation: Any
     if task.choices:
         valuation = api.EveryAction()
@@ -156,17 +157,19 @@ def build_bonus(settings: api.Settings, task: api.Task) -> api.Bonus | None:
 
 @api.replaceable
 def build_preparations(settings: api.Settings, task: api.Task) -> list[api.Preparation]:
-    """What sees each batch first, and may change it."""
+    """Returns the parts that see each batch first, and may change it."""
     if settings.follows_values:
         return [api.ValueScale()]
     if settings.return_scale:
         return [api.ReturnScale()]
-    return [api.RewardScale(settings.reward_scale)] if settings.reward_scale else []
+    if settings.reward_scale:
+        return [api.RewardScale(settings.reward_scale)]
+    return []
 
 
 @api.replaceable
 def build_losses(settings: api.Settings, task: api.Task) -> list[Any]:
-    """Each has `actor_loss(learner, batch, policy)` or `critic_loss(learner, batch, values)`."""
+    """Returns further terms of the losses. Each has an `actor_loss` or a `critic_loss` method."""
     return []
 
 
@@ -174,7 +177,7 @@ def build_losses(settings: api.Settings, task: api.Task) -> list[Any]:
 def build_optimizer(
     settings: api.Settings, parameters: Iterable[torch.Tensor], lr: float, weight_decay: float = 0.0
 ) -> torch.optim.Optimizer:
-    """Is called for the actor, and for the critics together with the encoder."""
+    """Returns the optimiser of the actor, or that of the critics together with the encoder."""
     kind = api.FusedAdam if settings.taped else torch.optim.Adam
     return kind(parameters, lr=lr, weight_decay=weight_decay)
 
@@ -212,21 +215,29 @@ class Parts:
 
 
 def add_encoder(parts: Parts, settings: api.Settings, task: api.Task) -> None:
-    """It leads from replay's rows to features, and includes the memory if there is one."""
+    """Adds the network from stored observations to features, with the memory if there is one."""
     network = build_encoder(settings, task)
     if settings.recurrent and not task.images and network is None:
         network = nn.Identity()
     if network is None:
         return
-    sizes = task.vector_size - task.privileged, task.images, settings.normalize
-    parts.encoder = networks.Encoder(network, *sizes, task.mask, task.privileged)
-    if settings.normalize and task.vector_size > task.privileged:
+    public_size = task.vector_size - task.privileged
+    parts.encoder = networks.Encoder(
+        network, public_size, task.images, settings.normalize, task.mask, task.privileged
+    )
+    if settings.normalize and public_size:
         parts.statistics.append(parts.encoder.normalizer)
     if settings.recurrent:
-        lane = buffers.learned_steps(settings.sequence, settings.batch), settings.n_step
+        learned = buffers.learned_steps(settings.sequence, settings.batch)
         weights = generator(settings, "weights", 2)
         parts.encoder = networks.Memory(
-            parts.encoder, settings.recurrent, task.action_size, task.choices, *lane, weights
+            parts.encoder,
+            settings.recurrent,
+            task.action_size,
+            task.choices,
+            learned,
+            settings.n_step,
+            weights,
         )
 
 
@@ -247,8 +258,9 @@ def add_networks(parts: Parts, settings: api.Settings, task: api.Task) -> None:
 def add_prediction(parts: Parts, settings: api.Settings, task: api.Task) -> None:
     if settings.has_own_parts:
         api.check_trunk(networks.owner_of_trunk(parts.critic))
-    sizes = settings.critic_width, actor_inputs(parts, task) + task.privileged, settings.critics
-    model = networks.Dense(*sizes, generator(settings, "weights", 4))
+    outputs = actor_inputs(parts, task) + task.privileged
+    weights = generator(settings, "weights", 4)
+    model = networks.Dense(settings.critic_width, outputs, settings.critics, weights)
     parts.critic = networks.Predicting(parts.critic, model, settings.predict)
     parts.losses.append(parts.critic)
 
@@ -304,14 +316,14 @@ def learner_parts(settings: api.Settings, task: api.Task, temperature: api.Tempe
     if settings.privileged:  # also on an env that lacks them, since the weights' names depend on it
         parts.actor = networks.Public(parts.actor, actor_inputs(parts, task))
     if settings.batch_info or settings.recurrent:
-        columns = settings.info_columns, settings.memory_columns(task.action_size)
-        parts.preparations.insert(0, api.InfoColumns(*columns))
+        memory_columns = settings.memory_columns(task.action_size)
+        parts.preparations.insert(0, api.InfoColumns(settings.info_columns, memory_columns))
     return parts
 
 
 @api.replaceable
 def build_learner(settings: api.Settings, task: api.Task, index: int = 0) -> api.SAC:
-    """`index` tells apart the processes of one run, here and below."""
+    """Assembles the learner. Here and below, `index` tells apart the processes of one run."""
 
     def optimizer(parameters: Any, lr: float, weight_decay: float = 0.0) -> torch.optim.Optimizer:
         return build_optimizer(settings, parameters, lr, weight_decay)
@@ -367,8 +379,9 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
     if settings.taped and isinstance(replay, buffers.PrioritizedReplay):
         replay.tree = api.native_sum_tree(settings.replay_memory) or replay.tree  # type: ignore[assignment]
     if settings.ere:
-        shrinking = settings.ere_eta, settings.ere_min, settings.ere_cycle, settings.ere_rows
-        return buffers.RecentReplay(replay, *shrinking)
+        return buffers.RecentReplay(
+            replay, settings.ere_eta, settings.ere_min, settings.ere_cycle, settings.ere_rows
+        )
     if settings.recency > 1:
         return buffers.RecencyReplay(replay, settings.recency)
     return replay
@@ -385,7 +398,7 @@ def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformRep
 
 
 def stored_size(task: api.Task) -> int:
-    """Images are kept beside the buffer, which holds two numbers for each of their frames."""
+    """Returns an observation's size in the buffer, where two numbers stand for each frame."""
     return task.vector_size + 2 * len(task.cuts[1:])
 
 
@@ -426,13 +439,13 @@ def add_sequences(trainer: api.Trainer, settings: api.Settings) -> None:
 
 @api.replaceable
 def build_window(settings: api.Settings, task: api.Task) -> Any:
-    """What turns one env's steps into rows."""
+    """Returns the n-step window that turns one env's steps into transitions."""
     window = buffers.NStep(settings.n_step, settings.gamma)
     return buffers.HindsightWindow(window, *task.goals) if settings.her else window
 
 
 def build_windows(settings: api.Settings, task: api.Task, count: int) -> Any:
-    """Plain n-step windows become one, which takes all envs at once."""
+    """Returns a window for each env, or for plain n-step returns one that takes all at once."""
     window = build_window(settings, task)
     if type(window) is buffers.NStep:
         return buffers.VectorNStep(window.steps, window.gamma, count)
@@ -441,19 +454,19 @@ def build_windows(settings: api.Settings, task: api.Task, count: int) -> Any:
 
 @api.replaceable
 def build_observers(settings: api.Settings, learner: api.SAC) -> list[api.Statistic]:
-    """What is shown the transitions as they are stored, besides `learner.statistics`."""
+    """Returns what is shown the stored transitions, besides `learner.statistics`."""
     return []
 
 
 @api.replaceable
 def build_schedulers(settings: api.Settings, learner: api.SAC) -> list[LRScheduler]:
-    """Of torch's own, for `learner.optimizers`. Each steps after every update."""
+    """Returns torch's schedulers for `learner.optimizers`. Each steps after every update."""
     return []
 
 
 @api.replaceable
 def build_hooks(settings: api.Settings, learner: api.SAC) -> list[api.Hook]:
-    """Each is called after every update, with the learner and the number of updates so far."""
+    """Returns functions to call after every update, with the learner and the count of updates."""
     return []
 
 
@@ -464,7 +477,10 @@ def on_arrays(
     threads: int = 1,
     reads: bool = True,
 ) -> Callable[..., Any]:
-    """This is all that --tuned changes, besides the optimiser and the sum tree."""
+    """Turns a function of tensors into one of arrays, which is compiled unless --tuned is 0.
+
+    `owner` holds what the function reads. Unless the caller `reads` them, results stay on a GPU.
+    """
     if not settings.taped:
         return api.Eager(function, settings.device, reads)
     if settings.device != "cpu":
@@ -473,7 +489,7 @@ def on_arrays(
 
 
 def updates_of(settings: api.Settings, learner: api.SAC, reads: bool) -> list[Callable[..., Any]]:
-    """The cycle of updates on arrays: one with the actor, and then any without it."""
+    """Returns the cycle of updates: one with the actor, and then any without it."""
 
     def update(with_actor: bool, *rows: torch.Tensor) -> object:
         return learner.update(api.Batch(*rows), with_actor)
@@ -515,8 +531,8 @@ def build_trainer(
         trainer.observers["trouble"] = api.TroubleHint(settings, task, trainer)
     if task.continuous:
         trainer.observers["apprentice"] = api.Apprenticeship(trainer, task.continuous)
-    tied = settings.prioritized or learner.statistics or settings.has_own_parts
-    trainer.stores_any_time = not tied
+    storing_affects_updates = settings.prioritized or learner.statistics or settings.has_own_parts
+    trainer.stores_any_time = not storing_affects_updates
     trainer.reads_errors = reads
     return trainer
 
@@ -524,8 +540,8 @@ def build_trainer(
 def actions_of(
     settings: api.Settings, actor: Any, choose: Callable[[Any], torch.Tensor], reads: bool = True
 ) -> Callable[..., Any]:
-    """From observations to what `choose` takes from the policy."""
-    # A tape would watch all that `settings` leads to, such as an env.
+    """Returns a function from observations to the actions that `choose` takes from the policy."""
+    # If `act` named `settings`, compiling would watch all that they lead to, such as an env.
     remembers = settings.recurrent
 
     def act(*inputs: torch.Tensor) -> Any:
@@ -546,15 +562,15 @@ def build_rollout(
     collector = api.Collector(groups, settings.seed, index * settings.worker)
     windows = build_windows(settings, collector.task, collector.count)
     noise = generator(settings, "acting", index)
-    plain = settings.keeps_on_device and not (settings.batch_info or settings.episodes)
-    stays = plain and api.stays_on(collector, settings.device)
+    needs_host = settings.batch_info or settings.episodes or not settings.keeps_on_device
+    stays = not needs_host and api.stays_on(collector, settings.device)
     act = actions_of(settings, actor, lambda policy: policy.sample(noise)[0], reads=not stays)
     if stays:
         collector = api.DeviceCollector(collector)
         windows = on_device.DeviceNStep(settings.n_step, settings.gamma, collector.count)
     held = None
-    if settings.noise_hold > 1 or settings.warmup_hold > 1:
-        held = api.HeldNoise(settings.noise_hold, settings.warmup_hold)
+    if settings.longest_holds != (1, 1):
+        held = api.HeldNoise(*settings.longest_holds)
     random = rng(settings, "random actions", index)
     return api.Rollout(collector, windows, act, noise, random, held, settings.info_columns)
 
@@ -577,8 +593,10 @@ def build_sync_loop(
 ) -> api.SyncLoop:
     rollout = build_rollout(settings, groups, learner.whole_actor, index)
     trainer = build_trainer(settings, groups[0].task, learner, index)
-    start = settings.learning_starts, not settings.init_from
-    return api.SyncLoop(rollout, trainer, *start, settings.has_own_parts)
+    random_start = not settings.init_from
+    return api.SyncLoop(
+        rollout, trainer, settings.learning_starts, random_start, settings.has_own_parts
+    )
 
 
 def with_preset(settings: api.Settings, task: api.Task) -> api.Settings:

@@ -110,7 +110,7 @@ def build_supervisor(
     kind = RealtimeSupervisor if settings.realtime else Supervisor
     supervisor = kind(settings, loop, learner, evaluator, stop)
     sampling = replace(settings, eval_sampled=True)
-    supervisor.sampling_evaluator = partial(
+    supervisor.examiner.sampling_evaluator = partial(
         builders.build_evaluator, sampling, evaluation_env, learner.whole_actor
     )
     isolation.wind_up = supervisor.wind_up

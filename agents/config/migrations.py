@@ -21,8 +21,15 @@ def upgraded_flags(stored: Stored, version: int, is_of_a_run: bool = True) -> St
 
     `is_of_a_run` is false for a file that somebody typed, which may carry a version too.
     """
-    if version >= 4:
-        return stored
+    flags = stored if version >= 4 else _flags_of_format_4(stored, version, is_of_a_run)
+    if version < 5 and flags.get("warmup_hold") == 1:  # which meant as --noise_hold
+        flags = flags | {"warmup_hold": None}
+        if "warmup_hold" in (flags.get("automatic") or {}):
+            flags["automatic"] = flags["automatic"] | {"warmup_hold": None}
+    return flags
+
+
+def _flags_of_format_4(stored: Stored, version: int, is_of_a_run: bool) -> Stored:
     flags = dict(stored)
     flags.pop("shared_return", None)
     automatic: Stored = {}
@@ -46,9 +53,9 @@ def upgraded_policy(stored: Stored, version: int) -> Stored:
 
     That key holds the flags whose true values, as the weights show, differ from the stored ones.
     """
-    if version >= 4:
-        return stored | {"corrections": {}}
     flags = upgraded_flags(stored["flags"], version)
+    if version >= 4:
+        return stored | {"flags": flags, "corrections": {}}
     weights = upgraded_weights(stored["weights"], flags)
     corrections = _normalize_as_it_was(flags, weights)
     has_choices = re.search("Discrete|MultiBinary", str(stored["task"]["actions"]))
@@ -62,6 +69,8 @@ def upgraded_policy(stored: Stored, version: int) -> Stored:
 def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
     """Returns the checkpoint in the current format. A Hogwild worker's file has only a `loop`."""
     state = stored if version >= 4 else _checkpoint_of_format_4(stored, version)
+    if version == 4 and "flags" in state:
+        state["flags"] = upgraded_flags(state["flags"], version)
     loop = state["loop"]
     if version < 5 and "trainer" in loop:
         loop["trainer"]["gpu generators"] = []

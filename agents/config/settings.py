@@ -84,8 +84,8 @@ class Settings:
     tau: float = flag(0.005, number(0, 1, above=True), "rate at which the targets follow", "t")
     layer_size: int | list[int] = flag(
         256, widths, "units per hidden layer, or a width for each layer: 400,300", **NETWORK)
-    batch_size: int = flag(256, count(1, 1e7), "rows per update", "bs")
-    replay_memory: int = flag(1_000_000, count(1), "rows that replay holds", "repm")
+    batch_size: int = flag(256, count(1, 1e7), "transitions per update", "bs")
+    replay_memory: int = flag(1_000_000, count(1), "transitions that replay holds", "repm")
     learning_starts: int = flag(1000, count(0), "frames of random actions before learning")
     updates: float = flag(
         1.0, number(0, 1e6, above=True), "updates per step of all envs; fractions allowed",
@@ -108,8 +108,9 @@ class Settings:
     smooth: float = flag(
         0.0, number(0), "weight of a loss on the action's change from step to step; try 0.01")
     noise_hold: int = flag(1, count(1, 1e6), "most steps for which exploration noise is held")
-    warmup_hold: int = flag(
-        1, count(1, 1e6), "a longer hold for the random actions before learning")
+    warmup_hold: int | None = flag(
+        None, count(1, 1e6), "the same for the random actions before learning",
+        unset="as --noise_hold")
     recency: float = flag(
         1.0, number(1, 10), "above 1, replay favours recent transitions; 2 is usual",
         conflicts=["per", "lap", "ere"])
@@ -145,7 +146,7 @@ class Settings:
     pessimism: float | str = flag(
         1.0, or_auto(fraction),
         "with --bins: 1 takes the critics' minimum and 0 their mean; "
-        "auto is 0, but 1 in the target for 2,000 rows after a termination",
+        "auto is 0, but 1 in the target for 2,000 frames after a termination",
         needs="bins", inherited=True)
     ceiling: bool = flag(
         False, switch, "with --return_scale auto: cap the targets at the best reward for ever",
@@ -184,7 +185,7 @@ class Settings:
         unset="4 in 84, and 0 for grids")
     her: bool = flag(
         False, switch, "hindsight experience replay", label="HER", conflicts=["action_repeat"])
-    her_goals: int = flag(4, count(1, 100), "relabelled rows for each step", needs="her")
+    her_goals: int = flag(4, count(1, 100), "relabelled transitions for each step", needs="her")
     demos: str | None = flag(
         None, name, "demonstrations: an .npz, or a local Minari dataset", may_change=True)
     demo_share: float = flag(
@@ -231,10 +232,10 @@ class Settings:
     per_beta: float = flag(0.4, fraction, "PER's importance exponent at the start; it rises to 1")
     lap_alpha: float = flag(0.4, fraction, "LAP's priority exponent", needs="lap")
     ere_eta: float = flag(0.996, number(0, 1, above=True), "ERE's eta at the start; it rises to 1")
-    ere_min: int = flag(2500, count(1), "ERE's smallest window, in rows")
+    ere_min: int = flag(2500, count(1), "ERE's smallest window, in transitions")
     ere_cycle: int = flag(1000, count(1), "updates per cycle of ERE's window")
     ere_span: int | None = flag(
-        None, count(0), "rows from which ERE's window shrinks; 0 for those stored so far",
+        None, count(0), "transitions from which ERE's window shrinks; 0 for those stored",
         unset="-repm, or 10 times -frames if that is less")
     munchausen_scale: float = flag(0.9, fraction, "weight of the Munchausen bonus")
     munchausen_floor: float = flag(-1.0, number(-math.inf, 0), "lower clip of that bonus")
@@ -345,7 +346,7 @@ class Settings:
 
     @property
     def modules(self) -> list[str]:
-        """Of --parts."""
+        """The names of the modules or files that --parts gives."""
         return self.parts.split(",") if self.parts else []
 
     @property
@@ -365,7 +366,7 @@ class Settings:
         return self.batch_info.split(",") if self.batch_info else []
 
     def memory_columns(self, action_size: int) -> int:
-        """That a row keeps after its action: a state, and whether an episode begins."""
+        """Returns the numbers after a stored action: a state, and a 1 at an episode's start."""
         return self.recurrent + action_size + 1 if self.recurrent else 0
 
     @property
@@ -386,6 +387,11 @@ class Settings:
         return self.worker == 1 and self.shares_env
 
     @property
+    def longest_holds(self) -> tuple[int, int]:
+        """The most steps for which the policy's noise is held, and the same for random actions."""
+        return self.noise_hold, self.warmup_hold or self.noise_hold
+
+    @property
     def only_exports(self) -> bool:
         return bool(self.export) and not (self.video or self.record or self.plot)
 
@@ -395,7 +401,7 @@ class Settings:
 
     @property
     def width(self) -> int:
-        """Of the last hidden layer."""
+        """The number of units in the actor's last hidden layer."""
         return self.layer_size if isinstance(self.layer_size, int) else self.layer_size[-1]
 
     @property
@@ -413,7 +419,7 @@ class Settings:
 
     @property
     def ere_rows(self) -> int:
-        """`ere_span`, settled. A short run scales it down, or its window would hold every row."""
+        """The span of ERE's window. A short run scales it down, or it would hold all of replay."""
         if self.ere_span is not None:
             return self.ere_span
         return min(self.replay_memory, 10 * self.frames)
@@ -425,13 +431,13 @@ class Settings:
 
     @property
     def keeps_on_device(self) -> bool:
-        """Whether rows may stay on a GPU. What is listed here works on numpy's arrays."""
+        """Whether transitions may stay on a GPU. What is listed here works on numpy's arrays."""
         on_host = self.demos or self.recurrent or self.has_own_parts
         return self.device != "cpu" and not on_host
 
     @property
     def labels(self) -> list[str]:
-        """Of the add-ons in use, as reports show them."""
+        """The names of the add-ons in use, as reports show them."""
         short = {"parts": "+".join(Path(m).stem if "/" in m else m for m in self.modules)}
         used = [(FLAGS[n].label, short.get(n, getattr(self, n))) for n in self.changed()]
         return [label.format(value) for label, value in used if label]
@@ -441,7 +447,7 @@ class Settings:
         return [label.lower().replace("-", "") for label in self.labels]
 
     def changed(self) -> list[str]:
-        """The flags that are not at their defaults."""
+        """Returns the names of the flags that are not at their defaults."""
         return [name for name in FLAGS if getattr(self, name) != FLAGS[name].default]
 
     def entropy_target(self, action_size: int, choices: int | None) -> float:

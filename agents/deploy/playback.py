@@ -63,7 +63,8 @@ def play_back(builders: Builders, request: Request, may_lack_env: bool) -> list[
 
 
 def play_function(function: Callable[[Any], Any], settings: Settings) -> list[float]:
-    """With `normalize`, readings far from 0 get an origin, and so keep their precision."""
+    """Evaluates a function in place of a policy."""
+    # With `normalize`, readings far from 0 get an origin, and so keep their precision.
     settings = replace(settings, vector="sync", normalize=True)
     with _playing(settings) as stack:
         group, settings = open_evaluation_env(stack, settings)
@@ -75,7 +76,7 @@ def play_function(function: Callable[[Any], Any], settings: Settings) -> list[fl
 
 
 def _actor(builders: Builders, settings: Settings, saved: SavedPolicy, task: Task) -> nn.Module:
-    """It comes from a whole learner, since a user's own may make the actor in any way."""
+    """Returns the stored actor. It comes from a whole learner, which a user may have replaced."""
     actor = builders.build_learner(settings, task, 0).whole_actor
     load_weights(actor, saved, task)
     return actor

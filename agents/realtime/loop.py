@@ -174,9 +174,6 @@ class RealtimeSupervisor(Supervisor):
     def learner_state(self) -> dict[str, Any]:
         return {}
 
-    def diagnosed(self, with_values: bool = False) -> dict[str, float]:
-        return super().diagnosed(with_values)  # the critics here never learn
-
     def write(self, state: dict[str, Any]) -> None:
         self.loop.trainer.read()
         self.loop.trainer.order({"save": str(self.folder.resolve()), "state": state})

@@ -10,9 +10,9 @@ import numpy as np
 
 class HeldNoise:
     def __init__(self, policy_hold: int, warmup_hold: int = 1) -> None:
-        """Both are longest holds, in steps. Random warm-up actions get the larger of the two."""
+        """These are the longest holds of the policy's noise, and of random actions."""
         self.policy_hold = policy_hold
-        self.warmup_hold = max(policy_hold, warmup_hold)
+        self.warmup_hold = warmup_hold
         self.seed = 0
         self.left = 0  # steps for which the seed holds
 

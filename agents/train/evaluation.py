@@ -51,7 +51,7 @@ class Evaluator:
         self.mention_cut = max_steps is None
 
     def __call__(self, before_step: Callable[[], object] = bool) -> list[float] | None:
-        """The episodes' returns, or None as soon as `before_step` returns something true."""
+        """Returns the episodes' returns, or None as soon as `before_step` is true."""
         if self.generator is not None:
             self.generator.manual_seed(self.generator.initial_seed())
         self.kept = []
@@ -86,7 +86,8 @@ class Evaluator:
                 taken = observations[env].copy(), actions[env].copy()
                 traces[env].append((*taken, step.rewards[env], step.terminated[env]))
             observations = step.observations
-            if now := tally.add(step):
+            now = tally.add(step)
+            if now:
                 ended = now | ended
                 if all(env in ended for env in wanted):
                     break

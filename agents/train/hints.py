@@ -222,14 +222,3 @@ class TroubleHint:
         self.looked, self.only_reward, said = state
         self.rows = self.looked
         self.said = set(said)
-
-
-SAMPLING_IS_BETTER = (
-    "With sampled actions the policy scores {sampled:.4g}, and with its mean action {mean:.4g}. It "
-    "depends on its noise, as when different states look alike. Add --eval_sampled, or give it a "
-    "memory with --frame_stack or --recurrent."
-)
-
-
-def is_far_better(score: float, other: float) -> bool:
-    return score - other > 0.5 * max(abs(score), abs(other))

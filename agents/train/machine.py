@@ -1,4 +1,4 @@
-"""Whether a run fits this machine, and how many threads its update gets."""
+"""Checks that a run fits this machine, and picks the number of threads for its update."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,8 +52,9 @@ def pick_threads(settings: Settings) -> int:
     if isinstance(settings.threads, int):
         return settings.threads
     work = settings.batch * max(hidden_layers(settings) + critic_layers(settings)) ** 2
-    # On the tuned path a second thread pays at any size, since it updates while the env steps.
-    useful = 1 + settings.taped + work // WORK_PER_THREAD[settings.taped]
+    useful = 1 + work // WORK_PER_THREAD[settings.taped]
+    if settings.taped:  # a second thread then pays at any size, as it updates while the env steps
+        useful += 1
     real_cores = max(2, psutil.cpu_count(logical=False) or 16)  # hyperthreads add no arithmetic
     cores = usable_cores() - 1 if settings.realtime else usable_cores()  # acting needs one
     threads = min(useful, cores, real_cores, 16)

@@ -1,4 +1,4 @@
-"""The acting half of training: policy -> envs -> n-step windows -> rows for replay."""
+"""The acting half of training: policy -> envs -> n-step windows -> transitions for replay."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ PATIENCE = 1000
 
 
 class Window(Protocol):
-    """Turns one env's steps into rows: observation, action, reward, next observation, discount."""
+    """Turns one env's steps into transitions: observation, action, reward, next observation, discount."""
 
     @property
     def push(self) -> Callable[..., Sequence[Any]]: ...
@@ -40,7 +40,7 @@ class Windows(Protocol):
 
 
 class EachEnv:
-    """`Windows` from one `Window` for each env: those of --her, and a user's own."""
+    """Makes `Windows` from one `Window` for each env, such as those of --her or a user's own."""
 
     def __init__(self, windows: Sequence[Any]) -> None:
         self.windows = windows
@@ -92,7 +92,7 @@ class Rollout:
         self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:
-        """The policy's actions, each replaced by a random one with probability `random_share`."""
+        """Returns the policy's actions. Each is random instead with probability `random_share`."""
         collector = self.collector
         rng = self.rng
         collector.ready()
@@ -112,12 +112,13 @@ class Rollout:
     def rows_of(self, steps: Steps) -> Experience:
         if self.info_columns or self.memory:
             columns = [self.column(steps, key) for key in self.info_columns]
-            columns += [self.memory.columns(steps)] if self.memory else []
+            if self.memory:
+                columns.append(self.memory.columns(steps))
             steps = steps._replace(actions=np.column_stack([steps.actions, *columns]).astype("f"))
         return Experience(*self.windows.push(steps))
 
     def column(self, steps: Steps, key: str) -> np.ndarray:
-        """0 where the env gave no number."""
+        """Returns each env's `info[key]`, with 0 where it gave no number."""
         values = steps.info.get(key)
         if isinstance(values, np.ndarray) and np.isfinite(values).any():
             self.unseen.pop(key, None)
@@ -155,7 +156,7 @@ class Rollout:
         }
 
     def load_state(self, state: dict[str, Any]) -> Experience | None:
-        """None if the envs came back exactly, or else the last rows of the abandoned episodes."""
+        """Returns None if the envs came back exactly, or else the old episodes' last transitions."""
         restore(self.generator, state["generator"])
         self.rng.bit_generator.state = state["rng"]
         if self.held is not None:
@@ -165,7 +166,7 @@ class Rollout:
             if self.memory is not None:
                 self.memory.load_state(state["memory"])
             return None
-        if not getattr(self.windows, "flushes", True):
+        if not getattr(self.windows, "flushes", True):  # those on a GPU keep nothing back
             return Experience.of([])
         last = state["collector"]["observations"]
         actions = np.zeros((len(last), self.collector.task.action_size), np.float32)

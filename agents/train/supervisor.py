@@ -16,7 +16,7 @@ from ..collect.tally import SUCCESS_KEYS, averaged, facts_of
 from ..config.conflicts import refuse_changes
 from ..config.flags import parse_mapping
 from ..config.settings import Settings
-from ..envs.guard import Guard, random_streams_kept
+from ..envs.guard import Guard
 from ..errors import (
     ContactLost,
     Diverged,
@@ -38,9 +38,8 @@ from ..records.progress import Progress
 from ..records.status import RunStatus
 from ..sac import SAC
 from ..state import as_arrays
-from .diagnosis import Diagnosis
 from .evaluation import Evaluator
-from .hints import SAMPLING_IS_BETTER, is_far_better
+from .examiner import Examiner
 from .isolation import in_turn, others_turn
 from .sync import Schedule, Stretch, SyncLoop
 
@@ -94,12 +93,8 @@ class Supervisor:
         self.callback: Callable[[dict[str, float]], object] | None = None
         self.for_the_caller: Callable[[], AbstractContextManager[None]] = nullcontext
         self.called_off = False
-        self.diagnosis = Diagnosis(learner, bool(self.task.choices), bool(settings.recurrent))
-        self.evaluator.keeps = 1  # for that
-        self.sampling_evaluator: Callable[[], Evaluator] | None = None
-        # The one batched simulator cannot be taken from training, which then gives the scores.
-        self.unplayed = evaluator.group.batched and settings.shares_env
-        self.draws = settings.has_own_parts or bool(self.task.images)
+        collector = loop.collector if isinstance(loop, SyncLoop) else None
+        self.examiner = Examiner(settings, learner, evaluator, collector, stop)
 
     def restore(self, folder: Path) -> None:
         """A run that was killed before its first checkpoint simply starts again."""
@@ -163,37 +158,40 @@ class Supervisor:
     def wind_up(self, error: RunError) -> str:
         """Saves the run after a failure, unless it is the learner's, and says what happened."""
         loop = self.loop
-        ending = ". Lower the learning rates, or scale the env's numbers down."
         if not hasattr(self, "logs"):  # it has not begun
             return str(error)
         if self.live.find() is None:
             self.live.start_anew()
             self.status.saved = -1
-        if not isinstance(error, Diverged):
+        if isinstance(error, Diverged):
+            ending = ". Lower the learning rates, or scale the env's numbers down."
+        else:
             ending = "."
-            again = loop.frames == self.resumed_at and not self.stop.signal
-            if again and isinstance(error, EnvError) and isinstance(loop, SyncLoop):
+            fails_again = loop.frames == self.resumed_at and not self.stop.signal
+            if fails_again and isinstance(error, EnvError) and isinstance(loop, SyncLoop):
                 loop.collector.abandon()  # or it would fail at this step for ever
             with suppress(RunError):
                 self.checkpoint()
-        frame = self.status.saved
-        folder = quoted(self.live.last)
-        kept = f"\nThe checkpoint of frame {frame} is kept: --resume {folder}" * (frame >= 0)
-        return f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}{kept}"
+        message = f"{self.task.name} at frame {loop.frames}: {headline(error, ending)}"
+        if self.status.saved >= 0:
+            folder = quoted(self.live.last)
+            message += f"\nThe checkpoint of frame {self.status.saved} is kept: --resume {folder}"
+        return message
 
     def train(self) -> None:
+        """Advances the loop from one piece of periodic work to the next, until the run ends."""
         loop = self.loop
         status = self.status
         settings = self.settings
         if status.saved < 0:
             self.checkpoint()
         while not self.stop.signal and not self.called_off:
+            self.keep_policy()
             end = status.last_frame(settings, loop.frames)
             evaluation = min(next_multiple(status.evaluated, settings.eval_every), end)
             checkpoint = next_multiple(status.saved, settings.checkpoint_every)
-            self.keep_policy()
-            due = loop.frames >= evaluation and loop.frames > status.evaluated
-            if due and (loop.frames >= end or not self.waits_for_env()):
+            is_due = loop.frames >= evaluation and loop.frames > status.evaluated
+            if is_due and (loop.frames >= end or not self.waits_for_env()):
                 self.evaluate()
             elif loop.frames >= end:
                 break
@@ -201,15 +199,18 @@ class Supervisor:
                 self.checkpoint()
             else:
                 log = next_multiple(status.logged, settings.log_every)
-                start = time.perf_counter()
-                until = min(log, checkpoint, end if due else evaluation)
-                until = int(min(until, self.next_to_keep()))
-                one_episode = due or bool(settings.episodes)
-                with in_turn(self.draws):
-                    loop.advance(Stretch(until, evaluation, self.schedule, self.stop, one_episode))
-                    status.train_s += time.perf_counter() - start
+                # An evaluation that is due now waits for the end of the episode.
+                until = min(log, checkpoint, self.next_to_keep(), end if is_due else evaluation)
+                one_episode = is_due or bool(settings.episodes)
+                self.advance(Stretch(int(until), evaluation, self.schedule, self.stop, one_episode))
                 self.log()
         self.checkpoint()
+
+    def advance(self, stretch: Stretch) -> None:
+        start = time.perf_counter()
+        with in_turn(self.examiner.draws):
+            self.loop.advance(stretch)
+            self.status.train_s += time.perf_counter() - start
 
     def attend(self) -> None:
         """Logs and saves what is due, for a caller that advances the loop itself."""
@@ -266,7 +267,7 @@ class Supervisor:
         self.progress.advance(loop.frames, self.expected_frames())
 
     def expected_frames(self) -> int:
-        """For the progress bar. With -ep, it assumes that episodes stay as long as they were."""
+        """Returns the length of the progress bar. With -ep, it assumes that episodes stay as long."""
         episodes = self.settings.episodes
         done = self.status.episodes
         if episodes is None:
@@ -274,92 +275,61 @@ class Supervisor:
         length = self.loop.frames / done if done else self.task.max_steps or 1000
         return min(self.settings.frames, max(self.loop.frames, int(episodes * length)))
 
-    def stopped(self) -> bool:
-        return bool(self.stop.signal)
-
-    def training_returns(self) -> list[float]:
-        if not self.settings.eval_runs:
-            return []
-        say("There is one simulator, so a score is of the latest training episode of each env.")
-        assert isinstance(self.loop, SyncLoop)
-        return self.loop.collector.rounds.latest()
-
-    def played(self, evaluator: Evaluator) -> list[float] | None:
-        """How often a run evaluates must change no weight."""
-        if isinstance(self.loop, SyncLoop):
-            evaluator.env_state = self.loop.collector.env_states()[0]
-        with random_streams_kept(), in_turn(self.draws):
-            return evaluator(self.stopped)
-
-    def diagnosed(self, with_values: bool = True) -> dict[str, float]:
-        """Returns the scalars that explain the first episode of the latest evaluation."""
-        scalars: dict[str, float] = {}
-        with random_streams_kept(), in_turn(self.draws):
-            for episode in self.evaluator.kept:
-                if with_values:
-                    scalars |= self.diagnosis.value_scalars(episode, self.settings.gamma)
-                if self.task.continuous:
-                    scalars |= self.diagnosis.action_scalars(episode, self.task.continuous)
-        return scalars
-
-    def compare_with_sampling(self, mean: float) -> None:
-        """If training scores far better, the same episodes show whether sampling is why."""
-        recent = self.status.recent_returns[-20:]
-        may_play = not (self.settings.eval_sampled or self.settings.shares_env)
-        if not (may_play and recent and self.sampling_evaluator):
-            return
-        if is_far_better(statistics.fmean(recent), mean):
-            sampled = self.played(self.sampling_evaluator())
-            if sampled and is_far_better(statistics.fmean(sampled), mean):
-                warn(SAMPLING_IS_BETTER.format(sampled=statistics.fmean(sampled), mean=mean))
-
     def evaluate(self) -> None:
         frames = self.loop.frames
-        updates = self.loop.updates
-        settings = self.settings
-        returns = self.training_returns() if self.unplayed else self.played(self.evaluator)
+        returns = self.examiner.returns()
         if returns is None:
             return  # still due when the run resumes
         self.save_policy("policy.pt")
         self.status.evaluated = frames
         if not returns:
             return
-        mean = statistics.fmean(returns)
-        std = statistics.pstdev(map(float, returns))
-        facts = averaged(map(facts_of, returns))
-        for key in settings.log_info.split(",") if settings.log_info else ():
-            if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
-                warn(f"--log_info: no evaluation step had a number as info[{key!r}].")
-        scalars = {f"eval/{name}": value for name, value in facts.items()}
-        self.logs.scalars(frames, scalars | self.diagnosed())
-        row: dict[str, float] = {
-            "frame": frames, "updates": updates, "eval_return": mean, "eval_std": std,
-            "wall_s": round(time.perf_counter() - self.started, 3),
-            "train_s": round(self.status.train_s, 3), "eval_episodes": len(returns),
-        } | {f"eval_{name}": value for name, value in facts.items()}  # fmt: skip
-        self.logs.evaluation(**row)
+        row = self.log_evaluation(returns)
+        mean = row["eval_return"]
         self.status.last_return = mean
-        self.progress.evaluated(frames, mean, std, facts)
-        if frames >= self.status.last_frame(settings, frames) and updates:
-            self.compare_with_sampling(mean)
         if mean > self.best:
             self.best = mean
             self.save_policy("best.pt", eval_return=mean)
+        if frames >= self.status.last_frame(self.settings, frames) and self.loop.updates:
+            self.examiner.compare_with_sampling(mean, self.status.recent_returns[-20:])
         if self.callback is not None:
-            try:
-                with (
-                    torch.random.fork_rng(devices=range(len(torch.cuda.default_generators))),
-                    others_turn(),
-                    Guard(),
-                    self.for_the_caller(),
-                ):
-                    self.called_off = bool(self.callback(self.logs.latest | row))
-            except BaseException:
-                self.checkpoint()
-                raise
+            self.call_back(self.callback, row)
+
+    def log_evaluation(self, returns: list[float]) -> dict[str, float]:
+        """Writes it to TensorBoard, progress.csv and the console. Returns the row of the CSV."""
+        frames = self.loop.frames
+        facts = averaged(map(facts_of, returns))
+        for key in filter(None, (self.settings.log_info or "").split(",")):
+            if f"info_{key}" not in facts and key not in SUCCESS_KEYS:
+                warn(f"--log_info: no evaluation step had a number as info[{key!r}].")
+        scalars = {f"eval/{name}": value for name, value in facts.items()}
+        self.logs.scalars(frames, scalars | self.examiner.scalars())
+        row: dict[str, float] = {
+            "frame": frames,
+            "updates": self.loop.updates,
+            "eval_return": statistics.fmean(returns),
+            "eval_std": statistics.pstdev(map(float, returns)),
+            "wall_s": round(time.perf_counter() - self.started, 3),
+            "train_s": round(self.status.train_s, 3),
+            "eval_episodes": len(returns),
+        }
+        row |= {f"eval_{name}": value for name, value in facts.items()}
+        self.logs.evaluation(**row)
+        self.progress.evaluated(frames, row["eval_return"], row["eval_std"], facts)
+        return row
+
+    def call_back(self, callback: Callable[..., object], row: dict[str, float]) -> None:
+        """Whatever the callback draws or sets stays out of the run. If it raises, the run saves."""
+        gpus = range(len(torch.cuda.default_generators))
+        try:
+            with torch.random.fork_rng(devices=gpus), others_turn(), Guard(), self.for_the_caller():
+                self.called_off = bool(callback(self.logs.latest | row))
+        except BaseException:
+            self.checkpoint()
+            raise
 
     def save_policy(self, name: str, **facts: float) -> None:
-        """The checkpoint has the weights too, so a failure does not end the run."""
+        """Writes a policy file. The checkpoint has the weights too, so a failure only warns."""
         path = self.folder / name
         actor = self.learner.whole_actor
         frame = self.loop.frames

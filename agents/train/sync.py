@@ -56,7 +56,7 @@ class SyncLoop:
         random_start: bool = True,
         users_parts: bool = True,
     ) -> None:
-        """`users_parts` is whether any may be a user's, and so change others between updates."""
+        """With `users_parts`, a part may change others between updates, which must be watched."""
         self.rollout = rollout
         self.trainer = trainer
         self.collector = rollout.collector
@@ -93,9 +93,8 @@ class SyncLoop:
         """Returns the actions of the next step, which are chosen only once."""
         if self.unanswered is None:
             warm = self.frames >= self.learning_starts
-            self.unanswered = self.rollout.choose(
-                random_share=float(self.random_start and not warm)
-            )
+            is_random = self.random_start and not warm
+            self.unanswered = self.rollout.choose(random_share=1.0 if is_random else 0.0)
             if warm:
                 self.trainer.earn()
         return self.unanswered
@@ -122,7 +121,7 @@ class SyncLoop:
         self.collector.finished.clear()
 
     def meanwhile(self) -> None:
-        """What this thread can do while others finish the step's last update."""
+        """Steps the envs on this thread, while others finish the step's last update."""
         self.rollout.step_ahead()
         if self.trainer.stores_any_time and not isinstance(self.rollout.ahead, Exception):
             self.trainer.store(self.rollout.receive())

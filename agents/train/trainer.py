@@ -36,10 +36,10 @@ class Replay(Protocol):
     def __len__(self) -> int: ...
 
     def add(self, *transition: Any) -> None:
-        """One row. A buffer that also has `extend(*columns)` gets a step's rows at once."""
+        """Stores one transition. A buffer with `extend(*columns)` gets a step's all at once."""
 
     def sample(self, batch_size: int, progress: float) -> tuple[np.ndarray, ...]:
-        """The fields of a `Batch`, then the rows' indices."""
+        """Returns the fields of a `Batch`, and then the transitions' indices."""
 
     def update_priorities(self, indices: np.ndarray, td_errors: np.ndarray) -> None: ...
 
@@ -58,9 +58,10 @@ class Resumable(Protocol):
 
 
 def takes_columns(kind: type) -> bool:
-    """Whether a class of buffer has `extend`, and no subclass has changed `add` alone."""
+    """Says whether a class of buffer has `extend`, and no subclass has changed `add` alone."""
     for base in kind.__mro__:
-        if defined := vars(base).keys() & {"add", "extend"}:
+        defined = vars(base).keys() & {"add", "extend"}
+        if defined:
             return "extend" in defined
     return False
 
@@ -71,7 +72,7 @@ def make_optimizers_recordable(learner: SAC) -> None:
 
 
 def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
-    """Returns `learner.update` on the compiled path, for a loop of your own."""
+    """Returns `learner.update` as a compiled update, for a loop of your own."""
 
     def update(with_actor: bool, *rows: torch.Tensor) -> Update:
         before = learner.batches_stand_in
@@ -204,7 +205,7 @@ class Trainer:
         return self.latest
 
     def scalars(self) -> dict[str, float]:
-        """Q and the TD error are in the env's own units."""
+        """Returns what is logged. Q and the TD error are in the env's own units."""
         scalars = self.read() | logged_in(self.learner.parts().values())
         if self.td_errors is None:
             scalars.pop("policy/Q", None)
@@ -255,6 +256,7 @@ class Trainer:
                 observer.load_state(state["observers"][name])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
-            for _ in range(self.updates if self.schedulers else 0):  # they may hold any object
-                for scheduler in self.schedulers:
-                    scheduler.step()
+            if self.schedulers:  # they may hold any object, so they are stepped again, not stored
+                for _ in range(self.updates):
+                    for scheduler in self.schedulers:
+                        scheduler.step()

@@ -52,12 +52,12 @@ def has_step_hooks(optimizer: torch.optim.Optimizer) -> bool:
 
 
 def identity(handle: Any) -> int:
-    """Of a generator, which can have several Python objects."""
+    """Returns what identifies a generator, which can have several Python objects."""
     return handle._cdata
 
 
 def changed_arguments(op: Op, args: Any, kwargs: dict[str, Any]) -> Iterator[int | str]:
-    """The positions and keywords of what `op` changes in place."""
+    """Yields the positions and keywords of what `op` changes in place."""
     if op is torch.ops.aten.native_batch_norm.default and args[5]:
         yield from (3, 4)  # the statistics, which its schema does not declare
     for position, argument in enumerate(op._schema.arguments):
@@ -67,5 +67,5 @@ def changed_arguments(op: Op, args: Any, kwargs: dict[str, Any]) -> Iterator[int
 
 
 def direct(op: Op) -> Callable[..., Any]:
-    """`op` without its Python wrapper."""
+    """Returns `op` without its Python wrapper."""
     return op._op

@@ -33,7 +33,7 @@ Call = Callable[[], Any]
 def general_call(
     op: private.Op, args: list[Any], kwargs: dict[str, Any], results: list[Any]
 ) -> Call:
-    """Any operation, as it was recorded. It has no `results` if it works in place.
+    """Returns a call of torch that repeats an operation. One in place has no `results`.
 
     Its `out=` overload would save a copy, but some of those use their result as scratch space.
     """
@@ -123,7 +123,7 @@ class Program:
                 raise IndexError("an index is out of bounds in gather, scatter or indexing")
 
     def flops(self) -> int:
-        """Of the matrix products in one run."""
+        """Returns the floating-point operations of the matrix products in one run."""
         return sum(kernel.flops for kernel in self.kernels if isinstance(kernel, Product))
 
 

@@ -116,8 +116,8 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
     if settings.lr_decay < 1:
         decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
-    if settings.noise_hold > 1 or settings.warmup_hold > 1:
-        held, holding = api.HeldNoise(settings.noise_hold, settings.warmup_hold), random
+    if settings.longest_holds != (1, 1):
+        held, holding = api.HeldNoise(*settings.longest_holds), random
     if settings.her or settings.parts:
         windows = {env: run.build_window(settings, task) for env in envs}
     elif settings.n_step > 1:
@@ -135,7 +135,7 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
                 break
         if frame >= settings.frames:
             break
-        if settings.noise_hold > 1 or settings.warmup_hold > 1:
+        if settings.longest_holds != (1, 1):
             seed = held.next_seed(holding, frame < settings.learning_starts)
             if seed is not None:
                 noise.manual_seed(seed)

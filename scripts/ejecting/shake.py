@@ -19,7 +19,7 @@ from .source import (
 )
 
 CALLED_IMPLICITLY = re.compile(r"__\w+__|forward|step|add_param_group|_patch_step_function")
-SIBLING_NOTE = re.compile(r"\s*(Copy with|Needs no sibling).*", re.DOTALL)
+SIBLING_NOTE = re.compile(r"\s*(Copy it into a folder|Needs no sibling).*", re.DOTALL)
 
 
 class Use(NamedTuple):
