@@ -1,1 +1,1 @@
-"""Makes one env or batched simulator, and describes it. Needs no torch."""
+"""Makes one env or batched simulator, and describes it. This package does not need torch."""

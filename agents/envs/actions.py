@@ -1,6 +1,6 @@
-"""An env's actions as the learner has them: numbers in [-1, 1], then one-hot choices.
+"""Converts between an env's actions and the learner's: numbers in [-1, 1], then one-hot choices.
 
-A single Discrete space is an index instead.
+For a single Discrete space, the learner's action is an index instead.
 """
 
 import math
@@ -13,7 +13,7 @@ from ..errors import UserError
 from .layout import leaves, take
 
 LARGEST_BOUND = 1e9  # envs write "unbounded" as a huge number too
-SLACK = 1e-4  # by which a given action may exceed its bounds, as a share of half their range
+SLACK = 1e-4  # how far a given action may exceed its bounds, as a share of half their range
 COUNTABLE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -28,8 +28,11 @@ class Actions:
             raise UserError(f"{name} acts in {space}, which is empty. Give it at least one action.")
         self.choices = int(space.n) if isinstance(space, spaces.Discrete) else None
         options = np.concatenate([np.zeros((2, 0), int), *map(_sizes_and_starts, counted)], axis=1)
-        # The sizes of the choices in any other space, and their first values.
-        self.factors, self.starts = options[:, : 0 if self.choices else None].tolist()
+        # These are the sizes and first values of the choices, in any space but a single Discrete.
+        self.factors: list[int] = []
+        self.starts: list[int] = []
+        if not self.choices:
+            self.factors, self.starts = options.tolist()
         self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)], dtype=np.float64)
         self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)], dtype=np.float64)
         self.middle = (self.high + self.low) / 2
@@ -38,16 +41,16 @@ class Actions:
         self.whole = np.flatnonzero(np.concatenate([[], *whole]))  # which numbers are rounded
         self.continuous = len(self.low)
         self.action_size = 1 if self.choices else self.continuous + sum(self.factors)
-        # For each of the env's numbers: its place, when those of the boxes come first.
+        # `order` gives the index of each of the env's numbers when those of the boxes come first.
         is_choice = [np.full(math.prod(part.shape), isinstance(part, COUNTABLE)) for part in parts]
         self.order = np.concatenate(is_choice).argsort(kind="stable").argsort()
-        self.options = [self.choices] if self.choices else self.factors  # which a mask covers
+        self.options = [self.choices] if self.choices else self.factors  # a mask covers these
         self.offsets = np.cumsum([0, *self.options])
 
     def to_env(self, action: np.ndarray) -> Any:
-        """The member of the env's action space that the learner's `action` stands for.
+        """Returns the member of the env's action space that the learner's `action` stands for.
 
-        For `[envs, actions]`, each array in the result has the envs first.
+        For a batch of shape `[envs, actions]`, each array in the result has the envs first.
         """
         space: Any = self.action_space
         if self.choices:
@@ -61,12 +64,12 @@ class Actions:
         if self.factors:
             chosen = self.largest(action[..., self.continuous :]) + self.starts
             values = np.concatenate([values, chosen], axis=-1)[..., self.order]
-        return (
-            values.astype(space.dtype) if len(space.shape or ()) == 1 else _member(space, values)[0]
-        )
+        if len(space.shape or ()) == 1:
+            return values.astype(space.dtype)
+        return _member(space, values)[0]
 
     def from_env(self, action: Any) -> np.ndarray:
-        """The opposite of `to_env`. One outside a box's bounds comes out beyond [-1, 1]."""
+        """Inverts `to_env`. An action outside a box's bounds comes out beyond [-1, 1]."""
         space = self.action_space
         if isinstance(space, spaces.Discrete):
             return np.asarray(action, np.float32).reshape(1) - np.float32(space.start)
@@ -76,7 +79,10 @@ class Actions:
         return np.concatenate([values, self.one_hot(chosen - self.starts)], dtype=np.float32)
 
     def checked(self, action: Any, slack: float = SLACK) -> np.ndarray:
-        """`from_env` for an action that a user gives. Within the `slack`, it is clipped."""
+        """Converts an action that a user gives to the learner's form, or raises if it is invalid.
+
+        An action that exceeds its bounds by at most `slack` is clipped.
+        """
         try:
             numbers = self.from_env(action)
         except (ValueError, LookupError, TypeError):
@@ -101,17 +107,23 @@ class Actions:
         values = rng.uniform(-1, 1, (count, self.continuous)).astype(np.float32)
         if not self.options:
             return values
-        scores = rng.random((count, self.offsets[-1])) + (0 if masks is None else masks > 0)
+        scores = rng.random((count, self.offsets[-1]))
+        if masks is not None:
+            scores = scores + (masks > 0)  # every legal option now outscores the illegal ones
         chosen = self.largest(scores)
-        return np.hstack([values, self.one_hot(chosen) if self.factors else chosen], dtype="f")
+        if self.factors:
+            chosen = self.one_hot(chosen)
+        return np.hstack([values, chosen], dtype="f")
 
     def largest(self, scores: np.ndarray) -> np.ndarray:
-        """`[..., options]` -> `[..., choices]`."""
+        """Returns the best-scoring option of each choice: `[..., options]` -> `[..., choices]`."""
         pieces = np.split(scores, self.offsets[1:-1], axis=-1)
         return np.stack([piece.argmax(axis=-1) for piece in pieces], axis=-1)
 
     def one_hot(self, chosen: np.ndarray) -> np.ndarray:
-        options = [option for size in self.factors for option in range(size)]
+        options: list[int] = []
+        for size in self.factors:
+            options.extend(range(size))
         return (chosen.repeat(self.factors, axis=-1) == options).astype(np.float32)
 
 
@@ -123,20 +135,24 @@ def _sizes_and_starts(space: Any) -> np.ndarray:
 
 
 def _member(space: Any, values: np.ndarray) -> tuple[Any, np.ndarray]:
-    """And the values that are left for the spaces after it."""
+    """Returns a member of `space` made of the leading `values`, and the values left over."""
     if space.shape is None:  # a Dict or a Tuple
         parts = dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
         for key, part in parts.items():
             parts[key], values = _member(part, values)
-        return parts if isinstance(space, spaces.Dict) else tuple(parts.values()), values
+        if isinstance(space, spaces.Dict):
+            return parts, values
+        return tuple(parts.values()), values
     size = math.prod(space.shape)
     member = values[..., :size].astype(space.dtype).reshape(values.shape[:-1] + space.shape)
-    alone = not member.ndim and isinstance(space, spaces.Discrete)
-    return int(member) if alone else member, values[..., size:]
+    rest = values[..., size:]
+    if member.ndim == 0 and isinstance(space, spaces.Discrete):
+        return int(member), rest
+    return member, rest
 
 
 def bounded(space: Any, bound: float) -> Any:
-    """With each box cut down to [-bound, bound]."""
+    """Returns the space with each box cut down to [-bound, bound]."""
     if not any(isinstance(leaf, spaces.Box) for _, leaf in leaves(space)):
         raise UserError(f"--action_bound is for continuous actions, and these are {space}.")
     return _bounded(space, bound)

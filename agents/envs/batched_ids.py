@@ -16,8 +16,10 @@ from ..errors import UserError, import_extra
 from .families import mjlab
 from .recipe import Recipe
 
-ENVPOOL, VECTOR = "envpool:", "vector:"  # the prefixes of ids
-OWN_REGISTRIES = (ENVPOOL, mjlab.PREFIX)  # of ids that Gymnasium does not know
+# These are prefixes of env ids.
+ENVPOOL = "envpool:"
+VECTOR = "vector:"
+OWN_REGISTRIES = (ENVPOOL, mjlab.PREFIX)  # Gymnasium does not know the ids with these prefixes
 
 
 def is_batched(env: object) -> bool:
@@ -32,13 +34,16 @@ def spec_of(recipe: Recipe) -> Any:
 
 
 def entry_point_of(recipe: Recipe) -> Callable[..., Any] | None:
-    """The factory, or what the id is registered with."""
-    if (spec := spec_of(recipe)) is None:
+    """Returns the factory, or the callable that the id is registered with in Gymnasium, or None."""
+    spec = spec_of(recipe)
+    if spec is None:
         return recipe.factory
     wants_vector = recipe.name.startswith(VECTOR) or spec.entry_point is None
-    creator = spec.vector_entry_point if wants_vector else spec.entry_point
-    creator = creator or spec.entry_point
-    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    creator = spec.entry_point
+    if wants_vector and spec.vector_entry_point:
+        creator = spec.vector_entry_point
+    if isinstance(creator, str):
+        creator = load_env_creator(creator)
     return partial(creator, **spec.kwargs)
 
 
@@ -48,30 +53,35 @@ def parameters_of(recipe: Recipe) -> dict[str, inspect.Parameter]:
 
 
 def is_maniskill(recipe: Recipe) -> bool:
-    """Its ids hide `num_envs` in **kwargs, and get their time limit from `gymnasium.make`."""
+    """Returns whether the id is one of ManiSkill's.
+
+    Those hide `num_envs` in **kwargs, and get their time limit from `gymnasium.make`.
+    """
     creator = getattr(entry_point_of(recipe), "func", None)
     return str(getattr(creator, "__module__", "")).startswith("mani_skill")
 
 
 def default_count(recipe: Recipe) -> int | None:
-    """Its envs unless it is told otherwise, or None if it is not known to take a number."""
+    """Returns the default number of envs, or None if the env is not known to take `num_envs`."""
     if "num_envs" in recipe.kwargs:
         return int(recipe.kwargs["num_envs"])
-    if parameter := parameters_of(recipe).get("num_envs"):
+    parameter = parameters_of(recipe).get("num_envs")
+    if parameter is not None:
         return parameter.default if isinstance(parameter.default, int) else 1
-    takes_one = recipe.name.startswith((*OWN_REGISTRIES, VECTOR)) or is_maniskill(recipe)
-    return 1 if takes_one else None
+    takes_a_count = recipe.name.startswith((*OWN_REGISTRIES, VECTOR)) or is_maniskill(recipe)
+    return 1 if takes_a_count else None
 
 
 def sized(recipe: Recipe) -> dict[str, Any]:
-    """The arguments for the env, with `num_envs` if it takes that."""
+    """Returns the arguments for the env, with `num_envs` if it takes that."""
     require_secrets(recipe.kwargs, "env_kwargs")
     default = default_count(recipe)
     kwargs = dict(with_tuples(recipe.kwargs))
     if default is None:
         return kwargs
-    refuse_too_many(recipe.name, recipe.num_envs or default)
-    return kwargs | {"num_envs": recipe.num_envs or default}
+    count = recipe.num_envs or default
+    refuse_too_many(recipe.name, count)
+    return kwargs | {"num_envs": count}
 
 
 def refuse_too_many(name: str, count: int) -> None:
@@ -80,7 +90,7 @@ def refuse_too_many(name: str, count: int) -> None:
 
 
 def made_batched(recipe: Recipe, kwargs: dict[str, Any]) -> tuple[Any, int | None] | None:
-    """Returns the simulator and a time limit that is left to us; or None, for an ordinary id."""
+    """Returns the simulator and any time limit that we must impose, or None for an ordinary id."""
     name = recipe.name
     if name.startswith(ENVPOOL):
         return Pool(name.removeprefix(ENVPOOL), recipe.first_seed, kwargs), None
@@ -88,16 +98,16 @@ def made_batched(recipe: Recipe, kwargs: dict[str, Any]) -> tuple[Any, int | Non
         return mjlab.make(name.removeprefix(mjlab.PREFIX), **kwargs), None
     spec = spec_of(recipe)
     if name.startswith(VECTOR) and (spec.vector_entry_point or not _names_count(recipe)):
-        if spec.id.startswith("ALE/"):  # which would report clipped scores
+        if spec.id.startswith("ALE/"):  # by default, ALE would report clipped scores
             kwargs = {"reward_clipping": False} | kwargs
         return gym.make_vec(spec.id, **kwargs), None
     if "num_envs" not in kwargs or is_maniskill(recipe):
         return None
-    # Gymnasium's wrappers would take it for one env.
+    # Call the entry point directly, since Gymnasium's wrappers would take it for one env.
     creator = entry_point_of(recipe)
     assert creator is not None
     limit = kwargs.get("max_episode_steps", spec.max_episode_steps)
-    kwargs = {name: value for name, value in kwargs.items() if name != "max_episode_steps"}
+    kwargs = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
     if limit and "max_episode_steps" in parameters_of(recipe):
         return creator(**kwargs, max_episode_steps=limit), None
     return creator(**kwargs), limit
@@ -112,11 +122,12 @@ def takes_any_keyword(recipe: Recipe) -> bool:
 
 
 class Pool:
-    """An EnvPool that takes a seed at `reset`, by being made again."""
+    """Lets an EnvPool take a seed at `reset`, by making the pool again."""
 
     def __init__(self, task: str, seed: int, options: dict[str, Any]) -> None:
         self.envpool = import_extra("envpool", ENVPOOL + task, "envpool")
-        if task not in (known := self.envpool.list_all_envs()):
+        known = self.envpool.list_all_envs()
+        if task not in known:
             nearest = ", ".join(difflib.get_close_matches(task, known, 3, 0))
             raise UserError(f"EnvPool has no task {task!r}. Nearest: {nearest}.")
         if "seed" in options:
@@ -126,7 +137,7 @@ class Pool:
         self.make(seed)
 
     def make(self, seed: int) -> None:
-        self.pool: Any = None  # first, so that two are never in memory
+        self.pool: Any = None  # drop the old pool first, so that two are never in memory
         self.pool = self.envpool.make_gymnasium(self.task, seed=seed // 2, **self.options)
         self.unused_seed: int | None = seed
 

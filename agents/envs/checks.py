@@ -1,6 +1,6 @@
 """Warns of an env's habits that would spoil a run silently.
 
-It only looks at what passes anyway.
+The checks only look at data that the run produces anyway.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ OBSERVATIONS_CHECKED = 200
 
 
 class Notices:
-    """Warns of an env's habits, after its name. One instance of a run has them `shown`."""
+    """Warns of an env's habits, prefixed with its name. One instance in a run has them `shown`."""
 
     def __init__(self, name: str, shown: bool) -> None:
         self.name = name
@@ -30,7 +30,10 @@ class Notices:
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """From the outside in. Of a vector of single envs, it goes on into the first."""
+    """Yields the wrappers from the outside in, and then the env.
+
+    In a vector of single envs, it continues into the first of them.
+    """
     yield env
     own = getattr(env, "__dict__", {})
     inner = own.get("env", own.get("venv"))
@@ -80,16 +83,14 @@ class ObservationChecks:
 
 
 def check_fractions(layout: Layout, raw: Any, notice: Notice) -> None:
-    cast = layout.images if isinstance(layout.space, spaces.Box) else layout.parts
-    for part in (part for part in cast if part.role != "mask"):
+    cast_parts = layout.images if isinstance(layout.space, spaces.Box) else layout.parts
+    for part in cast_parts:
+        if part.role == "mask":
+            continue
         kind = part.space.dtype
         values = np.asarray(part.take(raw))
-        if (
-            kind is not None
-            and kind.kind in "iub"
-            and values.dtype.kind == "f"
-            and (values % 1).any()
-        ):
+        expects_whole_numbers = kind is not None and kind.kind in "iub"
+        if expects_whole_numbers and values.dtype.kind == "f" and (values % 1).any():
             notice(
                 f"gives fractions in {part.name!r}, whose space is of {kind}, so they are cut to "
                 "whole numbers. Give that space dtype=np.float32."

@@ -1,4 +1,4 @@
-"""An env that a script hands over itself: an object, or a factory that makes one."""
+"""Accepts an env that a script hands over itself: an object, or a factory that makes one."""
 
 import inspect
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from .old_api import refuse_old_gym
 
 class Borrowed(gym.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
-        """That is for its owner to do."""
+        """Leaves the env open, since closing it is up to the script that owns it."""
 
 
 class BorrowedSimulator(Adapter):
@@ -29,25 +29,31 @@ class BorrowedSimulator(Adapter):
 
 
 def flags_for(env: object, given: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were `given`, with those that stand for `env`."""
+    """Returns the flags that were `given`, together with those that stand for `env`."""
     if given.get("remote"):
         raise UserError("With remote=, the server makes the env. Leave env= out.")
     if callable(env) and not isinstance(env, gym.Env) and not is_batched(env):
         return given | {"env": FROM_PYTHON, "factory": env}
     instance = checked(env)
-    one: dict[str, Any] = {"hogwild": 0, "actors": 0, "eval_env": "training"}
-    one |= {} if is_batched(env) else {"worker": 1}
-    for name in (name for name in given if given[name] != one.get(name, given[name])):
-        raise UserError(
-            f"{name}={given[name]!r} needs more envs than the one object. Give a factory: "
-            "env=lambda: MyEnv(...)"
-        )
+    required: dict[str, Any] = {"hogwild": 0, "actors": 0, "eval_env": "training"}
+    if not is_batched(env):
+        required["worker"] = 1
+    for name, value in given.items():
+        if value != required.get(name, value):
+            raise UserError(
+                f"{name}={value!r} needs more envs than the one object. Give a factory: "
+                "env=lambda: MyEnv(...)"
+            )
     if given.get("vector") == "process" or given.get("env_kwargs"):
         raise UserError("An env object exists already, in this process. Give a factory instead.")
-    here: dict[str, Any] = {"eval_env": "training", "vector": "sync"}
-    borrowed = BorrowedSimulator(adapted(instance)) if is_batched(env) else Borrowed(instance)
-    here |= {} if is_batched(env) else {"worker": 1}  # whatever a stored run had
-    return given | here | {"env": FROM_PYTHON, "factory": lambda **_: borrowed}
+    overrides: dict[str, Any] = {"eval_env": "training", "vector": "sync"}
+    borrowed: BorrowedSimulator | Borrowed
+    if is_batched(env):
+        borrowed = BorrowedSimulator(adapted(instance))
+    else:
+        borrowed = Borrowed(instance)
+        overrides["worker"] = 1  # even if a stored run had more
+    return given | overrides | {"env": FROM_PYTHON, "factory": lambda **_: borrowed}
 
 
 def checked(env: object) -> Any:
@@ -63,9 +69,14 @@ def checked(env: object) -> Any:
 def made_by(
     factory: Callable[..., Any], kwargs: dict[str, Any], render_mode: str | None
 ) -> tuple[Any, str]:
-    """And its name. The factory is given `render_mode` only if it has such an argument."""
+    """Returns the env that the factory makes, and its name.
+
+    The factory is given `render_mode` only if it has such an argument.
+    """
     if render_mode and "render_mode" in inspect.signature(factory).parameters:
         kwargs = kwargs | {"render_mode": render_mode}
     env = checked(factory(**kwargs))
     inner = getattr(env, "unwrapped", env)
-    return env, getattr(getattr(inner, "spec", None), "id", type(inner).__name__) + FROM_PYTHON
+    spec = getattr(inner, "spec", None)
+    name = getattr(spec, "id", type(inner).__name__)
+    return env, name + FROM_PYTHON

@@ -1,5 +1,8 @@
-"""Keeps the process-wide settings that an env changes to that env: its working directory,
-numpy's error handling, and torch's gradient mode, default dtype, default device and threads."""
+"""Confines an env's changes of process-wide settings to that env.
+
+The settings are the working directory, numpy's error handling, and torch's gradient mode, default
+dtype, default device and number of threads.
+"""
 
 import os
 import random
@@ -11,18 +14,20 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-Setting = tuple[Callable[[], Any], Callable[[Any], object]]
+Setting = tuple[Callable[[], Any], Callable[[Any], object]]  # a getter and a setter
 
 
 def settings() -> list[Setting]:
     found: list[Setting] = [(os.getcwd, os.chdir), (np.geterr, lambda modes: np.seterr(**modes))]
-    if torch := sys.modules.get("torch"):  # a process without it has no learner to protect
+    torch = sys.modules.get("torch")
+    if torch is not None:  # a process without torch has no learner to protect
         found += [
             (torch.is_grad_enabled, torch.set_grad_enabled),
             (torch.get_default_dtype, torch.set_default_dtype),
             (torch.get_num_threads, torch.set_num_threads),
             (
-                lambda: torch.empty(0).device,  # torch 2.6 cannot say after it has been unset
+                # torch 2.6 cannot report the default device after it has been unset.
+                lambda: torch.empty(0).device,
                 lambda device: torch.set_default_device(None if device.type == "cpu" else device),
             ),
         ]
@@ -31,21 +36,23 @@ def settings() -> list[Setting]:
 
 @contextmanager
 def random_streams_kept() -> Iterator[None]:
-    """The global generators go on after the block as if it had neither drawn nor seeded."""
-    states = random.getstate(), np.random.get_state()
+    """Restores the global random generators after the block, undoing its draws and seeding."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
+        torch = sys.modules.get("torch")
+        if torch is not None:
             gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
             stack.enter_context(torch.random.fork_rng(devices=gpus))
         try:
             yield
         finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 class Guard:
-    """Inside the block the env has the settings that it last made, and outside nobody has."""
+    """Applies the settings that the env last made inside the block, and undoes them on leaving."""
 
     def __init__(self, own: dict[int, Any] | None = None) -> None:
         self.settings = settings()
@@ -54,13 +61,15 @@ class Guard:
     def __enter__(self) -> None:
         self.outside = [read() for read, _ in self.settings]
         for index, value in self.own.items():
-            self.settings[index][1](value)
+            _, write = self.settings[index]
+            write(value)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_error: object) -> None:
         inside = enumerate(read() for read, _ in self.settings)
         self.own = {index: value for index, value in inside if value != self.outside[index]}
         for index in self.own:
-            self.settings[index][1](self.outside[index])
+            _, write = self.settings[index]
+            write(self.outside[index])
 
 
 class Guarded(gym.Wrapper[Any, Any, Any, Any]):

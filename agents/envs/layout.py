@@ -1,9 +1,9 @@
-"""The parts of an observation, and the one row that holds them from the env to the networks.
+"""Lays out the parts of an observation in one flat array, its row, from the env to the networks.
 
 Without images the row is float32: every part flattened, in the space's order. With images it is
 bytes: those of that float32 vector, and then each image, so that a pixel stays one byte.
 Privileged parts, which only the critics see, come last in the vector. A part that has an origin is
-stored as its distance from that.
+stored as its distance from that origin.
 """
 
 import math
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     role: Role
     shape: tuple[int, ...]  # as it is stored: flat, unless it is an image
     dtype: str
-    start: int  # in the vector; for an image, its first byte in the row
+    start: int  # its first column in the vector, or for an image its first byte in the row
 
     @property
     def name(self) -> str:
@@ -41,13 +41,18 @@ class Part(NamedTuple):
 
     @property
     def channels_last(self) -> bool:
-        """Of an image. Axes before its height and width count as channels too."""
-        first, middle, last = (1, 1, *self.shape)[-3:]
-        return len(self.shape) > 2 and (first == middle or (middle != last and last < first))
+        """Returns whether an image has its channels last.
+
+        Axes before its height and width count as channels too.
+        """
+        if len(self.shape) <= 2:
+            return False
+        first, middle, last = self.shape[-3:]
+        return first == middle or (middle != last and last < first)
 
     @property
     def scale(self) -> float:
-        """What brings an image's values to 1 at most, if its space says."""
+        """Returns the factor that scales an image to at most 1, if its space has usable bounds."""
         bounds = [getattr(self.space, name, 1) for name in ("low", "high")]
         largest = max(float(np.abs(np.float64(bound)).max()) for bound in bounds)
         return 1 / largest if 0 < largest < 1e6 else 1.0
@@ -59,23 +64,26 @@ class Part(NamedTuple):
 class Layout:
     def __init__(self, space: spaces.Space[Any], shaping: dict[str, Any] | None = None) -> None:
         self.space = space
-        images = [p for p, leaf in leaves(space) if is_image(leaf, shaping or {})]
-        images = [p for p in images if p != ("action_mask",) or "masks" not in (shaping or {})]
-        secret = [p for p, _ in leaves(space) if is_privileged(p, shaping or {})]
-        images = [p for p in images if p not in secret]
+        shaping = shaping or {}
+        privileged = [path for path, _ in leaves(space) if is_privileged(path, shaping)]
+        images = []
+        for path, leaf in leaves(space):
+            is_mask = path == ("action_mask",) and "masks" in shaping
+            if is_image(leaf, shaping) and not is_mask and path not in privileged:
+                images.append(path)
         self.vectors: list[Part] = []
         self.images: list[Part] = []
         end = 0
         scales = [np.zeros(0, np.float32)]
-        for path, leaf in sorted(leaves(space), key=lambda pair: pair[0] in secret):
+        for path, leaf in sorted(leaves(space), key=lambda pair: pair[0] in privileged):
             if path not in images:
                 size = spaces.flatdim(leaf)
-                role: Role = "privileged" if path in secret else ROLES.get(path[:1], "vector")
+                role: Role = "privileged" if path in privileged else ROLES.get(path[:1], "vector")
                 self.vectors.append(Part(path, leaf, role, (size,), "float32", end))
                 scales.append(np.full(size, 1 / 255 if holds_bytes(leaf) else 1, np.float32))
                 end += size
         self.scale = np.concatenate(scales)  # bytes, such as Atari's RAM, are brought into [0, 1]
-        self.origin = _origin_of(self.vectors, (shaping or {}).get("origin", {}))
+        self.origin = _origin_of(self.vectors, shaping.get("origin", {}))
         self.vector_size = end
         end = 4 * end
         self.cuts = [end]  # the bytes at which the vector and each frame end
@@ -88,12 +96,16 @@ class Layout:
                 frames = frames_in(shape)
                 stop = part.columns.stop
                 self.cuts += np.linspace(end, stop, frames + 1, dtype=int)[1:].tolist()
-                end = self.cuts[-1] = stop + -stop % 4  # so that any float32 is aligned
+                end = stop + -stop % 4  # rounds up to a multiple of 4, so that float32 is aligned
+                self.cuts[-1] = end
         self.parts = self.images + self.vectors
         self.size = end if self.images else self.vector_size
 
     def row(self, raw: Any, *envs: int) -> np.ndarray:
-        """Always a new array, since envs may reuse theirs. With `envs`, a row for each of them."""
+        """Returns the observation as a row, or as a row for each env if `envs` is given.
+
+        The result is always a new array, since envs may reuse theirs.
+        """
         if not self.images:
             return self.vector(raw, *envs)
         row = np.zeros((*envs, self.size), np.uint8)
@@ -123,7 +135,7 @@ class Layout:
         return flat * self.scale
 
     def raw(self, row: np.ndarray) -> Any:
-        """The opposite of `row`: returns the observation as the env gave it, to rounding error."""
+        """Returns the observation in a row as the env gave it, up to rounding error."""
         vector = self.floats(row) / self.scale + (0 if self.origin is None else self.origin)
         members: dict[Keys, Any] = {}
         for part in self.vectors:
@@ -136,12 +148,12 @@ class Layout:
         return _nested(self.space, members)
 
     def span(self, key: str) -> tuple[int, int]:
-        """The columns of the vector that hold this key of a Dict."""
+        """Returns the start and the end of the vector's columns that hold this key of a Dict."""
         parts = [part for part in self.vectors if part.path[:1] == (key,)]
         return parts[0].start, parts[-1].columns.stop
 
     def floats(self, row: np.ndarray) -> np.ndarray:
-        """The vector in a row, or in each of a batch of rows."""
+        """Returns the float32 vector in a row, or in each of a batch of rows."""
         return row[..., : self.cuts[0]].view(np.float32) if self.images else row
 
 
@@ -161,7 +173,8 @@ def _origin_of(parts: list[Part], by_name: dict[str, list[float]]) -> np.ndarray
 
 def leaves(space: spaces.Space[Any], path: Keys = ()) -> Iterator[tuple[Keys, spaces.Space[Any]]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in children:
             yield from leaves(part, (*path, key))
     else:
         yield path, space
@@ -172,8 +185,13 @@ def dotted(path: Keys) -> str:
 
 
 def is_privileged(path: Keys, shaping: dict[str, Any]) -> bool:
-    """A key inside another is named as in `outer.inner`."""
-    named = shaping["privileged"].split(",") if "privileged" in shaping else []
+    """Returns whether the shaping names this part, or one that contains it, as privileged.
+
+    A key inside another is named as in `outer.inner`.
+    """
+    if "privileged" not in shaping:
+        return False
+    named = shaping["privileged"].split(",")
     return any(dotted(path[: length + 1]) in named for length in range(len(path)))
 
 
@@ -184,9 +202,10 @@ def take(raw: Any, path: Keys) -> Any:
 
 
 def flattened(part: Part, raw: Any, *envs: int) -> np.ndarray:
-    """What `spaces.flatten` does, for each of `envs` if they are given."""
+    """Flattens one part as `spaces.flatten` does, for each of `envs` if they are given."""
     space: Any = part.space
-    dtype = float if space.dtype == np.float32 else space.dtype  # an origin may come off it yet
+    # Keep float64 precision for now, since an origin may still be subtracted.
+    dtype = float if space.dtype == np.float32 else space.dtype
     values = np.asarray(part.take(raw), dtype).reshape(*envs, -1)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return values
@@ -208,7 +227,10 @@ def holds_bytes(space: spaces.Space[Any]) -> bool:
 
 
 def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
-    """By the shape of one frame. `images` is "all", "bounded" or "none"."""
+    """Returns whether the space holds an image, judging by the shape of one frame.
+
+    `shaping["images"]`, if it is there, is "all", "bounded" or "none".
+    """
     asked = shaping.get("images")
     if not isinstance(space, spaces.Box | spaces.MultiBinary) or asked == "none":
         return False
@@ -217,14 +239,18 @@ def is_image(space: spaces.Space[Any], shaping: dict[str, Any]) -> bool:
         return False
     if asked and len(shape) == 3 and min(shape[1], max(shape[::2])) >= 7:
         return True  # a grid of cells, such as MinAtar's
-    sides = sum(size >= (8 if holds_bytes(space) else 32) for size in shape)
-    return isinstance(space, spaces.Box) and sides >= 2 and (holds_bytes(space) or len(shape) > 2)
+    if not isinstance(space, spaces.Box):
+        return False
+    shortest_side = 8 if holds_bytes(space) else 32
+    sides = [size for size in shape if size >= shortest_side]
+    return len(sides) >= 2 and (holds_bytes(space) or len(shape) > 2)
 
 
 def is_table(space: spaces.Space[Any], shape: tuple[int, ...]) -> bool:
-    """Numbers in units of their own, which the bounds cannot bring to one scale.
+    """Returns whether the space holds numbers in mixed units, which its bounds cannot scale alike.
 
-    A depth camera's have no bounds either, but it has large planes, and one channel or square ones.
+    A depth image may have no bounds either, but is not a table. It is recognised by its large
+    planes, which are square or have a single channel.
     """
     if not isinstance(space, spaces.Box) or space.dtype in (np.uint8, np.bool_):
         return False
@@ -236,21 +262,27 @@ def is_table(space: spaces.Space[Any], shape: tuple[int, ...]) -> bool:
 
 
 def with_images(shaping: dict[str, Any], space: spaces.Space[Any], images: str) -> dict[str, Any]:
-    """The shaping names the choice of `images` only if that changes a part."""
+    """Returns the shaping, with the choice of `images` added only if that changes a part."""
     asked = shaping | {"images": images}
     changes = any(is_image(part, asked) != is_image(part, shaping) for _, part in leaves(space))
     return asked if changes else shaping
 
 
 def new_bytes(image: Part, stack: int) -> int:
-    """The least that replay keeps for each step. Leading planes may be an env's own stack."""
+    """Returns the fewest bytes of this image that replay keeps for each step.
+
+    Leading planes may be an env's own frame stack, in which only the last frame is new.
+    """
     size = image.columns.stop - image.start
     shape = image.shape
     if stack > 1 or len(shape) > 3:
         return size // shape[0]
-    return size // frames_in(shape) * (3 if frames_in(shape) % 3 == 0 else 1)
+    planes = frames_in(shape)
+    planes_per_frame = 3 if planes % 3 == 0 else 1
+    return size // planes * planes_per_frame
 
 
 def frames_in(shape: tuple[int, ...]) -> int:
-    """The length of a leading axis of stacked frames or channels, which replay can share."""
-    return shape[0] if len(shape) > 3 or (len(shape) == 3 and shape[0] < shape[2]) else 1
+    """Returns the length of a leading axis of frames or channels that replay can share, or 1."""
+    has_leading_axis = len(shape) > 3 or (len(shape) == 3 and shape[0] < shape[2])
+    return shape[0] if has_leading_axis else 1

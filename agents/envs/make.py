@@ -32,13 +32,13 @@ _imported: dict[str, Guard] = {}  # what importing each module has set, for all 
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception on one line, with the place that raised it."""
+    """Describes an exception on one line, with the place that raised it."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
 def make_env(name: str, kwargs: dict[str, Any], render_mode: str | None = None) -> tuple[Env, Task]:
-    """As it is registered, and ready to step."""
+    """Returns the env as it is registered, reset and ready to step, and its task."""
     env, task = make(Recipe(name, kwargs), render_mode)
     try:
         env.reset(seed=0)
@@ -52,7 +52,7 @@ def describe(recipe: Recipe) -> Task:
 
 
 def describe_with_count(recipe: Recipe) -> tuple[Task, int | None]:
-    """Also returns the number of envs, if the recipe makes a batched simulator."""
+    """Returns the task, and the number of envs if the recipe makes a batched simulator."""
     env, task = make(recipe._replace(finds_mode=False), batched=True)
     env.close()
     return task, env.count if task.batched else None
@@ -64,7 +64,10 @@ def make(
     notices: Notices | None = None,
     batched: bool = False,
 ) -> tuple[Any, Task]:
-    """An env; or a `Simulator`, if that is what the recipe makes and `batched` allows it."""
+    """Returns the env that the recipe makes, and its task.
+
+    If the recipe makes a batched simulator and `batched` allows that, the env is a `Simulator`.
+    """
     call = Call(f"{recipe.name if recipe.factory is None else 'the env'} to be made")
     try:
         with signal_handlers_kept():
@@ -76,7 +79,8 @@ def make(
 def _make(
     recipe: Recipe, render_mode: str | None, notices: Notices, batched: bool
 ) -> tuple[Any, Task]:
-    render_mode = "rgb_array" if recipe.pixels else render_mode
+    if recipe.pixels:
+        render_mode = "rgb_array"
     if render_mode == "rgb_array":
         choose_opengl()
     name = "the env"
@@ -86,7 +90,9 @@ def _make(
         name = recipe.name
     elif recipe.factory is None:
         plain = recipe.name.removeprefix(VECTOR)
-        with (importing := _imported.setdefault(plain.rpartition(":")[0], Guard())):
+        module = plain.rpartition(":")[0]
+        importing = _imported.setdefault(module, Guard())
+        with importing:
             name = recipe.name.removesuffix(plain) + resolve(plain)
         entry_point = str(gym.spec(name.rpartition(":")[2]).entry_point)
         guard = Guard(importing.own)
@@ -129,7 +135,9 @@ def _make(
                 raise
             raise RunError(f"{name} failed at frame 0: {told(error)}") from None
     check_wrappers(env, notices)
-    return env if tame and not recipe.wrappers else Guarded(env, guard), task
+    if tame and not recipe.wrappers:
+        return env, task
+    return Guarded(env, guard), task
 
 
 def _import_extra(name: str, entry_point: str) -> None:
@@ -143,23 +151,31 @@ def _import_extra(name: str, entry_point: str) -> None:
 
 
 def _has_ignored_the_count(env: Any, recipe: Recipe) -> bool:
-    """An id may turn out to be a batched simulator that takes `num_envs` through **kwargs."""
+    """Returns whether the env must be made again to get the number of envs that the run asks for.
+
+    An id may turn out to be a batched simulator that takes `num_envs` through **kwargs.
+    """
     if recipe.factory is not None or not is_batched(env) or "num_envs" in sized(recipe):
         return False
     return recipe.num_envs is not None and takes_any_keyword(recipe)
 
 
 def _construct(name: str, recipe: Recipe, render_mode: str | None) -> tuple[Any, str, int | None]:
-    """Also returns its name, and a time limit that a batched simulator leaves to us."""
+    """Returns the env, its name, and any time limit that we must impose on a batched simulator."""
     try:
         kwargs = sized(recipe._replace(name=name))
         if recipe.factory is not None:
             return *made_by(recipe.factory, kwargs, render_mode), None
-        kwargs |= {"render_mode": render_mode} if render_mode else {}
-        if made := made_batched(recipe._replace(name=name), kwargs):
-            return made[0], name, made[1]
+        if render_mode:
+            kwargs["render_mode"] = render_mode
+        made = made_batched(recipe._replace(name=name), kwargs)
+        if made is not None:
+            simulator, time_limit = made
+            return simulator, name, time_limit
         options: dict[str, Any] = {"disable_env_checker": True}
-        options |= ({"frameskip": 1} if _shows_atari(name, recipe) else {}) | kwargs
+        if _shows_atari(name, recipe):
+            options["frameskip"] = 1
+        options |= kwargs
         return gym.make(name, **options), name, None
     except UserError:
         raise
@@ -175,12 +191,15 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
     if any(module.startswith("pybullet_envs") for module in modules):
         env.reset(seed=0)  # their first episode differs from later ones with the same seed
     outer = recipe.shaping()
-    inner = {"wrappers": outer.pop("wrappers")} if recipe.wrappers else {}
+    inner: dict[str, Any] = {}
+    if recipe.wrappers:
+        inner["wrappers"] = outer.pop("wrappers")
     if "gymnasium.envs.box2d.bipedal_walker" in modules:
         inner["fresh_world"] = True
     if recipe.factory is None and _shows_atari(notices.name, recipe):
         inner["atari"] = True
-        outer |= {} if recipe.frame_stack else {"frame_stack": ATARI_STACK}
+        if not recipe.frame_stack:
+            outer["frame_stack"] = ATARI_STACK
     try:
         env = shaped(env, inner)
     except UserError:
@@ -188,9 +207,10 @@ def _shape(env: Env, recipe: Recipe, notices: Notices) -> tuple[Env, dict[str, A
     except Exception as error:
         remedy = ". Check the arguments in --wrappers."
         raise UserError(f"Cannot wrap {notices.name}: {headline(told(error), remedy)}") from None
-    env, source = find_mask(env, recipe.first_seed) if recipe.masks else (env, None)
-    if source:
-        outer["masks"] = source
+    if recipe.masks:
+        env, source = find_mask(env, recipe.first_seed)
+        if source:
+            outer["masks"] = source
     env = shaped(env, outer, recipe.batch_keys)
     return env, inner | with_images(outer, env.observation_space, recipe.images)
 
@@ -201,14 +221,15 @@ def _shows_atari(name: str, recipe: Recipe) -> bool:
 
 
 def _max_steps(env: Env, shaping: dict[str, Any]) -> int | None:
-    """In the agent's decisions."""
+    """Returns an episode's time limit, in the agent's decisions, or None if it has none."""
     limits = [e._max_episode_steps for e in layers(env) if isinstance(e, gym.wrappers.TimeLimit)]
     options = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
-    if options.get("max_num_frames_per_episode"):  # Atari's own
+    if options.get("max_num_frames_per_episode"):  # Atari's own time limit
         skip = options.get("frameskip", 1)
-        skip = ATARI_SKIP if skip == 1 and "atari" in shaping else skip
-        limits.append(
-            options["max_num_frames_per_episode"] // (skip if isinstance(skip, int) else 2)
-        )
+        if skip == 1 and "atari" in shaping:
+            skip = ATARI_SKIP
+        if not isinstance(skip, int):  # the skip is drawn at random from a range
+            skip = 2
+        limits.append(options["max_num_frames_per_episode"] // skip)
     repeat = 1 if "masks" in shaping else shaping.get("action_repeat", 1)
     return math.ceil(min(limits) / repeat) if limits else None

@@ -3,7 +3,6 @@
 A mask has a number for each option of each choice, which is not 0 where the option is legal.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +19,7 @@ ONLY_IN_STEP = f"it gives info['action_mask'] in step but not in reset. Give it 
 
 
 def method_of(env: Env, name: str) -> Any:
-    """Of the env or of any wrapper, or else None."""
+    """Returns the attribute `name` of the env or of any of its wrappers, or None if none has it."""
     try:
         return env.get_wrapper_attr(name)
     except AttributeError:
@@ -28,7 +27,10 @@ def method_of(env: Env, name: str) -> Any:
 
 
 def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> str | None:
-    """Says whether the mask is `observed`, or the env must be `asked`, if there are choices."""
+    """Returns "observed" if the observation holds the mask, or "asked" if the env must be asked.
+
+    Returns None if the actions have no discrete choices.
+    """
     if not any(isinstance(leaf, COUNTABLE) for _, leaf in leaves(actions)):
         return None
     if not (isinstance(observations, spaces.Dict) and "action_mask" in observations.spaces):
@@ -44,13 +46,20 @@ def observed_mask(observations: spaces.Space[Any], actions: spaces.Space[Any]) -
 
 
 def find_mask(env: Env, seed: int) -> tuple[Env, str | None]:
-    """Returns the env to go on with, and whether its mask is `observed`, `added` or absent."""
-    if (source := observed_mask(env.observation_space, env.action_space)) != "asked":
+    """Returns the env to use from now on, and the source of its mask.
+
+    The source is "observed" if the observation holds the mask, "added" if `WithMask` must add it,
+    and None if there is no mask.
+    """
+    source = observed_mask(env.observation_space, env.action_space)
+    if source != "asked":
         return env, source
     if method_of(env, "action_masks") is not None:
         return env, "added"
     peeked = Peeked(env, seed)
-    return peeked, "added" if peeked.first and "action_mask" in peeked.first[1] else None
+    if peeked.first and "action_mask" in peeked.first[1]:  # the info of the first reset
+        return peeked, "added"
+    return peeked, None
 
 
 class Peeked(gym.Wrapper[Any, Any, Any, Any]):
@@ -64,12 +73,13 @@ class Peeked(gym.Wrapper[Any, Any, Any, Any]):
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         first = self.first
         self.first = None
-        same = options.get("seed") == self.first_seed
-        return first if first and same else self.env.reset(**options)
+        if first and options.get("seed") == self.first_seed:
+            return first
+        return self.env.reset(**options)
 
 
 class WithMask(gym.Wrapper[Any, Any, Any, Any]):
-    """Adds the key `action_mask`. An observation that is no Dict goes under `observation`."""
+    """Adds the key `action_mask`. An observation that is not a Dict goes under `observation`."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -83,14 +93,15 @@ class WithMask(gym.Wrapper[Any, Any, Any, Any]):
         if callable(given):
             method = given
             given = None
-            with suppress(Exception if last else ()):  # type: ignore[arg-type]  # no action follows
+            try:
                 given = method()
+            except Exception:
+                if not last:  # no action follows the last observation, so it needs no mask
+                    raise
         mask = np.ones(self.size, np.int8) if given is None else flat_mask(given)
         check_length(len(mask), self.size)
-        return {
-            **(observation if self.is_dict else {"observation": observation}),
-            "action_mask": mask,
-        }
+        parts = observation if self.is_dict else {"observation": observation}
+        return {**parts, "action_mask": mask}
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
@@ -115,6 +126,6 @@ def with_mask(space: spaces.Space[Any], size: int) -> spaces.Dict:
 
 
 def flat_mask(mask: Any) -> np.ndarray:
-    """From one array, or from one for each choice."""
+    """Returns a flat mask of zeros and ones, from one array or from an array for each choice."""
     pieces = [mask] if isinstance(mask, np.ndarray) else mask
     return (np.concatenate([np.ravel(piece) for piece in pieces]) != 0).astype(np.int8)

@@ -18,7 +18,7 @@ from ..errors import UserError, import_extra
 from ..ipc.modules import import_own_module
 from .old_api import refuse_old_id
 
-# The 57 standard games, so that an old Atari id is recognised without the Atari extra.
+# The 57 standard games are listed so that an old Atari id is recognised without the Atari extra.
 ATARI_GAMES = """
 Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone BeamRider Berzerk Bowling
 Boxing Breakout Centipede ChopperCommand CrazyClimber Defender DemonAttack DoubleDunk Enduro
@@ -60,7 +60,7 @@ def ram_command(game: str) -> str:
 
 
 def resolve(name: str) -> str:
-    """An id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
+    """Returns an id that `gymnasium.make` accepts. A `module:` prefix is imported and kept."""
     if name.endswith(FROM_PYTHON):
         raise UserError(
             f"The env {name} came from Python, and is not stored. Give it again, with env= in "
@@ -94,12 +94,18 @@ def resolve(name: str) -> str:
 
 
 def _works(env_id: str) -> bool:
-    """Gymnasium keeps the ids of mujoco-py's tasks, which no longer install."""
+    """Returns whether the id is registered and can still be made.
+
+    Gymnasium keeps the ids of mujoco-py's tasks, which no longer install.
+    """
     spec = registry.get(env_id)
-    entry_point = spec and (spec.entry_point or spec.vector_entry_point)
+    if spec is None:
+        return False
+    entry_point = spec.entry_point or spec.vector_entry_point
     if str(entry_point).startswith("gymnasium.envs.mujoco"):
-        return (registry[env_id].version or 0) >= 4
-    return entry_point is not None and not getattr(entry_point, "__name__", "").startswith("_raise")
+        return (spec.version or 0) >= 4
+    only_raises = getattr(entry_point, "__name__", "").startswith("_raise")
+    return entry_point is not None and not only_raises
 
 
 def _current_version(env_id: str) -> str | None:

@@ -18,22 +18,25 @@ from .masks import Peeked
 Env = gym.Env[Any, Any]
 Origin = dict[str, list[float]]  # for the parts that need one, by name
 
-FINE = 1e-5  # of its size. In float32, a reading that moves less has at most 170 values.
-EPISODES, STEPS = 2, 4  # with random actions, which show how far the readings move
+# In float32, a reading that moves by less than this share of its size has at most 170 values.
+FINE = 1e-5
+# The env is stepped this much with random actions, to show how far the readings move.
+EPISODES = 2
+STEPS = 4
 
 
 def find_origin(
     env: Env, shaping: dict[str, Any], seed: int, smallest: float
 ) -> tuple[Env, Origin]:
-    """Returns the env to go on with. It is stepped only if a float64 reading exceeds `smallest`."""
+    """Returns the env to use from now on, and the origin of each part that needs one.
+
+    The env is stepped only if a float64 reading exceeds `smallest`.
+    """
     env = Peeked(env, seed)
     assert env.first is not None
     first = env.first[0]
-    parts = [
-        part
-        for part in Layout(env.observation_space, shaping).vectors
-        if _largest_double(part, first) > smallest
-    ]
+    vectors = Layout(env.observation_space, shaping).vectors
+    parts = [part for part in vectors if _largest_double(part, first) > smallest]
     if not parts:
         return env, {}
 
@@ -48,20 +51,27 @@ def find_origin(
         is_fine = (is_near.mean(axis=0) > 0.6) & (is_near & (distances > 0)).any(axis=0)
         if is_fine.any():
             origin[part.name] = np.where(is_fine, usual, 0.0).tolist()
-    if "hindsight" in shaping:  # which copies one goal over the other
-        shared = next((origin[key] for key in GOALS if key in origin), None)
-        origin |= dict.fromkeys(GOALS, shared) if shared else {}
+    if "hindsight" in shaping:
+        # Relabelling copies one goal over the other, so both need the same origin.
+        goal_origins = [origin[key] for key in GOALS if key in origin]
+        if goal_origins:
+            origin |= dict.fromkeys(GOALS, goal_origins[0])
     return env, origin
 
 
 def _largest_double(part: Part, observation: Any) -> float:
-    """An observation that does not fit its space gives 0, and is reported when the run meets it."""
+    """Returns the largest magnitude in a float64 part of the observation, and 0 for other parts.
+
+    An observation that does not fit its space gives 0, and is reported when the run meets it.
+    """
     try:
         values = np.asarray(part.take(observation))
     except (LookupError, TypeError, ValueError):
         return 0.0
     fits = isinstance(part.space, spaces.Box) and values.size == part.shape[0]
-    return float(np.abs(values).max(initial=0)) if fits and values.dtype == np.float64 else 0.0
+    if not fits or values.dtype != np.float64:
+        return 0.0
+    return float(np.abs(values).max(initial=0))
 
 
 def _sample(env: Env, seed: int, steps: int) -> list[Any]:

@@ -1,4 +1,4 @@
-"""An env's own state, such as the level of a curriculum, which outlasts its episodes.
+"""Saves and restores an env's own state, such as a curriculum's level, which outlasts episodes.
 
 An env offers one through `state_dict()` and `load_state_dict(state)`, as torch's modules do.
 """
@@ -20,7 +20,7 @@ def keeper_of_state(env: Any) -> Any:
 
 
 def read_state(env: Any) -> dict[str, Any] | None:
-    """Returns a copy that a checkpoint can hold."""
+    """Returns a copy of the env's state that a checkpoint can hold, or None if it offers none."""
     keeper = keeper_of_state(env)
     if keeper is None:
         return None

@@ -1,4 +1,4 @@
-"""All that it takes to make an env again, in this process or in another, and a run's seeds."""
+"""Holds all that it takes to make an env again, in any process, and derives a run's seeds."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +11,10 @@ from .hindsight import HINDSIGHT_KEYS
 
 
 def derive_seed(seed: int, purpose: str, *indices: int) -> int:
-    """Unrelated for any two different calls, so neighbouring run seeds share no episode."""
+    """Returns a seed that is unrelated to the seed for any other arguments.
+
+    Runs with neighbouring seeds therefore share no episode.
+    """
     sequence = np.random.SeedSequence(seed, spawn_key=(crc32(purpose.encode()), *indices))
     return int(sequence.generate_state(1)[0] >> 1)  # some envs take only a signed 32-bit seed
 
@@ -35,26 +38,29 @@ class Recipe(NamedTuple):
     action_history: int = 0
     pixels: int | None = None
     action_bound: float | None = None
-    privileged: str | None = None  # keys, which the task sets apart
+    privileged: str | None = None  # the keys of the observation that only the critics see
     images: str = "bounded"  # which boxes of the right shape are images; or "all", or "none"
     origin: dict[str, list[float]] = {}  # noqa: RUF012
     origin_above: float | None = None  # look for an origin, if a reading is larger than this
-    goals: int | None = None  # for each step, to relabel it with
-    steps: int = 1  # that a relabelled row spans
+    goals: int | None = None  # how many new goals each step is relabelled with
+    steps: int = 1  # how many steps a relabelled transition spans
     masks: bool = True  # whether to look for an action mask
-    first_seed: int = 0  # of the reset that this may take
+    first_seed: int = 0  # the seed of any reset that is needed while making the env
     key_order: dict[str, list[str]] = {}  # noqa: RUF012
-    num_envs: int | None = None  # to ask of a batched simulator, in place of its own number
+    num_envs: int | None = None  # overrides a batched simulator's own number of envs
     autoreset: str = "auto"  # how such a simulator resets its envs
     finds_mode: bool = True  # whether to step it to learn that, if need be
     critic_groups: bool = False  # whether keys of the usual names are privileged
-    auto_reset: bool = True  # or else an episode starts only when it is asked for
+    auto_reset: bool = True  # if False, an episode starts only when it is asked for
     timeout: float | None = None
     notices: bool = False  # whether to print what the checks find
     factory: Callable[..., Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        chosen = {k: v for k, v in self._asdict().items() if v != self._field_defaults.get(k, v)}
+        chosen = {}
+        for field, value in self._asdict().items():
+            if value != self._field_defaults.get(field, value):
+                chosen[field] = value
         chosen.pop("factory", None)
         chosen.pop("num_envs", None)  # a group in another process is never batched
         return chosen | {"env": self.name or None, "kwargs": self.kwargs}
@@ -68,27 +74,29 @@ class Recipe(NamedTuple):
         )
 
     def shaping(self) -> dict[str, Any]:
-        """The wrapping that it asks for."""
+        """Returns the wrapping that the recipe asks for, without options that change nothing."""
         asked = {key: getattr(self, key) for key in SHAPING}
-        asked["hindsight"] = self.goals and [self.goals, self.steps]
-        return {
-            key: value
-            for key, value in asked.items()
-            if value and (value != 1 or key in ("action_bound", "action_history"))
-        }
+        if self.goals:
+            asked["hindsight"] = [self.goals, self.steps]
+        shaping = {}
+        for key, value in asked.items():
+            is_neutral = value == 1 and key not in ("action_bound", "action_history")
+            if value and not is_neutral:
+                shaping[key] = value
+        return shaping
 
 
 def recipe_of(settings: Settings) -> Recipe:
     first = "evaluation" if settings.eval_runs else "training"
+    info_keys = [*SUCCESS_KEYS, *settings.info_columns]
+    if settings.her:
+        info_keys.extend(HINDSIGHT_KEYS)
+    if settings.log_info:
+        info_keys.extend(settings.log_info.split(","))
     return Recipe(
         settings.env,
         settings.env_kwargs,
-        info_keys=(
-            *SUCCESS_KEYS,
-            *settings.info_columns,
-            *HINDSIGHT_KEYS * settings.her,
-            *(settings.log_info.split(",") if settings.log_info else ()),
-        ),
+        info_keys=tuple(info_keys),
         images={"none": "none", "auto": settings.auto_images}.get(settings.encoder, "all"),
         origin=settings.origin or {},
         batch_keys=tuple(settings.info_columns),

@@ -1,4 +1,4 @@
-"""An env's drawing, also without a display; and observing it, or Atari's preprocessed screen."""
+"""Sets up rendering, even without a display, and observes it or Atari's preprocessed screen."""
 
 import ctypes.util
 import os
@@ -19,7 +19,8 @@ def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import_extra("pygame", f"Showing {name}", '"gymnasium[classic-control]"')
     if name.startswith(ENVPOOL) and sys.platform == "linux":
-        try:  # before EnvPool is imported, or its MuJoCo draws with a copy that ends the process
+        # Load EGL before EnvPool is imported, or its MuJoCo uses a copy that ends the process.
+        try:
             ctypes.CDLL("libEGL.so", ctypes.RTLD_GLOBAL)
         except OSError:
             raise UserError(
@@ -42,14 +43,18 @@ def prepare_rendering(name: str, entry_point: str, render_mode: str) -> None:
 
 
 def choose_opengl() -> None:
-    """MuJoCo reads this as it is imported, which an env's module may do."""
+    """Sets MUJOCO_GL to OSMesa if it is unset, there is no display, and OSMesa is installed.
+
+    MuJoCo reads the variable as it is imported, and an env's module may import it.
+    """
     if is_headless() and "MUJOCO_GL" not in os.environ and ctypes.util.find_library("OSMesa"):
         os.environ["MUJOCO_GL"] = "osmesa"
 
 
 def is_headless() -> bool:
     screens = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")]
-    return sys.platform == "linux" and not set(screens) - {None, "", "dummy"}
+    has_screen = any(screen not in (None, "", "dummy") for screen in screens)
+    return sys.platform == "linux" and not has_screen
 
 
 ATARI_SKIP = 4
@@ -57,7 +62,10 @@ ATARI_STACK = 4
 
 
 def preprocessed(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """84x84 grey, the larger of two frames, and up to 30 no-ops at the start (arXiv 1709.06009)."""
+    """Applies the standard Atari preprocessing (arXiv 1709.06009).
+
+    The screen is 84x84, grey, and the maximum of two frames. Episodes start with up to 30 no-ops.
+    """
     import_extra("cv2", "Atari's screen", "opencv-python-headless")
     skips_itself = getattr(env.unwrapped, "_frameskip", 1) != 1
     return gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_itself else ATARI_SKIP)
@@ -72,11 +80,13 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
         self.side = side
         space = env.observation_space
         screen = spaces.Box(0, 255, (side, side, 3), np.uint8)
-        parts = space.items() if isinstance(space, spaces.Dict) else []
-        self.kept = {key: part for key, part in parts if (key,) in ROLES}
-        self.observation_space = (
-            spaces.Dict(self.kept | {"pixels": screen}) if self.kept else screen
-        )
+        self.kept = {}
+        if isinstance(space, spaces.Dict):
+            self.kept = {key: part for key, part in space.items() if (key,) in ROLES}
+        if self.kept:
+            self.observation_space = spaces.Dict(self.kept | {"pixels": screen})
+        else:
+            self.observation_space = screen
 
     def observation(self, observation: Any) -> Any:
         picture = np.asarray(self.env.render())
@@ -87,8 +97,6 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
             )
         image = self.pillow.fromarray(np.ascontiguousarray(picture[..., :3], np.uint8))
         screen = np.asarray(image.resize((self.side, self.side), self.pillow.BOX, reducing_gap=1))
-        return (
-            {key: observation[key] for key in self.kept} | {"pixels": screen}
-            if self.kept
-            else screen
-        )
+        if not self.kept:
+            return screen
+        return {key: observation[key] for key in self.kept} | {"pixels": screen}

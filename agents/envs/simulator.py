@@ -1,13 +1,14 @@
-"""A batched simulator, which steps many envs in one call, behind one set of habits.
+"""Puts any batched simulator, which steps many envs in one call, behind one interface.
 
 `families/` brings the simulators that differ most to Gymnasium's interface for vector envs. Within
-that, one may use torch tensors and overwrite them, and give `info` as a list.
+that interface, a simulator may use torch tensors and overwrite them, and give `info` as a list.
 """
 
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -30,7 +31,7 @@ from .spaces import as_gymnasium
 from .task import task_of
 
 ONE_BY_ONE = "Give the id or a factory of one env, and -w N for N of them."
-# Where simulators and their wrappers keep a time limit. A spec may be out of date, so it is last.
+# Simulators and their wrappers keep a time limit here. A spec may be out of date, so it is last.
 TIME_LIMITS = (
     "_max_episode_steps", "max_episode_steps", "max_episode_length",
     "env_params.max_steps_in_episode", "spec.config.max_episode_steps", "spec.max_episode_steps",
@@ -48,7 +49,7 @@ def look_up(owner: Any, path: str) -> Any:
 
 
 class Simulator:
-    """Its spaces are those of one env, and whatever goes in or comes out is numpy's."""
+    """Wraps a batched simulator so that it takes and gives numpy arrays, with one env's spaces."""
 
     def __init__(
         self, env: Any, name: str, recipe: Recipe, guard: Guard, imposed_limit: int | None = None
@@ -66,9 +67,10 @@ class Simulator:
         shaping = recipe.shaping()
         if recipe.action_bound:
             actions = bounded(actions, recipe.action_bound)
-        self.is_dict, self.masks = isinstance(observations, spaces.Dict), self.mask_method()
+        self.is_dict = isinstance(observations, spaces.Dict)
+        self.masks = self.mask_method()
         source = observed_mask(observations, actions) if recipe.masks else None
-        if source == "asked" and (self.masks or "action_mask" in self.reset(recipe.first_seed)[1]):
+        if source == "asked" and self._offers_masks(recipe.first_seed):
             observations = with_mask(observations, sum(Actions(name, actions).options))
             shaping["masks"] = "added"
         elif source == "observed":
@@ -83,14 +85,22 @@ class Simulator:
         decisions = limit and math.ceil(limit / recipe.action_repeat)
         task = task_of(name, observations, actions, recipe, decisions, recipe.kwargs, shaping)
         self.task = replace(task, batched=True)
-        # Isaac Lab and mjlab say so of a task that really ends at its time limit.
+        # Isaac Lab and mjlab set this flag for a task that really ends at its time limit.
         self.is_finite_horizon = bool(look_up(innermost(self.env), "cfg.is_finite_horizon"))
         self.declared_mode = self.mode_that_it_declares()
         self.mode = MODES.get(recipe.autoreset) or self.declared_mode
         if self.mode is None and recipe.finds_mode:
             self.mode = find_mode(self, recipe.first_seed)
-            for word in (word for word in MODES if MODES[word] == self.mode and recipe.notices):
-                say(f"{name} does not say how it resets. Its steps show --autoreset {word}.")
+            for word, mode in MODES.items():
+                if mode == self.mode and recipe.notices:
+                    say(f"{name} does not say how it resets. Its steps show --autoreset {word}.")
+
+    def _offers_masks(self, seed: int) -> bool:
+        """Returns whether a method gives masks or, failing that, the `info` of a reset does."""
+        if self.masks:
+            return True
+        _, info = self.reset(seed)
+        return "action_mask" in info
 
     def attribute(self, name: str) -> Any:
         return getattr(self.env, name, getattr(innermost(self.env), name, None))
@@ -101,7 +111,9 @@ class Simulator:
                 f"{name} has num_envs, but no single_observation_space and single_action_space. "
                 f"Use Gymnasium's interface for vector envs. Or else: {ONE_BY_ONE}"
             )
-        for key in sorted(recipe.shaping().keys() - {"action_bound", "action_repeat"}):
+        unsupported = recipe.shaping().keys() - {"action_bound", "action_repeat"}
+        if unsupported:
+            key = min(unsupported)
             flag = "her" if key == "hindsight" else key
             raise UserError(
                 f"--{flag} works on one env at a time, and {name} is a batched simulator. Leave it "
@@ -113,21 +125,28 @@ class Simulator:
 
     def mode_that_it_declares(self) -> str | None:
         metadata = self.attribute("metadata") or {}
-        if metadata is gym.vector.VectorEnv.metadata:  # which any subclass may have written to
+        if metadata is gym.vector.VectorEnv.metadata:  # any subclass may have written to this dict
             metadata = {}
         mode = self.attribute("autoreset_mode") or metadata.get("autoreset_mode")
-        mode = "NextStep" if mode is None and self.pool is not None else mode
+        if mode is None and self.pool is not None:
+            mode = "NextStep"
         return getattr(mode, "value", mode)
 
     def time_limit(self) -> int | None:
-        found = [look_up(layer, path) for path in TIME_LIMITS for layer in layers(self.env)]
+        found = []
+        for path in TIME_LIMITS:
+            for layer in layers(self.env):
+                found.append(look_up(layer, path))
         if isinstance(innermost(self.env), gym.vector.AsyncVectorEnv):
             found.insert(0, look_up(innermost(self.env).get_attr("spec")[0], "max_episode_steps"))
         options = look_up(self.env, "spec.kwargs") or {}
         if hasattr(innermost(self.env), "ale"):
             frames = options.get("max_num_frames_per_episode") or 108_000
             found.append(frames // options.get("frameskip", 4))
-        return next((int(limit) for limit in found if limit and limit < 2**31 - 1), None)
+        for limit in found:
+            if limit and limit < 2**31 - 1:  # a larger value stands for no limit
+                return int(limit)
+        return None
 
     def mask_method(self) -> Callable[[], Any] | None:
         inner = innermost(self.env)
@@ -138,23 +157,32 @@ class Simulator:
         return method
 
     def reset(self, seed: int | None, **more: Any) -> tuple[Any, dict[str, Any]]:
-        """An EnvPool that was handed over has the seed that it was made with."""
-        unseeded = seed is None or (self.pool is not None and not isinstance(self.env, Pool))
-        raw, info = self.env.reset(**more) if unseeded else self.env.reset(seed=seed)
+        """Resets the simulator, and returns its observations and `info`.
+
+        An EnvPool that a script handed over ignores `seed`, and keeps the one it was made with.
+        """
+        has_fixed_seed = self.pool is not None and not isinstance(self.env, Pool)
+        if seed is None or has_fixed_seed:
+            raw, info = self.env.reset(**more)
+        else:
+            raw, info = self.env.reset(seed=seed)
         each(self.note_device, raw)
         return each(on_host, raw), as_columns(info, self.count)
 
     def reset_only(self, envs: np.ndarray) -> np.ndarray:
-        """Returns the rows of all envs. A simulator that cannot be told which resets them all."""
+        """Resets the envs that the mask `envs` selects, and returns the rows of all envs.
+
+        A simulator that cannot be told which envs to reset resets them all.
+        """
         if "options" not in inspect.signature(self.env.reset).parameters and not self.declared_mode:
             return self.seen(*self.reset(None))
         options = {"reset_mask": envs.copy()}
-        if not self.declared_mode:  # as ManiSkill has it, and so simulators that follow it
+        if not self.declared_mode:  # ManiSkill, and simulators that follow it, take indices
             options["env_idx"] = self.for_the_device(np.flatnonzero(envs))
         return self.seen(*self.reset(None, options=options))
 
     def stagger(self, rng: np.random.Generator) -> bool:
-        """Shortens each env's first episode at random, if the simulator shows its counts."""
+        """Shortens each env's first episode at random, if the simulator exposes step counts."""
         counts = self.attribute("episode_length_buf")
         if counts is None or not self.own_limit:
             return False
@@ -162,7 +190,8 @@ class Simulator:
         return True
 
     def note_device(self, value: Any) -> None:
-        self.device = value.device if hasattr(value, "detach") else self.device
+        if hasattr(value, "detach"):
+            self.device = value.device
 
     def for_the_device(self, arrays: Any) -> Any:
         if self.device is None:
@@ -172,7 +201,10 @@ class Simulator:
         return each(lambda array: torch.as_tensor(array, device=self.device), arrays)
 
     def step(self, actions: np.ndarray) -> tuple[Any, ...]:
-        """The values in `info` are left as they are, since most are never read."""
+        """Steps all envs, and returns Gymnasium's five values.
+
+        The values in `info` are not converted to numpy, since most are never read.
+        """
         raw, *numbers, info = self.env.step(self.for_the_device(self.task.actions.to_env(actions)))
         rewards, terminated, truncated = (
             np.array(on_host(values), dtype).reshape(self.count)
@@ -182,12 +214,18 @@ class Simulator:
         return each(on_host, raw), rewards, terminated, truncated, as_columns(info, self.count)
 
     def seen(self, raw: Any, info: dict[str, Any]) -> np.ndarray:
-        """Returns a row for each env."""
-        asks = self.task.shaping.get("masks") == "added" and self.masks
-        return self.rows(raw, asks() if asks else info.get("action_mask"), self.count)
+        """Returns each env's observation as a row, with its action mask if the task adds one."""
+        if self.task.shaping.get("masks") == "added" and self.masks:
+            mask = self.masks()
+        else:
+            mask = info.get("action_mask")
+        return self.rows(raw, mask, self.count)
 
     def rows(self, raw: Any, mask: Any, count: int) -> np.ndarray:
-        """`mask` is for a task that adds one. An env that gives none may do anything."""
+        """Returns `count` observations as rows, with `mask` if the task adds one.
+
+        An env that gives no mask may take any action.
+        """
         if self.task.shaping.get("masks") == "added":
             mask = each(on_host, mask)
             legal = np.zeros((count, self.task.actions.offsets[-1]), bool)
@@ -207,7 +245,7 @@ class Simulator:
         return self.task.layout.row(raw, count)
 
     def with_keys(self, raw: Any) -> Any:
-        """An added mask turns any other observation into a Dict."""
+        """Puts an observation that is not a Dict under `observation`, if the task adds a mask."""
         is_wrapped = self.task.shaping.get("masks") == "added" and not self.is_dict
         return {"observation": raw} if is_wrapped else raw
 
@@ -223,7 +261,7 @@ def as_columns(info: Any, count: int) -> dict[str, Any]:
     if len(info) != count:
         return {}
     columns: dict[str, Any] = {}
-    for key in dict.fromkeys(key for own in info for key in own):
+    for key in dict.fromkeys(chain.from_iterable(info)):  # each key once, in order of appearance
         values = [own.get(key) for own in info]
         columns[f"_{key}"] = np.array([value is not None for value in values])
         if key == "final_info":

@@ -1,4 +1,4 @@
-"""Spaces as plain data, for policy files and for envs in other processes."""
+"""Converts spaces to and from plain data, for policy files and for envs in other processes."""
 
 import math
 from typing import Any
@@ -10,11 +10,9 @@ MOST_NUMBERS = 2**26  # in one observation or action
 
 
 def space_to_json(space: spaces.Space[Any], compact: bool = False) -> dict[str, Any]:
-    """`compact` gives equal bounds once, which suits images."""
+    """Returns the space as plain data. `compact` stores uniform bounds once, which suits images."""
     match space:
-        case spaces.Box() if (
-            compact and len(np.unique(space.low)) == len(np.unique(space.high)) == 1
-        ):
+        case spaces.Box() if compact and _has_uniform_bounds(space):
             bounds = {"low": space.low.min().item(), "high": space.high.max().item()}
             return {"kind": "Box", "dtype": str(space.dtype), "shape": list(space.shape), **bounds}
         case spaces.Box():
@@ -40,13 +38,18 @@ def space_to_json(space: spaces.Space[Any], compact: bool = False) -> dict[str, 
     raise TypeError(f"cannot describe {space}")
 
 
+def _has_uniform_bounds(box: spaces.Box) -> bool:
+    return len(np.unique(box.low)) == 1 and len(np.unique(box.high)) == 1
+
+
 def space_from_json(data: dict[str, Any]) -> spaces.Space[Any]:
     match data["kind"]:
         case "Box":
             shape = data.get("shape", np.shape(data["low"]))
             if math.prod(shape) > MOST_NUMBERS:
                 raise ValueError(f"a space has over {MOST_NUMBERS} numbers")
-            low, high = (np.full(shape, data[bound], data["dtype"]) for bound in ("low", "high"))
+            low = np.full(shape, data["low"], data["dtype"])
+            high = np.full(shape, data["high"], data["dtype"])
             return spaces.Box(low, high, low.shape, data["dtype"])
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"])

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 
 def as_gymnasium(space: Any) -> Any:
-    """Returns what it does not recognise as it is."""
+    """Returns the equivalent Gymnasium space, or `space` itself if it is not recognised."""
     if isinstance(space, spaces.Space):
         return space
     parts = getattr(space, "spaces", None)
@@ -19,7 +19,8 @@ def as_gymnasium(space: Any) -> Any:
         return spaces.MultiDiscrete(space.nvec)
     if hasattr(space, "low") and hasattr(space, "high"):
         dtype = np.dtype(getattr(space, "dtype", np.float32))
-        low, high = (np.broadcast_to(end, space.shape) for end in (space.low, space.high))
+        low = np.broadcast_to(space.low, space.shape)
+        high = np.broadcast_to(space.high, space.shape)
         return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
     if hasattr(space, "n"):
         is_binary = type(space).__name__ == "MultiBinary"

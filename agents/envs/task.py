@@ -1,4 +1,4 @@
-"""An env as the learner sees it, in which an observation is one row and so is an action.
+"""Describes an env as the learner sees it: an observation is one flat row, and so is an action.
 
 A task is also plain data, for policy files and for envs in other processes.
 """
@@ -23,17 +23,20 @@ CRITIC_GROUPS = ("critic", "privileged_state")  # Isaac Lab's and mjlab's, and P
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Make one with `Task.of`. A builder gets the sizes that its own part will see."""
+    """Holds an env's spaces and sizes. Make one with `Task.of`.
+
+    A builder gets a task with the sizes that its own part will see.
+    """
 
     name: str
-    observation_space: spaces.Space[Any]  # after the `shaping`, as is the next
+    observation_space: spaces.Space[Any]  # both spaces are those after the `shaping`
     action_space: spaces.Space[Any]
     max_steps: int | None
     kwargs: dict[str, Any]
     shaping: dict[str, Any]  # how the env was wrapped
     batched: bool
     layout: Layout  # turns the env's observations into the learner's
-    actions: Actions  # and the learner's actions into the env's
+    actions: Actions  # turns the learner's actions into the env's
     observation_size: int
     action_size: int
 
@@ -68,22 +71,22 @@ class Task:
 
     @property
     def continuous(self) -> int:
-        """The number of continuous actions."""
+        """Returns the number of continuous actions."""
         return self.actions.continuous
 
     @property
     def choices(self) -> int | None:
-        """The number of actions in a single Discrete space."""
+        """Returns the number of actions in a single Discrete space, or None for any other space."""
         return self.actions.choices
 
     @property
     def factors(self) -> list[int]:
-        """The size of each discrete choice in any other space."""
+        """Returns the size of each discrete choice, in any space but a single Discrete."""
         return self.actions.factors
 
     @property
     def options(self) -> list[int]:
-        """The size of each discrete choice, whatever the space. A mask covers these."""
+        """Returns the size of each discrete choice, whatever the space. A mask covers these."""
         return self.actions.options
 
     @property
@@ -100,48 +103,48 @@ class Task:
 
     @property
     def vector_size(self) -> int:
-        """The numbers of an observation that are not in an image."""
+        """Returns how many numbers of an observation are not in an image."""
         return self.layout.vector_size
 
     @property
     def privileged(self) -> int:
-        """How many of them, at the end, only the critics see."""
+        """Returns how many numbers at the end of the observation's vector only the critics see."""
         return sum(part.shape[0] for part in self.layout.vectors if part.role == "privileged")
 
     @property
     def mask(self) -> tuple[int, int] | None:
-        """Where the action mask starts and ends among them."""
+        """Returns the start and end of the action mask in the vector, or None without a mask."""
         return self.layout.span("action_mask") if "masks" in self.shaping else None
 
     @property
     def goals(self) -> list[tuple[int, int]]:
-        """The same for the achieved and the desired goal, under --her."""
+        """Returns where the achieved and desired goals start and end in the vector, under --her."""
         return list(map(self.layout.span, GOALS)) if "hindsight" in self.shaping else []
 
     @property
     def images(self) -> list[tuple[int, tuple[int, ...], str]]:
-        """The first byte, the shape and the dtype of each, for `networks.Encoder`."""
+        """Returns the first byte, the shape and the dtype of each image, for `networks.Encoder`."""
         return [(part.start, part.shape, part.dtype) for part in self.layout.images]
 
     @property
     def pictures(self) -> list[tuple[tuple[int, ...], bool, float]]:
-        """The shape, the order of axes and the scale of each, for `networks.ImageEncoder`."""
+        """Returns each image's shape, order of axes and scale, for `networks.ImageEncoder`."""
         return [(part.shape, part.channels_last, part.scale) for part in self.layout.images]
 
     @property
     def cuts(self) -> list[int]:
-        """The bytes at which the vector and each frame end, for `buffers.ImageReplay`."""
+        """Returns the bytes at which the vector and each frame end, for `buffers.ImageReplay`."""
         return self.layout.cuts
 
     @property
     def image_bytes(self) -> int:
-        """What the images of one step add to replay."""
+        """Returns how many bytes the images of one step add to replay."""
         stack = self.shaping.get("frame_stack", 1)
         return sum(new_bytes(image, stack) for image in self.layout.images)
 
     @property
     def is_plain(self) -> bool:
-        """Whether an observation only needs flattening."""
+        """Returns whether an observation only needs flattening."""
         is_rescaled = (self.layout.scale != 1).any() or self.layout.origin is not None
         return not (is_rescaled or self.images or self.privileged)
 
@@ -149,10 +152,14 @@ class Task:
         return self.layout.row(raw)
 
     def masks(self, rows: np.ndarray) -> np.ndarray | None:
-        return self.mask and self.layout.floats(rows)[..., slice(*self.mask)]
+        span = self.mask
+        if span is None:
+            return None
+        start, stop = span
+        return self.layout.floats(rows)[..., start:stop]
 
     def public(self) -> "Task":
-        """Without its privileged parts, as a trained policy has it."""
+        """Returns the task without its privileged parts, as a trained policy has it."""
         if not self.privileged:
             return self
         space = _without_privileged(self.observation_space, self.shaping)
@@ -160,36 +167,50 @@ class Task:
         return replace(self, observation_space=space, layout=layout, observation_size=layout.size)
 
     def sizes(self) -> str:
-        """Equal for two tasks exactly when an actor for one fits the other."""
-        discrete = "x".join(map(str, self.options)) + " masked" * bool(self.mask) + " discrete"
-        actions = [f"{self.continuous} continuous"] * bool(self.continuous)
-        actions += [discrete] * bool(self.options)
+        """Returns a summary that two tasks share exactly when an actor for one fits the other."""
+        actions = []
+        if self.continuous:
+            actions.append(f"{self.continuous} continuous")
+        if self.options:
+            counts = "x".join(map(str, self.options))
+            kind = "masked discrete" if self.mask else "discrete"
+            actions.append(f"{counts} {kind}")
         seen = ["x".join(map(str, image.shape)) + " image" for image in self.layout.images]
         public = self.layout.vector_size - self.privileged
-        seen += [f"{public} observations"] * bool(public)
+        if public:
+            seen.append(f"{public} observations")
         return f"{', '.join(seen)}, {' and '.join(actions)} actions"
 
     def key_order(self) -> dict[str, list[str]]:
-        """Of the spaces that are Dicts, for `in_order`."""
+        """Returns the order of the keys in each space that has several parts, for `in_order`."""
         both = {"observations": self.observation_space, "actions": self.action_space}
-        paths = {kind: [path for path, _ in leaves(space)] for kind, space in both.items()}
-        return {k: list(map(dotted, p)) for k, p in paths.items() if len(p) > 1}
+        order = {}
+        for kind, space in both.items():
+            keys = [dotted(path) for path, _ in leaves(space)]
+            if len(keys) > 1:
+                order[kind] = keys
+        return order
 
     def differences(self, stored: "Task") -> list[str]:
-        """From the task of a stored policy that has the same sizes."""
+        """Lists how the spaces differ from those of a stored policy's task of the same sizes."""
+        task = self.public()
+        stored_task = stored.public()
+        pairs = {
+            "observation": (task.observation_space, stored_task.observation_space),
+            "action": (task.action_space, stored_task.action_space),
+        }
         found = []
-        for kind in ("observation", "action"):
-            both = self.public(), stored.public()
-            ours, theirs = (dict(leaves(getattr(task, f"{kind}_space"))) for task in both)
+        for kind, (our_space, their_space) in pairs.items():
+            ours = dict(leaves(our_space))
+            theirs = dict(leaves(their_space))
             if list(ours) != list(theirs):
-                now, then = (", ".join(map(dotted, paths)) for paths in (ours, theirs))
+                now = ", ".join(map(dotted, ours))
+                then = ", ".join(map(dotted, theirs))
                 found.append(f"the {kind}s' keys are [{now}], and were [{then}]")
             elif kind == "action" or not self.images:  # a file has only the extremes of an image
-                found += [
-                    f"{dotted((kind, *path))} is {space}, and was {theirs[path]}"
-                    for path, space in ours.items()
-                    if space_to_json(space) != space_to_json(theirs[path])
-                ]
+                for path, space in ours.items():
+                    if space_to_json(space) != space_to_json(theirs[path]):
+                        found.append(f"{dotted((kind, *path))} is {space}, and was {theirs[path]}")
         return found
 
     def to_json(self) -> dict[str, Any]:
@@ -204,14 +225,20 @@ class Task:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
-        observations, actions = map(space_from_json, (data["observations"], data["actions"]))
-        rest = data["max_steps"], data["kwargs"], data["shaping"]
-        return cls.of(data["name"], observations, actions, *rest)
+        return cls.of(
+            data["name"],
+            space_from_json(data["observations"]),
+            space_from_json(data["actions"]),
+            data["max_steps"],
+            data["kwargs"],
+            data["shaping"],
+        )
 
 
 def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
-    """With the keys of each Dict as they come in `order`, if that has all its parts."""
-    if not path and not {dotted(own) for own, _ in leaves(space)} <= {*order}:
+    """Returns the space with each Dict's keys sorted as in `order`, if that names all its parts."""
+    is_outermost = not path
+    if is_outermost and any(dotted(own) not in order for own, _ in leaves(space)):
         return space
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(in_order(part, order, (*path, i)) for i, part in enumerate(space))
@@ -219,11 +246,11 @@ def in_order(space: Any, order: list[str], path: Keys = ()) -> Any:
         return space
 
     def place(key: str) -> int:
-        return min((order.index(dotted(p)) for p, _ in leaves(space[key], (*path, key))), default=0)
+        inside = leaves(space[key], (*path, key))
+        return min((order.index(dotted(own)) for own, _ in inside), default=0)
 
-    return spaces.Dict(
-        [(k, in_order(space[k], order, (*path, k))) for k in sorted(space, key=place)]
-    )
+    keys = sorted(space, key=place)
+    return spaces.Dict([(key, in_order(space[key], order, (*path, key))) for key in keys])
 
 
 def task_of(
@@ -235,23 +262,22 @@ def task_of(
     kwargs: dict[str, Any],
     shaping: dict[str, Any],
 ) -> Task:
-    """With the order of keys and the privileged parts that the recipe asks for."""
-    both = {"observations": observations, "actions": actions}
-    observations, actions = (in_order(both[k], recipe.key_order.get(k, [])) for k in both)
+    """Returns the task, with the order of keys and privileged parts that the recipe asks for."""
+    observations = in_order(observations, recipe.key_order.get("observations", []))
+    actions = in_order(actions, recipe.key_order.get("actions", []))
     usual = _critic_groups(observations, shaping) if recipe.critic_groups else None
     asked = {"privileged": recipe.privileged or usual, "origin": recipe.origin}
-    shaping = shaping | {name: value for name, value in asked.items() if value}
+    shaping = shaping | {key: value for key, value in asked.items() if value}
     return Task.of(name, observations, actions, max_steps, kwargs, shaping)
 
 
 def _critic_groups(space: Any, shaping: dict[str, Any]) -> str:
     """Returns the keys that are for the critics by convention, if the actor is left with others."""
     keys = list(space) if isinstance(space, spaces.Dict) else []
-    found = [
-        key
-        for key in CRITIC_GROUPS
-        if key in keys and not any(is_image(leaf, shaping) for _, leaf in leaves(space[key]))
-    ]
+    found = []
+    for key in CRITIC_GROUPS:
+        if key in keys and not any(is_image(leaf, shaping) for _, leaf in leaves(space[key])):
+            found.append(key)
     return ",".join(found) if len(found) < len(keys) else ""
 
 

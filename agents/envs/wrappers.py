@@ -23,7 +23,10 @@ Env = gym.Env[Any, Any]
 
 
 def shaped(env: Env, shaping: dict[str, Any], summed: Sequence[str] = ()) -> Env:
-    """`summed` are the keys of `info` that add up over the repeats of an action."""
+    """Returns the env inside the wrappers that `shaping` lists.
+
+    `summed` are the keys of `info` that add up over the repeats of an action.
+    """
     if shaping.get("fresh_world"):
         env = FreshWorld(env)
     if shaping.get("atari"):
@@ -50,8 +53,13 @@ def shaped(env: Env, shaping: dict[str, Any], summed: Sequence[str] = ()) -> Env
 
 
 def wrapper_of(entry: str | dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Nothing but a wrapper is ever called, since the name may come from a stranger's file."""
-    [(name, options)] = (entry if isinstance(entry, dict) else {entry: {}}).items()
+    """Returns the wrapper class that an entry of --wrappers names, and its options.
+
+    Nothing but a wrapper is ever called, since the name may come from a stranger's file.
+    """
+    if not isinstance(entry, dict):
+        entry = {entry: {}}
+    [(name, options)] = entry.items()
     module, _, attribute = name.partition(":")
     found = getattr(import_own_module(module, "the wrapper's module"), attribute, None)
     if not (isinstance(found, type) and issubclass(found, gym.Wrapper)):
@@ -61,7 +69,10 @@ def wrapper_of(entry: str | dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 class FreshWorld(gym.Wrapper[Any, Any, Any, Any]):
-    """BipedalWalker keeps its Box2D world between episodes, so one seed would not repeat."""
+    """Gives BipedalWalker a new Box2D world at each reset.
+
+    It would otherwise keep its world between episodes, so one seed would not repeat an episode.
+    """
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         walker: Any = self.unwrapped
@@ -71,7 +82,7 @@ class FreshWorld(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
-    """Sums the rewards. It stops early when the episode ends, or the action mask changes."""
+    """Repeats an action and sums the rewards, stopping if the episode ends or the mask changes."""
 
     def __init__(
         self, env: Env, times: int, masked: bool = False, summed: Sequence[str] = ()
@@ -82,8 +93,10 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
         self.summed = summed
 
     def mask_in(self, observation: Any) -> Any:
+        if not self.masked:
+            return False
         space: Any = self.observation_space
-        return self.masked and spaces.flatten(space["action_mask"], observation["action_mask"])
+        return spaces.flatten(space["action_mask"], observation["action_mask"])
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
@@ -96,7 +109,8 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
         sums: dict[str, Any] = {}
         for _ in range(self.times):
             observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
-            total, self.mask = total + float(np.squeeze(reward)), self.mask_in(observation)  # type: ignore[call-overload]
+            total += float(np.squeeze(reward))  # type: ignore[call-overload]
+            self.mask = self.mask_in(observation)
             for key in self.summed:
                 if key in info:
                     sums[key] = sums.get(key, 0.0) + np.asarray(info[key], float)
@@ -108,7 +122,7 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
 class ActionHistory(gym.Wrapper[Any, Any, Any, Any]):
     """Adds the key `last_actions`: oldest first, each in [-1, 1] or one-hot, and 0 at a reset.
 
-    An observation that is no Dict goes under `observation`.
+    An observation that is not a Dict goes under `observation`.
     """
 
     def __init__(self, env: Env, count: int) -> None:
@@ -140,7 +154,7 @@ class ActionHistory(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
-    """The last observations, oldest first. An episode starts with copies of its first one.
+    """Stacks the last observations, oldest first. An episode starts with copies of its first one.
 
     A Box or MultiBinary gets a leading axis, others become a Tuple. Goals and masks stay single.
     """
@@ -164,26 +178,33 @@ class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
 
 def _stacked_space(space: Any, count: int) -> Any:
     if isinstance(space, spaces.Dict):
-        parts = space.items()
-        return spaces.Dict(
-            [(k, v if (k,) in ROLES else _stacked_space(v, count)) for k, v in parts]
-        )
+        parts = []
+        for key, part in space.items():
+            stays_single = (key,) in ROLES
+            parts.append((key, part if stays_single else _stacked_space(part, count)))
+        return spaces.Dict(parts)
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(_stacked_space(part, count) for part in space)
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary((count, *space.shape))
     if isinstance(space, spaces.Box):
-        low, high = (np.stack([bound] * count) for bound in (space.low, space.high))
+        low = np.stack([space.low] * count)
+        high = np.stack([space.high] * count)
         return spaces.Box(low, high, dtype=space.dtype)
     return spaces.Tuple([space] * count)
 
 
 def _stacked(space: Any, frames: Sequence[Any]) -> Any:
     if isinstance(space, spaces.Dict):
-        return {
-            key: frames[-1][key] if (key,) in ROLES else _stacked(part, [f[key] for f in frames])
-            for key, part in space.items()
-        }
+        stacked = {}
+        for key, part in space.items():
+            if (key,) in ROLES:
+                stacked[key] = frames[-1][key]
+            else:
+                stacked[key] = _stacked(part, [frame[key] for frame in frames])
+        return stacked
     if isinstance(space, spaces.Tuple):
         return tuple(_stacked(part, [f[index] for f in frames]) for index, part in enumerate(space))
-    return np.stack(frames) if isinstance(space, spaces.Box | spaces.MultiBinary) else tuple(frames)
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return np.stack(frames)
+    return tuple(frames)

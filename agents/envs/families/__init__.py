@@ -1,4 +1,4 @@
-"""One small adapter for each family of batched simulators that has habits of its own.
+"""Holds one small adapter for each family of batched simulators that has habits of its own.
 
 An adapter gives Gymnasium's interface for vector envs. None imports its package unless it is used.
 """
@@ -17,7 +17,10 @@ FAMILIES = (StableBaselines, Vmas, PufferLib, ManiSkill, Mjlab, RslRl)
 
 
 def adapted(env: Any) -> Any:
-    """Returns a simulator of no known family as it is."""
+    """Returns the simulator in its family's adapter, or as it is if it is of no known family."""
     if isinstance(env, Adapter):
         return env
-    return next((family(env) for family in FAMILIES if family.takes(env)), env)
+    for family in FAMILIES:
+        if family.takes(env):
+            return family(env)
+    return env

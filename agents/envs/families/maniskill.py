@@ -1,4 +1,4 @@
-"""ManiSkill, which resets the envs that it is told to, and calls a success terminal.
+"""Adapts ManiSkill, which resets the envs that it is told to, and treats a success as terminal.
 
 Its rewards are positive, so a policy would do best to stop just short of success. As in ManiSkill's
 own SAC, an episode therefore goes on after a success.

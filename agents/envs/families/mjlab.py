@@ -1,4 +1,4 @@
-"""mjlab, which has a registry of its own, and keeps the last observation only if we reset."""
+"""Adapts mjlab, which has its own registry, and keeps the last observation only if we reset."""
 
 import difflib
 from typing import Any
@@ -30,12 +30,16 @@ class Mjlab(Adapter):
 
 
 def make(name: str, num_envs: int, device: str | None = None, **options: Any) -> Any:
-    """An option such as `episode_length_s` sets that field of the task's configuration."""
+    """Makes the mjlab task `name`.
+
+    An option such as `episode_length_s` sets that field of the task's configuration.
+    """
     import torch
 
     import_extra("mjlab.tasks", PREFIX + name, "mjlab")
     registry = import_extra("mjlab.tasks.registry", PREFIX + name, "mjlab")
-    if name not in (known := registry.list_tasks()):
+    known = registry.list_tasks()
+    if name not in known:
         nearest = ", ".join(difflib.get_close_matches(name, known, 3, 0))
         raise UserError(f"mjlab has no task {name!r}. Nearest: {nearest}.")
     render_mode = options.pop("render_mode", None)
@@ -45,6 +49,7 @@ def make(name: str, num_envs: int, device: str | None = None, **options: Any) ->
         if not hasattr(configuration, field):
             raise UserError(f"The configuration of {name} has no {field!r}. Check --env_kwargs.")
         setattr(configuration, field, value)
-    device = device or ("cuda:0" if torch.cuda.is_available() else "cpu")
+    if not device:
+        device = "cuda:0" if torch.cuda.is_available() else "cpu"
     envs = import_extra("mjlab.envs", PREFIX + name, "mjlab")
     return envs.ManagerBasedRlEnv(configuration, device, render_mode=render_mode)

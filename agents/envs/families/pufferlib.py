@@ -1,4 +1,4 @@
-"""PufferLib, whose `info` is a list of summaries that belong to no env."""
+"""Adapts PufferLib, whose `info` is a list of summaries that belong to no env."""
 
 from typing import Any
 

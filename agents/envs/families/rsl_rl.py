@@ -1,4 +1,4 @@
-"""rsl_rl's `VecEnv`, which Isaac Lab, mjlab, MuJoCo Playground and Genesis offer.
+"""Adapts rsl_rl's `VecEnv`, which Isaac Lab, mjlab, MuJoCo Playground and Genesis offer.
 
 It has no spaces and takes no seed. A step gives one `done`, and `time_outs` among its extras.
 """
@@ -47,7 +47,10 @@ class RslRl(Adapter):
 
 
 def _groups(observations: Any, extras: Any) -> Any:
-    """Before version 3, the critic's observations came among the extras."""
+    """Returns the observations, grouped with the critic's if those come among the extras.
+
+    That is where rsl_rl put the critic's observations before version 3.
+    """
     critic = (extras or {}).get("observations", {}).get("critic")
     if hasattr(observations, "items") or critic is None:
         return observations

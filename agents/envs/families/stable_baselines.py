@@ -1,4 +1,4 @@
-"""Stable-Baselines3's `VecEnv`: one `done`, and a dict of `info` for each env."""
+"""Adapts Stable-Baselines3's `VecEnv`, which gives one `done`, and an `info` dict for each env."""
 
 from typing import Any
 
@@ -31,10 +31,11 @@ class StableBaselines(Adapter):
             raise TypeError("a VecEnv takes no Dict or Tuple of actions")
         observations, rewards, dones, infos = self.env.step(actions)
         truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
-        infos = [
-            {**fresh, "final_obs": info["terminal_observation"], "final_info": info}
-            if done
-            else info
-            for info, done, fresh in zip(infos, dones, self.env.reset_infos, strict=True)
-        ]
-        return observations, rewards, dones & ~truncated, truncated, infos
+        adapted_infos = []
+        for info, done, reset_info in zip(infos, dones, self.env.reset_infos, strict=True):
+            if done:
+                final = {"final_obs": info["terminal_observation"], "final_info": info}
+                adapted_infos.append({**reset_info, **final})
+            else:
+                adapted_infos.append(info)
+        return observations, rewards, dones & ~truncated, truncated, adapted_infos

@@ -1,4 +1,4 @@
-"""VMAS: lists with an entry for each agent, and no reset of its own.
+"""Adapts VMAS, which uses lists with an entry for each agent, and never resets by itself.
 
 One policy sees all agents' observations and chooses all their actions, for their mean reward.
 """
