@@ -17,7 +17,7 @@ PATIENCE = 1000
 
 
 class Window(Protocol):
-    """Turns one env's steps into transitions: observation, action, reward, next observation, discount."""
+    """Turns one env's steps into transitions, as `buffers.NStep` does."""
 
     @property
     def push(self) -> Callable[..., Sequence[Any]]: ...
@@ -156,7 +156,7 @@ class Rollout:
         }
 
     def load_state(self, state: dict[str, Any]) -> Experience | None:
-        """Returns None if the envs came back exactly, or else the old episodes' last transitions."""
+        """Returns None if the envs came back exactly, or else the old episodes' transitions."""
         restore(self.generator, state["generator"])
         self.rng.bit_generator.state = state["rng"]
         if self.held is not None:

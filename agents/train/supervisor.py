@@ -319,7 +319,7 @@ class Supervisor:
         return row
 
     def call_back(self, callback: Callable[..., object], row: dict[str, float]) -> None:
-        """Whatever the callback draws or sets stays out of the run. If it raises, the run saves."""
+        """What the callback draws or sets stays out of the run. If it raises, the run saves."""
         gpus = range(len(torch.cuda.default_generators))
         try:
             with torch.random.fork_rng(devices=gpus), others_turn(), Guard(), self.for_the_caller():

@@ -14,7 +14,7 @@ from .specialise import Facts, specialised
 
 WHOLE = ROOT / "scripts/flat/all_add_ons.py"
 SWITCHES = ("per", "ere", "munchausen", "d2rl", "distributional", "n_step")
-HEAD = '''"""{title} for {kind} actions, from sackit (MIT licence)."""'''
+HEAD = '"""{title}, {kind} actions (sackit, MIT)."""'
 # The script keeps only one kind of action, and says so.
 FINDS_THE_KIND = "self.discrete = isinstance(self.space, gym.spaces.Discrete)"
 CHECKS_THE_KIND = """\

@@ -1,4 +1,4 @@
-"""SAC for continuous actions, from sackit (MIT licence)."""
+"""SAC, continuous actions (sackit, MIT)."""
 
 import argparse
 import copy

@@ -1,4 +1,4 @@
-"""SAC + PER + ERE for continuous actions, from sackit (MIT licence)."""
+"""SAC + PER + ERE, continuous actions (sackit, MIT)."""
 
 import argparse
 import copy

@@ -1,4 +1,4 @@
-"""SAC + PER for continuous actions, from sackit (MIT licence)."""
+"""SAC + PER, continuous actions (sackit, MIT)."""
 
 import argparse
 import copy
