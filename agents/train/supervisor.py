@@ -267,7 +267,7 @@ class Supervisor:
         self.progress.advance(loop.frames, self.expected_frames())
 
     def expected_frames(self) -> int:
-        """Returns the length of the progress bar. With -ep, it assumes that episodes stay as long."""
+        """Returns the progress bar's length. With -ep, it assumes that episodes stay as long."""
         episodes = self.settings.episodes
         done = self.status.episodes
         if episodes is None:

@@ -4,6 +4,7 @@ For several threads the row is cut into phases, within which no thread needs ano
 A large kernel is shared out by its pieces, and the small ones all fall to the first thread.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
@@ -91,22 +92,35 @@ def _code(kernel: Loop, target: Target) -> Code:
 
 
 def _phases(kernels: list[Loop], counts: list[int], memory: Placement) -> list[list[int]]:
-    """By the blocks' places, since one that is reused must wait for its earlier readers too."""
+    """Puts each kernel into the earliest phase that its predecessors allow.
+
+    It goes by addresses, since memory that is reused must wait for its earlier readers too.
+    """
     reads = [{memory.span(slot.block) for slot in kernel.reads()} for kernel in kernels]
     writes = [{memory.span(slot.block) for slot in kernel.writes()} for kernel in kernels]
-    spans = set[tuple[int, int]]().union(*reads, *writes)
-    meeting = {a: {b for b in spans if a[0] < b[1] and b[0] < a[1]} for a in spans}
-    writes = [set().union(*map(meeting.__getitem__, own)) for own in writes]
+    edges = sorted({edge for spans in reads + writes for span in spans for edge in span})
+
+    def pieces(spans: set[tuple[int, int]]) -> list[int]:
+        """The edges cut memory into pieces, each of which a span covers whole or not at all."""
+        ranges = (range(bisect_left(edges, start), bisect_left(edges, end)) for start, end in spans)
+        return [piece for own in ranges for piece in own]
+
+    # For each piece: the earliest phase in which it may next be read, and next be written. The
+    # first number is for a kernel on one thread, and the second for one that is shared out.
+    may_read = np.zeros((len(edges), 2), int)
+    may_write = np.zeros((len(edges), 2), int)
     phases: list[list[int]] = []
-    for new in range(len(kernels)):
-        # It goes into the earliest phase that its predecessors allow.
-        level = 0
-        for number, phase in enumerate(phases):
-            for old in phase:
-                if writes[new] & (reads[old] | writes[old]) or reads[new] & writes[old]:
-                    level = max(level, number + (max(counts[old], counts[new]) > 1))
-        phases += [[]] * (level == len(phases))
-        phases[level].append(new)
+    for index, count in enumerate(counts):
+        read, written, is_shared = pieces(reads[index]), pieces(writes[index]), int(count > 1)
+        level = max(
+            may_read[read, is_shared].max(initial=0), may_write[written, is_shared].max(initial=0)
+        )
+        after = [level + is_shared, level + 1]  # kernels on one thread follow within a phase
+        may_read[written] = np.maximum(may_read[written], after)
+        may_write[read + written] = np.maximum(may_write[read + written], after)
+        if level == len(phases):
+            phases.append([])
+        phases[level].append(index)
     return phases
 
 
