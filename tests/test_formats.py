@@ -103,7 +103,7 @@ def test_the_checkpoint_comes_back_whole_and_goes_on(sackit, name):
     before, after = checkpoint(FIXTURES / name), checkpoint("old")
     learner = renumbered(before["learner"], like=after["learner"])
     learner = {key: learner[key] for key in learner if not key.endswith(".running")}
-    assert contains(after["schedule"], before["schedule"])
+    assert after["schedule"]["total"] == before["schedule"]["total"]
     if "batched" in name:  # its episodes end here, and their last steps reach the statistics
         learner = {key: learner[key] for key in learner if "weight" in key}
     elif "trainer" in before["loop"]:

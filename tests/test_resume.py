@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+from unittest import mock
 
 import pytest
 from support import (
@@ -19,7 +20,8 @@ from support import (
     weights,
 )
 
-from agents.train.sync import Schedule, SyncLoop
+import run
+from agents.train.sync import SyncLoop
 
 OFTEN = "-eval_every 70 --checkpoint_every 110 --log_every 30"
 
@@ -104,10 +106,16 @@ def test_the_first_command_can_be_typed_again_with_resume(train, sackit):
     assert [row["frame"] for row in rows(folder)] == [0, 60, 70]
 
 
-def test_schedules_never_move_backwards_when_a_run_is_extended():
-    schedule = Schedule(100)
-    schedule.retarget(50, 550)
-    assert [schedule.fraction(frame) for frame in (50, 300, 550, 552)] == [0.5, 0.75, 1, 1]
+def test_an_extended_run_has_the_learning_rates_of_the_longer_one(train):
+    folder = train("-frames 100 -lr_c 0.001 --lr_decay 0.01")
+    rates = {}
+
+    def note(learner, updates):
+        rates[updates] = learner.critic_optimizer.param_groups[0]["lr"]
+
+    with mock.patch.object(run, "build_hooks", lambda *_: [note]):
+        run.train(resume=folder, frames=400, quiet=True)
+    assert rates[min(rates)] == pytest.approx(0.001 * (1 - 0.99 * 100 / 400))
 
 
 def test_an_env_that_is_not_deterministic_starts_new_episodes_and_says_so(train, sackit):

@@ -108,7 +108,7 @@ def base_recipe(task: Traits, width: int, limit: float) -> dict[str, Any]:
         "lr_a": rate,
         "lr_c": rate,
         "tau": 0.02,
-        "lr_decay": 0.05,
+        "lr_decay": 0.01,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
         "actor_every": 2,
         "normalize": True,

@@ -107,13 +107,11 @@ class Supervisor:
         with reading_checkpoint(path) as state:
             refuse_changes(Settings(**parse_mapping(state["flags"])), settings)
             self.status = RunStatus(**state["ledger"])
-            self.schedule = Schedule(**state["schedule"])
-            if settings.frames < min(self.status.saved, self.schedule.total):
+            if settings.frames < min(self.status.saved, state["schedule"]["total"]):
                 raise UserError(
                     f"{folder} is at frame {self.status.saved}, past -frames {settings.frames}. "
                     "Give a larger -frames."
                 )
-            self.schedule.retarget(self.status.saved, settings.frames)
             self.learner.load_state_dict(state["learner"])
             self.loop.load_state(state["loop"], folder)
             self.log_state = state["logs"]
@@ -202,6 +200,8 @@ class Supervisor:
                 # An evaluation that is due now waits for the end of the episode.
                 until = min(log, checkpoint, self.next_to_keep(), end if is_due else evaluation)
                 one_episode = is_due or bool(settings.episodes)
+                if settings.episodes:
+                    self.schedule.by_episodes = min(1.0, status.episodes / settings.episodes)
                 self.advance(Stretch(int(until), evaluation, self.schedule, self.stop, one_episode))
                 self.log()
         self.checkpoint()
@@ -248,9 +248,6 @@ class Supervisor:
             if settings.print_every and status.episodes % settings.print_every == 0:
                 say(f"episode {status.episodes}  average of the last 100: {averages[frame]:.2f}")
         loop.episodes.clear()
-        if settings.episodes:
-            done = min(1.0, status.episodes / settings.episodes)
-            self.schedule.by_episodes = max(self.schedule.by_episodes, done)
         for frame, average in averages.items():
             self.logs.scalars(frame, {"Average100": average})
         if loop.frames >= next_multiple(status.logged, settings.log_every):
@@ -344,7 +341,7 @@ class Supervisor:
         loop_state = self.loop.state(folder)  # first, so that the weights hold still
         return {
             "flags": stored_flags(self.settings),
-            "schedule": asdict(self.schedule),
+            "schedule": {"total": self.schedule.total},
             "learner": self.learner_state(),
             "loop": loop_state,
         }
