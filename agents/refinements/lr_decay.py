@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from ..temperature import Temperature
 
 COOLING = 2  # the cap falls with this power, so that there is time left to learn at a low one
+STAGES = 1000  # in which the rates fall, since setting them for every update would take time
 
 
 class LinearDecay:
@@ -25,10 +26,15 @@ class LinearDecay:
         self.rates = [group["lr"] for group in self.groups]
         self.temperature = temperature
         self.left = left
+        self.stage = -1
 
     def __call__(self, progress: float) -> None:
         """`progress` is the fraction of the run that is done."""
-        share = 1 + (self.left - 1) * progress
+        stage = round(progress * STAGES)
+        if stage == self.stage:
+            return
+        self.stage = stage
+        share = 1 + (self.left - 1) * stage / STAGES
         for group, rate in zip(self.groups, self.rates, strict=True):
             group["lr"] = rate * share
         self.temperature.cool(share**COOLING)

@@ -9,6 +9,7 @@ Copy it into a folder with histogram.py and ../protocols.py, keeping their relat
 that folder.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,13 +20,22 @@ CALM_ROWS = 2000.0  # transitions without a termination, after which pessimism e
 
 
 class WaryReturn(HistogramReturn):
+    unwatched = ("count",)  # no update reads it, so a change needs no new recording
+
     def __init__(self, bins: EvenBins) -> None:
         super().__init__(bins)
-        self.calm = torch.full((), CALM_ROWS, device=bins.marks.device)
+        self.count = CALM_ROWS  # of the transitions since the last termination, up to that many
+        self.calm = torch.full((), CALM_ROWS, device=bins.marks.device)  # the same, for updates
 
     def see(self, rows: Experience) -> None:
-        none_terminated = torch.as_tensor(rows.discounts != 0).all()
-        self.calm.add_(len(rows)).clamp_(max=CALM_ROWS).mul_(none_terminated)
+        if isinstance(rows.discounts, Tensor):  # on a GPU, which must not be waited for
+            self.calm.add_(len(rows)).clamp_(max=CALM_ROWS).mul_(rows.discounts.all())
+            return
+        has_terminated = np.count_nonzero(rows.discounts) < len(rows)
+        count = 0 if has_terminated else min(self.count + len(rows), CALM_ROWS)
+        if count != self.count:
+            self.count = count
+            self.calm.fill_(count)
 
     def pessimistic(self, logits: Tensor) -> Tensor:
         values = super().expected(logits)
@@ -39,3 +49,4 @@ class WaryReturn(HistogramReturn):
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.calm.copy_(state["calm"])
+        self.count = self.calm.item()

@@ -192,6 +192,7 @@ def reserved(folder: Path, name: str, key: str) -> Path:
         place = folder / (f"{name}_{number}" if number > 1 else name)
         note = folder / CLAIMS / place.name
         if not note.exists() and not place.exists():
+            note.parent.mkdir(parents=True, exist_ok=True)
             atomic.write_text(note, key)
         is_ours = note.exists() and note.read_text() == key
         if is_ours and not any(place.glob("[!.]*")):

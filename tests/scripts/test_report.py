@@ -61,7 +61,7 @@ def test_groups_figures_and_tables(script):
     fake("elsewhere", [5, 5, 5, 5], env="Other-v0", gamma=0.1)
     printed = script(report, "runs runs/a0 --score 4 --score Other-v0=-1e2")
     rows = table()
-    plain, per, alone = (rows[x] for x in ("SAC", "SAC + PER, gamma 0.99", "SAC, gamma 0.5"))
+    plain, per, alone = (rows[x] for x in ("SAC", "SAC + PER", "SAC, gamma 0.5"))
     assert [plain[k] for k in ("seeds", "frame", "mean", "iqm")] == ["3", "300", "6", "6"]
     assert [plain[k] for k in ("reached", "frames_to_score", "seconds_to_score")] == [
         "2",
@@ -82,7 +82,7 @@ def test_groups_figures_and_tables(script):
     assert printed.startswith(Path("report/table.md").read_text())
     assert len(Path("report/runs.csv").read_text().splitlines()) == 1 + 9
     assert Image.open("report/curves.png").width > 1000
-    assert "SAC + PER, gamma 0.99 (4 seeds)" in Path("report/curves.svg").read_text()
+    assert "SAC + PER (4 seeds)" in Path("report/curves.svg").read_text()
     assert "report_2" in script(report, "runs/a0")
 
 

@@ -54,6 +54,16 @@ class Expr:
             new[id(node)] = Expr(node.op, node.dtype, *args)
         return new[id(self)]
 
+    def with_formula(self, slot: Slot, formula: "Expr") -> "Expr":
+        """Returns this expression with `formula` in place of each load of `slot`."""
+        new: dict[int, Any] = {}
+        for node in self.nodes():
+            if node.op == "load" and node.args[0] == slot:
+                new[id(node)] = formula
+            else:
+                new[id(node)] = Expr(node.op, node.dtype, *(new.get(id(a), a) for a in node.args))
+        return new[id(self)]
+
     def describe(self) -> object:
         numbers = {id(node): number for number, node in enumerate(self.nodes())}
         return tuple(

@@ -7,6 +7,7 @@ same shape, and each element needs only the same element of the other.
 from dataclasses import replace
 
 from ..slot import Slot
+from .inlining import inlined
 from .kernels import InTorch, Kernel, Loop, Product
 
 LONGEST_ENDING = 12  # the cost of what follows a product, which is written out for a whole tile
@@ -29,6 +30,7 @@ class Placed:
 def fused(kernels: list[Kernel], results: set[int]) -> list[Kernel]:
     """`results` are the blocks that are seen after the run."""
     row: list[Placed] = []
+    kernels = inlined(without_dead_stores(kernels, results), results)
     for kernel in without_dead_stores(kernels, results):
         new, index = Placed(kernel), len(row)
         while True:

@@ -16,11 +16,12 @@ from ..memory import CACHE_LINE
 from ..slot import Slot
 from .compiler import Target
 from .ir import Index
-from .kernels import Product
+from .kernels import Loop, Product
 from .loop_code import merged_axes
-from .vectors import Code, Kernel, Lanes
+from .vectors import STORED, Code, Kernel, Lanes
 
 AHEAD = 10  # steps of the depth, by which a far-flung left side is fetched early
+WORTH_PREFETCHING = 30_000  # elements of a tensor that is unlikely to be in the nearest cache
 WORTH_PACKING = 3  # tiles that read the same panel
 
 
@@ -183,9 +184,9 @@ class ProductWriter:
                 else self.right_vector(source, depth, vector, size)
                 for vector, size in enumerate(sizes)
             ]
-            if abs(nest[-1][1]) * 4 > CACHE_LINE:  # each step is in another line
+            if ahead := _far_ahead(nest):
                 for row, more in (rows[0], rows[-1]):
-                    kernel.prefetch(kernel.at(row, "float", offset, more + AHEAD * nest[-1][1]))
+                    kernel.prefetch(kernel.at(row, "float", offset, more + ahead))
             later: list[str] = []
             for row, more in rows:
                 number = kernel.read("float", kernel.at(row, "float", offset, more), 0, lanes)
@@ -193,6 +194,7 @@ class ProductWriter:
                     later.append(self.multiply_add(number, right, totals[len(later)]))
             return later
 
+        self.prefetch_ending(first, height, len(sizes))
         totals = iter(loops(0, 0, 0, ["zeroinitializer"] * len(kinds)))
         for row in range(height):
             for vector, size in enumerate(sizes):
@@ -200,6 +202,16 @@ class ProductWriter:
                 ending = Lanes(kernel, size, partial(self.place, first, row, vector), total)
                 for store in self.product.stores:
                     ending.store(store.slot, ending.value(store.value), store.in_memory)
+
+    def prefetch_ending(self, first: Index, height: int, vectors: int) -> None:
+        """Asks for what the tile's stores will touch, so that it arrives while the sums are made."""
+        kernel, product = self.kernel, self.product
+        for slot in dict.fromkeys([*Loop.reads(product), *product.writes()]):
+            if all(slot.strides) and slot.size >= WORTH_PREFETCHING:
+                for row in range(height):
+                    for vector in range(0, vectors, CACHE_LINE // (4 * self.lanes)):
+                        *offsets, _ = self.place(first, row, vector, slot)
+                        kernel.prefetch(kernel.at(kernel.pointer(slot), STORED[slot.dtype], *offsets))
 
     def multiply_add(self, left: str, right: str, total: str) -> str:
         if self.product.is_bf16:
@@ -210,3 +222,16 @@ class ProductWriter:
         (start, more), step = self.row_offsets(slot, first, row), slot.strides[-1]
         start = self.kernel.add(start, self.kernel.mul(self.column, step))
         return start, more + vector * self.lanes * step, step
+
+
+def _far_ahead(nest: list[tuple[int, int]]) -> int:
+    """Returns how far ahead to fetch the left side, or 0 if the CPU can foresee that by itself.
+
+    `nest` has the size and the step of each loop over the depth.
+    """
+    *outer, (_, step) = nest
+    if abs(step) * 4 > CACHE_LINE:  # each step is in another line
+        return AHEAD * step
+    if outer and abs(step) > 1:  # it runs along a line of an image, and then jumps to the next
+        return 2 * outer[-1][1]
+    return 0

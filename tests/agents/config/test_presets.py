@@ -49,7 +49,7 @@ def test_what_it_stores_never_conflicts_and_so_resumes(train, sackit, flags):
         ("fast --batch_norm --noise_hold 5", {"rms_norm": False, "predict": 0, "warmup_hold": 1}),
         ("fast --bins 32 --pessimism 0.5", {"bins": 32, "pessimism": 0.5, "return_scale": "auto"}),
         ("strong", {"bins": 128, "n_step": 1, "updates": 2, "actor_every": 1}),
-        ("fast -env Pendulum-v1 --env_kwargs {}", {"max_alpha": 0.03, "gamma": 0.975}),
+        ("fast -env Pendulum-v1 --env_kwargs {}", {"max_alpha": 0.01, "gamma": 0.975}),
         ("fast -env Pendulum-v1 --env_kwargs max_episode_steps=50", {"n_step": 1, "gamma": 0.95}),
         (
             "fast -env CartPole-v1 --env_kwargs {}",
