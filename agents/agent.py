@@ -110,6 +110,9 @@ class Agent:
             if self._loop.trainer.is_watching and self._loop.updates < FEWEST_UPDATES:
                 warn(TOO_SOON.format(FEWEST_UPDATES, self._loop.learning_starts))
             [action] = self._loop.decide()
+            if self._loop.trainer.allowed is not None:  # it began by watching a controller
+                numbers = action[: self._task.continuous]
+                numbers.clip(*self._loop.trainer.allowed, out=numbers)
             self._proposed = self._task.actions.from_env(self._task.actions.to_env(action))
             return self._task.actions.to_env(action)
 

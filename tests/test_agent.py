@@ -8,6 +8,7 @@ from support import ROOT, checkpoint, replay_rows, weights
 
 import run
 from agents.api import UserError, derive_seed
+from agents.state import as_arrays
 
 SMALL = {"layer_size": 8, "bs": 8, "learning_starts": 20, "repm": 1000, "threads": 1}
 
@@ -152,3 +153,29 @@ def test_taking_over_too_soon_is_warned_of(caplog):
     with agent_for(pendulum()) as agent:
         watch_then_act(agent, 30, 1)
     assert "before it has learned to copy" in caplog.text
+
+
+@pytest.mark.parametrize("realtime", [False, True])
+def test_in_a_state_that_it_has_never_seen_it_keeps_to_the_controllers_range(realtime):
+    with agent_for(pendulum(), learning_starts=100, layer_size=8, realtime=realtime) as agent:
+        watch_then_act(agent, 300, 0)
+        if realtime:
+            agent._loop.trainer.order({"start": as_arrays(agent._supervisor.learner.state_dict())})
+            agent._loop.trainer.read(waits=True)
+        for seen in np.random.default_rng(0).normal(0, 100, (20, 3)):
+            action = agent.act(seen)
+            assert 0.3 - 0.06 < action < 0.7 + 0.06  # half of the deviation, 0.2 / sqrt(3)
+            agent.observe(seen, action, 0.0, seen, False, False)
+
+
+def test_the_radius_widens_only_while_the_agent_earns_what_the_controller_did():
+    with agent_for(pendulum(), learning_starts=10_000) as agent:
+        watch_then_act(agent, 100, 0)  # its rewards are 0
+        apprentice, widenings = agent._loop.trainer.observers["apprentice"], []
+        for reward in (-1.0, 0.0, 1.0, -1.0):
+            for _ in range(200):
+                agent.observe(
+                    np.zeros(3), agent.act(np.zeros(3)), reward, np.zeros(3), False, False
+                )
+            widenings.append(apprentice.widening)
+    assert widenings == pytest.approx([1, 1.5, 1.5**2, 0.7 * 1.5**2])

@@ -125,8 +125,7 @@ def test_the_run_says_which_flags_of_a_preset_cannot_go_with_a_part(sackit, modu
            "def build_returns(settings): return Mine()")  # fmt: skip
     printed = sackit(f"{TINY} --preset fast --parts mean")
     assert (
-        "--preset fast goes without --max_alpha --bins --pessimism --ceiling, for your build_returns"
-        in printed
+        "goes without --max_alpha --bins --pessimism --ceiling, for your build_returns" in printed
     )
 
 

@@ -87,6 +87,7 @@ class BackgroundLearner:
             "weights": as_arrays(self.actor.state_dict()),
             "updates": self.trainer.updates,
             "scalars": self.trainer.scalars(),
+            "allowed": self.trainer.allowed,
             "done": done,
         })  # fmt: skip
         self.reported_at = time.monotonic()

@@ -42,6 +42,7 @@ class DistantTrainer:
         self.progress = 0.0
         self.has_earned = False
         self.is_watching = False
+        self.allowed: np.ndarray | None = None
         self.unanswered = 0  # orders
         self.failure: dict[str, str] = {}
         name = importable_name(builders.__name__)
@@ -78,6 +79,7 @@ class DistantTrainer:
         if newest is not None:
             self.updates = newest["updates"]
             self.latest = newest["scalars"]
+            self.allowed = newest["allowed"]
             for name, live in self.weights.items():
                 if isinstance(live, np.ndarray):
                     np.copyto(live, newest["weights"][name])

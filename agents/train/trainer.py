@@ -149,6 +149,7 @@ class Trainer:
         self.demonstrations: str | None = None  # their digest
         self.stores_any_time = False  # no priority or statistic ties storing to the updates
         self.is_watching = False  # another controller has chosen the actions that it now stores
+        self.allowed: np.ndarray | None = None  # the lowest and highest actions: see apprentice.py
         self.reads_errors = True  # replay needs them on the host
         self.takes_columns = cache(takes_columns)
 

@@ -17,6 +17,12 @@ from .suites import PENDULUM, lacks
 WATCHED, OWN = 10, 40  # episodes of 200 steps
 DETUNING = 0.2  # times the tuned controller's actions
 DELAY = 3  # steps
+DELAYED_TASKS = {
+    "InvertedPendulum-v5": 20_000,
+    "LunarLanderContinuous-v3": 60_000,
+    "Reacher-v5": 20_000,
+    PENDULUM: 20_000,
+}
 SMOOTH = 0.01
 
 
@@ -100,16 +106,16 @@ def judged(make: Callable[[], Env], frames: int, seed: int, **flags: Any) -> tup
 
 def delays(race: Race) -> None:
     """Returns with three steps of delay, with and without --action_history."""
-    if lacks("delays", {"mujoco": '"gymnasium[mujoco]"'}):
+    if lacks("delays", {"mujoco": '"gymnasium[mujoco]"', "Box2D": '"gymnasium[box2d]"'}):
         return
-    for name in ("InvertedPendulum-v5", "Reacher-v5", PENDULUM):
+    for name, frames in DELAYED_TASKS.items():
         variants: dict[str, tuple[Callable[[], Env], int]] = {
             "no delay": (lambda name=name: gym.make(name), 0),  # type: ignore[misc]
             "delay": (lambda name=name: Delayed(gym.make(name)), 0),  # type: ignore[misc]
             "delay, with its history": (lambda name=name: Delayed(gym.make(name)), DELAY),  # type: ignore[misc]
         }
         for label, (make, history) in variants.items():
-            returns = [judged(make, 20_000, seed, action_history=history)[0] for seed in SEEDS]
+            returns = [judged(make, frames, seed, action_history=history)[0] for seed in SEEDS]
             race.report(name, label, returns, "")
 
 

@@ -204,14 +204,16 @@ class ProductWriter:
                     ending.store(store.slot, ending.value(store.value), store.in_memory)
 
     def prefetch_ending(self, first: Index, height: int, vectors: int) -> None:
-        """Asks for what the tile's stores will touch, so that it arrives while the sums are made."""
+        """Asks for what the tile's stores will touch, which then arrives during the sums."""
         kernel, product = self.kernel, self.product
         for slot in dict.fromkeys([*Loop.reads(product), *product.writes()]):
             if all(slot.strides) and slot.size >= WORTH_PREFETCHING:
                 for row in range(height):
                     for vector in range(0, vectors, CACHE_LINE // (4 * self.lanes)):
                         *offsets, _ = self.place(first, row, vector, slot)
-                        kernel.prefetch(kernel.at(kernel.pointer(slot), STORED[slot.dtype], *offsets))
+                        kernel.prefetch(
+                            kernel.at(kernel.pointer(slot), STORED[slot.dtype], *offsets)
+                        )
 
     def multiply_add(self, left: str, right: str, total: str) -> str:
         if self.product.is_bf16:
