@@ -51,16 +51,27 @@ class Links:
         Both are `[length, lanes]`, oldest first. A step is lost if replay does not reach back that
         far, and its place then repeats the oldest one that the lane has.
         """
-        places = np.tile(ends, (length, 1))
-        for step in range(1, length):
-            self.before.take(places[step - 1], out=places[step], mode="wrap")
+        places = self.followed(ends, length)
         ages = (self.added - 1 - places) % len(self.before)
         # A link that leads to nothing older is broken, and all the steps beyond it are lost.
-        is_broken = np.diff(ages, axis=0, prepend=-1) <= 0
+        is_broken = np.zeros(places.shape, bool)
+        is_broken[1:] = ages[1:] <= ages[:-1]
+        if not np.count_nonzero(is_broken):
+            return places[::-1], is_broken
         lost = np.logical_or.accumulate(is_broken)
         steps_found = (~lost).sum(axis=0)
         oldest = places[steps_found - 1, np.arange(len(ends))]
         return np.where(lost, oldest, places)[::-1], lost[::-1]
+
+    def followed(self, ends: np.ndarray, length: int) -> np.ndarray:
+        """Returns `ends`, and below them the places that their links lead to, one after another."""
+        # Envs mostly take turns, so that each link is as long as the first. That is quick to check.
+        gaps = ends - self.before[ends]
+        places = (ends - np.arange(length)[:, None] * gaps) % len(self.before)
+        if np.count_nonzero(self.before[places[:-1]] != places[1:]):
+            for step in range(1, length):
+                places[step] = self.before[places[step - 1]]
+        return places
 
     def state(self) -> dict[str, Any]:
         return {

@@ -117,9 +117,8 @@ class RealtimeLoop(SyncLoop):
         )
         if rollout.memory is not None:
             rollout.memory.reset()
-        tape = rollout.act if rollout.memory is None else rollout.memory.act
-        if isinstance(tape, Tape):
-            tape.checks_again = False
+        if isinstance(rollout.stateless_act, Tape):
+            rollout.stateless_act.checks_again = False
         self.trainer.read(waits=True)
         gc.collect()
         gc.freeze()  # a collection that looks at all of torch's objects takes 50 ms

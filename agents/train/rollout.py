@@ -89,6 +89,7 @@ class Rollout:
         self.info_columns = info_columns
         self.unseen = dict.fromkeys(info_columns, 0)
         self.memory = act if isinstance(act, Remembering) else None
+        self.stateless_act = act if self.memory is None else self.memory.act
         self.ahead: Experience | Exception | None = None
 
     def choose(self, random_share: float = 0.0) -> np.ndarray:

@@ -69,7 +69,7 @@ class SyncLoop:
         return self.collector.lazy and not self.collector.due
 
     def advance(self, stretch: Stretch) -> None:
-        tapes = () if self.users_parts else (self.rollout.act, *self.trainer.cycle)
+        tapes = () if self.users_parts else (self.rollout.stateless_act, *self.trainer.cycle)
         try:
             with undisturbed(*tapes):
                 while stretch.pending(self.frames, len(self.episodes)):

@@ -121,10 +121,11 @@ def delays(race: Race) -> None:
 
 def smoothness(race: Race) -> None:
     """Returns and the action's change, with and without --smooth."""
-    if lacks("smoothness", {"Box2D": '"gymnasium[box2d]"'}):
+    if lacks("smoothness", {"mujoco": '"gymnasium[mujoco]"', "Box2D": '"gymnasium[box2d]"'}):
         return
     tasks = {
         "Pendulum with noisy readings": (lambda: Noisy(gym.make(PENDULUM)), 10_000),
+        "InvertedPendulum, likewise": (lambda: Noisy(gym.make("InvertedPendulum-v5")), 20_000),
         "LunarLanderContinuous-v3": (lambda: gym.make("LunarLanderContinuous-v3"), 60_000),
     }
     for (name, (make, frames)), weight in product(tasks.items(), (0, SMOOTH)):

@@ -1,4 +1,4 @@
-"""Two-dimensional convolutions and their gradients, each as one matrix product.
+"""Two-dimensional convolutions and their gradients, as matrix products.
 
 The product reads its left side through any strides, so the patches are never copied out. Slots are
 `[batch, channels, height, width]`, and it is fastest when the channels lie last in memory.
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..slot import Slot
+from . import winograd
 from .expressions import Unsupported, load
 from .layers import Results
 from .lowering import Lowering
@@ -64,13 +65,35 @@ def _matrix(code: Lowering, slot: Slot, rows: int) -> Slot:
     return dense.strided([slot.size // columns, columns], [columns, 1])
 
 
+def _convolve(code: Lowering, out: Slot, patches: Slot, matrix: Slot, bias: Slot | None) -> None:
+    fast = winograd.lines_for(patches, out.shape[3])
+    if fast:
+        winograd.convolve(code, out.narrow(1, 0, fast), patches.narrow(1, 0, fast), matrix, bias)
+    if rest := out.shape[1] - fast:
+        code.multiply(out.narrow(1, fast, rest), patches.narrow(1, fast, rest), matrix, bias)
+
+
+def _kernel_gradient(code: Lowering, out: Slot, patches: Slot, slope: Slot) -> None:
+    """`out` is `[*patch, outputs]`, and `slope` is `[batch, height, width, outputs]`."""
+    _, height, width, outputs = slope.shape
+    slope = _matrix(code, slope, 3).split(0, width).split(0, height)
+    fast = winograd.lines_for(patches, outputs)
+    rest = height - fast
+    if rest:
+        later = patches.narrow(1, fast, rest).axes(3, 4, 5, 0, 1, 2)
+        code.multiply(out, later, _matrix(code, slope.narrow(1, fast, rest), 3))
+    if fast:
+        first = winograd.kernel_gradient(code, patches.narrow(1, 0, fast), slope.narrow(1, 0, fast))
+        code.assign(out, first + out if rest else first)
+
+
 def convolution(
     code: Lowering, results: Results, x: Slot, kernel: Slot, bias: Slot | None, *options: object
 ) -> None:
     [out] = results
     assert out
     patches, kernel = _patches(code, x, kernel, out, Geometry(*options).checked(x))  # type: ignore[arg-type]
-    code.multiply(out.axes(0, 2, 3, 1), patches, _matrix(code, kernel, 3), bias)
+    _convolve(code, out.axes(0, 2, 3, 1), patches, _matrix(code, kernel, 3), bias)
 
 
 def convolution_backward(
@@ -82,7 +105,7 @@ def convolution_backward(
         _input_gradient(code, for_x, slope.axes(0, 2, 3, 1), kernel, geometry)
     if for_kernel is not None:
         patches, out = _patches(code, x, for_kernel, slope, geometry)
-        code.multiply(out, patches.axes(3, 4, 5, 0, 1, 2), _matrix(code, slope.axes(0, 2, 3, 1), 3))
+        _kernel_gradient(code, out, patches, slope.axes(0, 2, 3, 1))
     if for_bias is not None:
         code.assign(for_bias.unsqueeze(0, 2, 3), code.reduce("sum", load(slope), [0, 2, 3]))
 
@@ -106,11 +129,8 @@ def _input_gradient(
         (reach[0] - 1) * down + (reach[1] - 1) * across,
     )
     by_cell = code.temporary([out.shape[0], *cells, *stride, channels])
-    code.multiply(
-        by_cell.strided([*by_cell.shape[:3], right.shape[1]], [*by_cell.strides[:3], 1]),
-        left,
-        right,
-    )
+    columns = by_cell.strided([*by_cell.shape[:3], right.shape[1]], [*by_cell.strides[:3], 1])
+    _convolve(code, columns, left, right, None)
     pixels = _matrix(code, by_cell.axes(0, 1, 3, 2, 4, 5), 5)
     height, width = cells[0] * stride[0], cells[1] * stride[1]
     pixels = pixels.split(0, width).split(0, height).axes(0, 3, 1, 2)

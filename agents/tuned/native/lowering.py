@@ -1,6 +1,7 @@
 """The few steps in which every operation is written: assign, reduce and multiply."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -13,6 +14,7 @@ from .kernels import Kernel, Loop, Product, Store
 
 COMBINE = {"sum": Expr.__add__, "max": maximum, "min": minimum}
 WRITTEN_OUT = 3  # a reduction over this few elements is a formula, which can fuse with others
+OFTEN = 3  # uses of a transposed right side, at which it is copied
 DEEPEST = 1024  # of a product whose right side should stay in cache
 
 
@@ -24,6 +26,8 @@ class Lowering:
         """
         self.sizes, self.lanes, self.bf16 = sizes, lanes, bf16
         self.kernels: list[Kernel] = []
+        self.transposed: Counter[Slot] = Counter()  # right sides, and how often each was used
+        self.copies: dict[Slot, Slot] = {}
         self.faults: list[Slot] = []  # each is true after a run in which an index was out of range
 
     def temporary(self, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Slot:
@@ -136,6 +140,7 @@ class Lowering:
         shortest = min(left.shape[-2], *right.shape[-2:])
         if self.bf16 and not is_convolution and shortest >= bfloat16.SHORTEST_SIDE:
             left, right = self.in_pairs(left, rank - 1), self.in_pairs(right, batch)
+        right = self.by_rows(right)
         order = [axis for axis in range(rank - 1) if out.shape[axis] > 1]
         value = Expr("product", torch.float32)
         if bias is not None:
@@ -144,6 +149,24 @@ class Lowering:
         right = right.axes(*(axis for axis in order if axis < batch), batch, batch + 1)
         out = out.axes(*order, rank - 1)
         self.kernels.append(Product(out.shape, [Store(out, value)], left=left, right=right))
+
+    def by_rows(self, right: Slot) -> Slot:
+        """Returns a dense copy of a transposed right side, once several products have used it.
+
+        Each product would otherwise transpose it anew, as at every step of an unrolled memory.
+        """
+        if right.strides[-1] == 1:
+            return right
+        self.transposed[right] += 1
+        if self.transposed[right] == OFTEN:
+            self.copies[right] = self.stored(load(right)).args[0]
+        return self.copies.get(right, right)
+
+    def forget_copies(self, changed: set[int]) -> None:
+        """Call this when those blocks have been written."""
+        for right in [right for right in self.transposed if right.block in changed]:
+            del self.transposed[right]
+            self.copies.pop(right, None)
 
     def in_pairs(self, operand: Slot, axis: int) -> Slot:
         """A copy in bfloat16 that is half as long on `axis`. It keeps the operand's layout."""

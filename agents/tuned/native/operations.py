@@ -29,6 +29,8 @@ def lowered(operations: list[Operation], sizes: list[int], lanes: int, bf16: boo
             _lower(code, operation)
         except (Unsupported, ArithmeticError, LookupError, TypeError, ValueError):  # of odd shapes
             code.kernels[kernels:], code.faults[faults:] = [InTorch(operation)], []
+            code.forget_copies({slot.block for slot in operation.reads()})
+        code.forget_copies({slot.block for slot in operation.changes})
     return code
 
 

@@ -22,7 +22,7 @@ from .vectors import STORED, Code, Kernel, Lanes
 
 AHEAD = 10  # steps of the depth, by which a far-flung left side is fetched early
 WORTH_PREFETCHING = 30_000  # elements of a tensor that is unlikely to be in the nearest cache
-WORTH_PACKING = 3  # tiles that read the same panel
+WORTH_PACKING = 4  # tiles that read the same panel
 
 
 class ProductWriter:

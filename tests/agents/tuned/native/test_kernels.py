@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from agents.tuned import memory
+from agents.tuned.native import winograd
 from agents.tuned.native.compiler import compiler_for
 from agents.tuned.program import Program
 from agents.tuned.recording import record
@@ -264,6 +265,43 @@ def test_convolutions_and_their_gradients():
             target=target,
             tolerance=1e-5,
         )
+
+
+@pytest.mark.parametrize(("height", "padding", "target"), [(18, 0, None), (21, 1, "avx2")])
+def test_large_3x3_convolutions_take_winograds_way(monkeypatch, height, padding, target):
+    used = []
+    mix = winograd.mixed_windows
+    monkeypatch.setattr(winograd, "mixed_windows", lambda *args: used.append(1) or mix(*args))
+    draw = Draw(height)
+    x, weight = (
+        (0.1 * draw(*shape)).clone(memory_format=torch.channels_last)
+        for shape in ((2, 17, height, 19), (16, 17, 3, 3))
+    )
+    check(lambda *x: F.conv2d(*x, 1, padding), x, weight, draw(16), target=target, tolerance=1e-5)
+    assert len(used) == 2 * 3  # for each image: the result, and both gradients
+
+
+def test_a_transposed_side_that_is_used_often_is_copied_anew_after_a_change():
+    def repeated(x, weight):
+        weight = weight.detach().clone()
+        x = x.detach()
+        for step in range(8):
+            x = (x @ weight.T).tanh()
+            if step == 4:
+                weight.mul_(-0.5)
+        return x
+
+    check(repeated, Draw(0)(5, 17), Draw(1)(17, 17).contiguous(), tolerance=1e-4)
+
+
+def test_a_cheap_value_is_not_computed_again_from_a_source_that_has_changed():
+    def function(x):
+        x = x.detach().clone()
+        doubled = 2 * x
+        x.add_(1)
+        return (doubled * x).sum(dim=1)
+
+    check(function, Draw(0)(5, 37), tolerance=1e-5)
 
 
 def test_layer_norm_and_batch_norm():
