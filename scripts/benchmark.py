@@ -21,7 +21,8 @@ from agents.config.capacity import usable_cores
 from agents.config.text import read_data
 from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
-from scripts.benchmarks.compiling import release, start_up
+from scripts.benchmarks.compiling import start_up
+from scripts.benchmarks.features import bfloat16, features, interfaces
 from scripts.benchmarks.gpu import gpu
 from scripts.benchmarks.live import realtime, waits
 from scripts.benchmarks.plants import guises, linear, plants, simulated
@@ -37,7 +38,9 @@ ALL = (
     peers,
     preset,
     cost,
-    release,
+    features,
+    interfaces,
+    bfloat16,
     start_up,
     add_ons,
     replay,

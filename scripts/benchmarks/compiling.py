@@ -1,47 +1,28 @@
-"""The suites for what compiling costs, and for what it has gained over an earlier commit."""
+"""The suite for what compiling and starting cost."""
 
 import gc
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from agents.config.flags import parse_command_line
-from agents.errors import UserError
 from agents.ipc.child import Child
 from agents.ipc.stop import Stop
 from agents.ipc.wire import Channel
 
 from ..project import ROOT
 from .contenders import advance
-from .race import Entry, Race, ratios
-from .suites import CHEETAH, PENDULUM, sackit
+from .race import Race
+from .suites import PENDULUM
 
-RELEASE = "ebd41f9"
 CASES = {
     "Pendulum, 2x64": f"-env {PENDULUM} -layer_size 64 -bs 100",
     "Pendulum, 2x256": f"-env {PENDULUM}",
-    "HalfCheetahBullet, 2x256": f"-env {CHEETAH}",
-    "Pendulum, 2x256, batch 4,096": f"-env {PENDULUM} -bs 4096",
 }
-
-
-def release(race: Race) -> None:
-    """Frames beside those of the latest release. It needs the git history."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["git", "archive", RELEASE, "-o", f"{folder}/old.tar"]
-        if subprocess.run(command, cwd=ROOT).returncode:
-            raise UserError(f"The release suite needs commit {RELEASE}. Use a full clone.")
-        with tarfile.open(f"{folder}/old.tar") as archive:
-            archive.extractall(folder, filter="data")
-        for title, flags in CASES.items():
-            old = Entry("checkout", {"folder": folder, "flags": flags})
-            laps = race.run({"now": sackit(flags), "old": old})
-            race.report(title, "frames/s over the release's", ratios(laps["now"], laps["old"]), "x")
 
 
 def first_calls(channel: Channel) -> None:
@@ -81,7 +62,7 @@ def start_up(race: Race) -> None:
         return time.perf_counter() - start
 
     whole = ["-env Pendulum-v1 -frames 0", "-env Pendulum-v1 --preset fast -frames 8000"]
-    cases = [(f"Compiling: {title}", compiling, flags) for title, flags in list(CASES.items())[:2]]
+    cases = [(f"Compiling: {title}", compiling, flags) for title, flags in CASES.items()]
     for title, measure, flags in cases + [(f"run.py {flags}", command, flags) for flags in whole]:
         pairs = []
         for _ in range(-(-race.repeats // 4)):

@@ -5,6 +5,7 @@ A contender is a function that returns `work(amount)`. Work may return facts to 
 
 import atexit
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -53,9 +54,11 @@ def sackit(flags: str, rows: int = 0, split: bool = False) -> Work:
         before = loop.frames
         advance(supervisor, frames)
         facts = {"amount": loop.frames - before}
-        tape = loop.trainer.cycle[0] if hasattr(loop, "trainer") else None
-        if hasattr(tape, "program") and supervisor.settings.device == "cpu":
-            facts["flops"] = tape.program.flops()  # type: ignore[union-attr]
+        settings = supervisor.settings
+        cycle = loop.trainer.cycle if hasattr(loop, "trainer") else []
+        if cycle and settings.device == "cpu" and all(hasattr(tape, "program") for tape in cycle):
+            of_update = statistics.fmean(tape.program.flops() for tape in cycle)
+            facts["flops"] = of_update * settings.updates / settings.worker  # in a frame
         return facts | {part: total / frames for part, total in seconds.items()}
 
     return work
