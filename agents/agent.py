@@ -92,7 +92,9 @@ class Agent:
             self._layout = Layout(observation_space, {"images": "none"})
             self.folder = open_folder(stack, self._supervisor).absolute()
             stack.enter_context(self._supervisor.running(self.folder))
-            self._supervisor.attend()
+            if self._supervisor.status.saved < 0:
+                self._save()
+                (self.folder / "policy.pt").unlink()  # untrained, and so not to be loaded
             self._stack = stack.pop_all()
         self._is_open = True
 
@@ -101,8 +103,8 @@ class Agent:
         self._check_open()
         if self._proposed is not None:
             raise UserError(
-                "act was called twice. Call observe after each act, with truncated=True if the "
-                "episode was cut short."
+                "act was called twice. Call observe after each act, or cut_episode if the step "
+                "gave no usable reading."
             )
         with self._waits.counting():
             self._check("observation", observation)
@@ -137,6 +139,22 @@ class Agent:
             ends = bool(terminated), bool(truncated)
             self._puppet.outcome = next_observation, reward, *ends, info or {}
             self._advance()
+
+    def cut_episode(self) -> None:
+        """Ends the episode at the last reading that was stored, and forgets any action since."""
+        self._check_open()
+        self._proposed = None
+        self._loop.cut_episodes()
+
+    def save(self) -> None:
+        """Writes the policy and a checkpoint to `folder`, and returns when they are there."""
+        self._check_open()
+        self._save()
+
+    def _save(self) -> None:
+        self._supervisor.checkpoint()
+        if isinstance(self._loop, RealtimeLoop):
+            self._loop.trainer.read(waits=True)
 
     def _apply(self, observation: Any, applied: np.ndarray) -> None:
         """Makes `applied` the action of the loop's next step."""
@@ -174,7 +192,10 @@ class Agent:
             raise UserError(f"The {name} does not fit {self._layout.space}: {error}.") from None
         if not np.isfinite(numbers).all():
             place = int(np.isfinite(numbers).argmin())
-            raise UserError(f"The {name} has {numbers[place]} at position {place}.")
+            raise UserError(
+                f"The {name} has {numbers[place]} at position {place}. Give a finite one, or call "
+                "cut_episode to go on with a new episode."
+            )
 
     def _check_open(self) -> None:
         if not self._is_open:

@@ -194,6 +194,10 @@ def evaluate_function(
         raise UserError("A function needs an env to be evaluated on. Give env=, or config=RUN.")
     if "export" in typed:
         raise UserError("Only a trained policy can be exported. Leave export out.")
+    if isinstance(function, type):
+        function = function()
+    if "config" in typed:  # it gets the env's own observations, and not what a policy needed
+        typed = {"action_history": 0, "frame_stack": 1} | typed
     files = {name: typed.pop(name) for name in ("plot", "video", "record") if name in typed}
     with afresh(), hushed(bool(typed.get("quiet"))):
         return play_function(function, replace(resolve(typed).settings, **files))

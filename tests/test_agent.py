@@ -179,3 +179,45 @@ def test_the_radius_widens_only_while_the_agent_earns_what_the_controller_did():
                 )
             widenings.append(apprentice.widening)
     assert widenings == pytest.approx([1, 1.5, 1.5**2, 0.7 * 1.5**2])
+
+
+@pytest.mark.parametrize("realtime", [False, True])
+def test_an_open_agents_policy_is_loaded_only_once_it_has_been_saved(realtime):
+    with agent_for(env := pendulum(), realtime=realtime) as agent:
+        drive(agent, env, 40)
+        with pytest.raises(UserError, match=r"call its save\(\)"):
+            run.load_policy(agent.folder)
+        agent.save()
+        assert checkpoint(agent.folder)["loop"]["frames"] == 40
+        assert run.load_policy(agent.folder).act([1, 0, 0]).shape == (1,)
+
+
+def test_a_lost_reading_cuts_the_episode_and_invents_no_transition():
+    with agent_for(pendulum(), n_step=3, gamma=0.5) as agent:
+        for step in range(2):
+            seen = np.full(3, step)
+            agent.observe(seen, agent.act(seen), 1.0, seen + 1, False, False)
+        action = agent.act([2, 2, 2])
+        with pytest.raises(UserError, match="cut_episode"):
+            agent.observe([2, 2, 2], action, 1.0, [np.nan, 0, 0], False, False)
+        agent.cut_episode()
+        agent.cut_episode()
+        agent.observe([7, 7, 7], agent.act([7, 7, 7]), 5.0, [8, 8, 8], True, False)
+    rows = replay_rows(agent.folder)[:, [0, 4, 5, 8]]  # reading, reward, next reading, discount
+    assert rows.tolist() == [[0, 1.5, 2, 0.25], [1, 1, 2, 0.5], [7, 5, 8, 0]]
+
+
+def test_a_history_in_the_envs_units_is_refused_and_a_controller_gets_none(train):
+    folder = train("-env Pendulum-v1 --env_kwargs {} --action_history 2")
+    policy = run.load_policy(folder)
+    with pytest.raises(UserError, match="give a dict"):
+        policy.act([1, 0, 0])
+    with pytest.raises(UserError, match="outside"):
+        policy.act({"observation": [1, 0, 0], "last_actions": [2, 0]})
+    assert policy.act({"observation": [1, 0, 0], "last_actions": [1, 0]}).shape == (1,)
+
+    class Damper:
+        def __call__(self, seen):
+            return [-seen[2]]
+
+    assert run.evaluate(Damper, config=folder) == run.evaluate(Damper(), env="Pendulum-v1")

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 from torch import nn
 
+from ..envs.actions import SLACK
 from ..envs.masks import flat_mask
 from ..envs.recipe import Recipe
 from ..envs.task import Task, task_of
@@ -91,8 +92,12 @@ class TrainedPolicy:
             if not wrapping:
                 raise
             message = f"The policy was trained with {wrapping}. Step policy.wrap(env)."
+            if "action_history" in wrapping:
+                message += f" Without an env, give a dict that fits {self.task.observation_space}."
             raise UserError(message) from error
         self.check(rows)
+        if "action_history" in self.task.shaping:
+            _check_history(batch or [observation])
         if self.memory and len(self.memory.states) not in (0, len(rows)):
             raise UserError(
                 f"The policy remembers {len(self.memory.states)} envs, and got {len(rows)}. Call "
@@ -159,6 +164,13 @@ class TrainedPolicy:
         if len(shape) > 0 and shape[1:] == part.space.shape:
             return list(iterate(batch_space(space, shape[0]), observation))
         return None
+
+
+def _check_history(observations: list[Any]) -> None:
+    """Actions in the env's own units would give a plausible but wrong answer."""
+    for observation in observations:
+        if isinstance(observation, dict) and np.abs(observation["last_actions"]).max() > 1 + SLACK:
+            raise UserError("last_actions is outside [-1, 1]. Scale each action's bounds to that.")
 
 
 def _mean_action(actor: nn.Module, remembers: bool, *inputs: torch.Tensor) -> Any:

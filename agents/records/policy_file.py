@@ -55,8 +55,13 @@ def read_policy(name: str | Path, runs_dir: str = "runs") -> SavedPolicy:
     if is_a_run:
         folder = path if path.is_dir() else path.parent
         path = folder / "policy.pt"
+        if not path.exists() and (folder / "actor.pt").exists():  # as a single script leaves it
+            return read_policy(folder / "actor.pt")
     if not path.is_file():
-        raise UserError(f"There is no policy at {path}. Give a run folder or a policy file.")
+        raise UserError(
+            f"There is no policy at {path}. Give a run folder or a policy file. An Agent that is "
+            "still open writes one when you call its save()."
+        )
     try:
         saved = _interpret(path, _load(path))
         if not all(weights.isfinite().all() for weights in saved.weights.values()):

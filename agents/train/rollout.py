@@ -169,7 +169,10 @@ class Rollout:
             return None
         if not getattr(self.windows, "flushes", True):  # those on a GPU keep nothing back
             return Experience.of([])
-        last = state["collector"]["observations"]
+        return self.last_rows(state["collector"]["observations"])
+
+    def last_rows(self, last: np.ndarray) -> Experience:
+        """Ends the episodes at these observations, and returns the transitions that still wait."""
         actions = np.zeros((len(last), self.collector.task.action_size), np.float32)
         no = np.zeros(len(last), bool)
         rewards = np.zeros(len(last))

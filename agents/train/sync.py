@@ -107,6 +107,16 @@ class SyncLoop:
         if self.collector.finished:
             self.take_episodes()
 
+    def cut_episodes(self) -> None:
+        """Ends every env's episode where it is, without a step."""
+        collector = self.collector
+        self.unanswered = None
+        if not collector.due:
+            rows = self.rollout.last_rows(collector.observations)
+            if len(rows):
+                self.trainer.store(rows)
+            collector.restart([episode + 1 for episode in collector.episodes])
+
     def take_episodes(self) -> None:
         self.episodes += [(self.frames, total) for total in self.collector.finished]
         self.collector.finished.clear()

@@ -1,6 +1,5 @@
 """--baseline: scores a function, such as a PID controller, on the episodes of a report's runs."""
 
-import inspect
 import statistics
 from dataclasses import replace
 
@@ -32,8 +31,7 @@ def scored(reference: str, peers: list[Variant]) -> Variant:
                 "baseline with run.evaluate, and give its returns with --beside."
             )
         flags = {flag: getattr(run.settings, flag) for flag in OF_THE_EPISODES}
-        act = function() if inspect.isclass(function) else function
-        score = statistics.fmean(load_run().evaluate(act, quiet=True, **flags))
+        score = statistics.fmean(load_run().evaluate(function, quiet=True, **flags))
         settings = replace(run.settings, frames=int(frames[-1]))
         untimed = np.full(2, np.nan)
         baseline.runs.append(Run(run.folder, settings, frames, untimed, np.full(2, score), True))
