@@ -15,6 +15,7 @@ from .settings import FLAGS, Settings
 MOST_UPDATES = 4  # for each step of all envs, as a multiple of those for one env
 REALTIME_UPDATES = 32.0  # for each frame at most, since more would overfit the first few frames
 EVAL_RUNS = 10  # episodes by which best.pt is chosen
+NARROWEST = 64
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
 NOISE_COST = 0.01  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
@@ -84,8 +85,12 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
     if settings.realtime:  # each frame takes the machine's time, and gets many updates
         recipe["learning_starts"] = max(200, 50 * task.action_size)
         recipe["warmup_hold"] = min(recipe["warmup_hold"], 10)
+        # So many updates on so few frames overrate untried actions, the more so in wide critics.
+        recipe["updates"] = float(round(REALTIME_UPDATES * (NARROWEST / width) ** 2))
+        recipe["pessimism"] = 1.0
     if settings.preset == "strong":
-        recipe |= {"updates": 2.0, "actor_every": 1, "layer_size": width}
+        recipe.setdefault("updates", 2.0)
+        recipe |= {"actor_every": 1, "layer_size": width}
         recipe["batch_size"] *= 2
     return recipe
 
@@ -95,7 +100,7 @@ def width_for(task: Traits) -> int:
     if task.image_bytes:
         return 128
     width = 32 * round((task.observation_size + task.action_size) / 2)
-    return min(max(width, 64), WIDEST)
+    return min(max(width, NARROWEST), WIDEST)
 
 
 def base_recipe(task: Traits, width: int, limit: float) -> dict[str, Any]:
@@ -180,7 +185,7 @@ def with_preset(settings: Settings, task: Traits, fixed: Collection[str] = ()) -
     if settings.her:  # the env that relabels has been made by now, for the rows' length
         recipe.pop("n_step", None)
     if settings.realtime:
-        recipe["updates"] = REALTIME_UPDATES
+        recipe.setdefault("updates", REALTIME_UPDATES)
     recipe |= for_many_envs(with_recipe(settings, recipe, fixed), task.batched)
     return with_recipe(settings, recipe, fixed)
 
