@@ -24,7 +24,7 @@ class WaryReturn(HistogramReturn):
 
     def __init__(self, bins: EvenBins) -> None:
         super().__init__(bins)
-        self.count = CALM_ROWS  # of the transitions since the last termination, up to that many
+        self.count = np.array(CALM_ROWS)  # of the transitions since a termination, up to that many
         self.calm = torch.full((), CALM_ROWS, device=bins.marks.device)  # the same, for updates
 
     def see(self, rows: Experience) -> None:
@@ -32,9 +32,10 @@ class WaryReturn(HistogramReturn):
             self.calm.add_(len(rows)).clamp_(max=CALM_ROWS).mul_(rows.discounts.all())
             return
         has_terminated = np.count_nonzero(rows.discounts) < len(rows)
-        count = 0 if has_terminated else min(self.count + len(rows), CALM_ROWS)
-        if count != self.count:
-            self.count = count
+        before = self.count.item()
+        count = 0 if has_terminated else min(before + len(rows), CALM_ROWS)
+        if count != before:
+            self.count.fill(count)
             self.calm.fill_(count)
 
     def pessimistic(self, logits: Tensor) -> Tensor:
@@ -49,4 +50,4 @@ class WaryReturn(HistogramReturn):
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.calm.copy_(state["calm"])
-        self.count = self.calm.item()
+        self.count.fill(self.calm.item())

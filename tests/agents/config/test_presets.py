@@ -1,14 +1,18 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from support import ROOT, between, task_env, weights
 
+import run
 from agents.config import presets
 from agents.config.flags import command_line, parse_mapping
 from agents.config.settings import Settings
 from agents.envs.task import Task
+from agents.tuned.tape import Tape
 from scripts import eject, report
 from scripts.sweeping import grid
 
@@ -153,3 +157,16 @@ def test_it_swings_up_the_pendulum_soon_after_its_warm_up(sackit):
 @pytest.mark.parametrize(("observations", "bins"), [(2, 64), (8, 160), (12, 64)])
 def test_narrow_critics_have_as_many_bins_as_units(observations, bins):
     assert presets.recipe_for(Settings(preset="fast"), task(observations, 2))["bins"] == bins
+
+
+def test_its_statistics_never_make_the_update_be_recorded_again(monkeypatch):
+    """An `Agent` looks for changes at every step. Episodes terminate, and the rates decay."""
+    recordings = []
+    compile_anew = Tape.compile
+    monkeypatch.setattr(Tape, "compile", lambda *args: recordings.append(1) or compile_anew(*args))
+    box, rng = gym.spaces.Box(-1, 1, (1,)), np.random.default_rng(0)
+    with run.Agent(box, box, preset="fast", frames=150, learning_starts=10, layer_size=8) as agent:
+        for step in range(150):
+            seen = rng.uniform(-1, 1, 1)
+            agent.observe(seen, agent.act(seen), seen[0], -seen, step % 20 == 19, False)
+    assert len(recordings) == 3  # acting, and the updates with and without the actor
