@@ -388,7 +388,6 @@ def build_replay(settings: api.Settings, task: api.Task, index: int = 0) -> api.
 
 
 def device_replay(settings: api.Settings, *arguments: Any) -> buffers.UniformReplay:
-    arguments = *arguments, partial(on_arrays, settings, reads=False)
     prioritized = partial(on_device.PrioritizedDeviceReplay, *arguments)
     if settings.per:
         return prioritized(alpha=settings.per_alpha, beta=settings.per_beta)
@@ -483,8 +482,6 @@ def on_arrays(
     """
     if not settings.taped:
         return api.Eager(function, settings.device, reads)
-    if settings.device != "cpu":
-        return api.GraphTape(function, owner, settings.device, reads)
     return api.Tape(function, owner, threads, bf16=settings.precision == "bf16")
 
 

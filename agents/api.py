@@ -59,4 +59,4 @@ from .train.sync import SyncLoop
 from .train.trainer import Hook, Replay, Trainer, compiled, make_optimizers_recordable
 from .tuned.adam import FusedAdam
 from .tuned.native.sum_tree import native_sum_tree
-from .tuned.tape import Eager, GraphTape, Tape
+from .tuned.tape import Eager, Tape

@@ -213,7 +213,7 @@ def load_policy(builders: Builders, path: str | Path) -> TrainedPolicy:
     with seeded_globally(settings.seed):
         actor = builders.build_learner(settings, task, 0).whole_actor
     load_weights(actor, request.policy, task)
-    return TrainedPolicy(actor, task, compiles=settings.taped and settings.device == "cpu")
+    return TrainedPolicy(actor, task, compiles=settings.taped)
 
 
 def load_critics(builders: Builders, path: str | Path) -> TrainedCritics:

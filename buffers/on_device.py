@@ -2,7 +2,7 @@
 
 They do what uniform.py, per.py, lap.py and n_step.py do, and store the same state, so a run may
 resume on another device. ERE wraps them as it does those. The host draws the random numbers, and a
-`Table` does the rest with tensors of fixed shapes, so that a CUDA graph can hold it.
+`Table` does the rest with tensors of fixed shapes.
 Copy it into a folder with per.py and the files that it names.
 """
 
@@ -17,11 +17,9 @@ from torch import Tensor
 from .per import EPSILON
 from .uniform import Sample, UniformReplay
 
-# Takes a method of a table and that table. Returns a function that takes arrays too.
-Compile = Callable[[Callable[..., Any], Any], Callable[..., Any]]
 
-
-def uncompiled(method: Callable[..., Any], table: "Table") -> Callable[..., Any]:
+def taking_arrays(method: Callable[..., Any], table: "Table") -> Callable[..., Any]:
+    """Returns the table's method as one that first moves its arguments to the device."""
     return lambda *arrays: method(*(torch.as_tensor(x, device=table.rows.device) for x in arrays))
 
 
@@ -47,14 +45,12 @@ class DeviceReplay(UniformReplay):
         action_size: int,
         rng: np.random.Generator,
         device: torch.device | str,
-        compile: Compile = uncompiled,
     ) -> None:
         super().__init__(0, observation_size, action_size, rng)
         self.capacity = capacity
-        self.compile = compile
         self.rows = torch.zeros(capacity, self.columns[-1].stop, device=device)
         table = Table(self.rows, self.columns)
-        self.take = compile(table.gather, table)
+        self.take = taking_arrays(table.gather, table)
 
     def add(self, *transition: Any) -> None:
         self.extend(*(np.asarray(value)[None] for value in transition))
@@ -127,8 +123,8 @@ class PrioritizedDeviceReplay(DeviceReplay):
         self.beta = beta
         table = PriorityTable(self.rows, self.columns, alpha, floor)
         self.priorities = table.priorities
-        self.draw = self.compile(table.draw, table)
-        self.prioritize = self.compile(table.prioritize, table)
+        self.draw = taking_arrays(table.draw, table)
+        self.prioritize = taking_arrays(table.prioritize, table)
 
     def extend(self, *columns: Any) -> None:
         largest = self.priorities.max() if len(self) else self.priorities.new_ones(())

@@ -23,7 +23,6 @@ from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import start_up
 from scripts.benchmarks.features import bfloat16, features, interfaces
-from scripts.benchmarks.gpu import gpu
 from scripts.benchmarks.live import realtime, waits
 from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
@@ -55,8 +54,8 @@ ALL = (
     actors,
     remote,
 )
-# These train for long, or need a GPU, and so run only when they are named.
-ON_REQUEST: tuple[Any, ...] = (
+# These train for long, and so run only when they are named.
+ON_REQUEST = (
     plants,
     linear,
     simulated,
@@ -65,8 +64,9 @@ ON_REQUEST: tuple[Any, ...] = (
     delays,
     smoothness,
     troubles,
+    waits,
+    realtime,
 )
-ON_REQUEST += (waits, realtime, gpu)
 SUITES = {suite.__name__: suite for suite in ALL + ON_REQUEST}
 
 

@@ -28,7 +28,7 @@ def check_here(name: str, device: str) -> bool:
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         trial = Trial(CASES[name], device, Path(folder))
-        for step in (trial.matches_plain_torch, trial.resumes, trial.learns):
+        for step in (trial.resumes, trial.learns):
             try:
                 for holds, finding in step():
                     print(f"{'ok' if holds else 'FAILED':<7}{name}: {finding}", flush=True)

@@ -7,8 +7,6 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from agents.tuned.tape import GraphTape
-
 CUDA, Generator = torch.device("cuda", 0), torch.Generator
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "nonzero", "numpy"}
 UNCHECKED = {"__set__", "_parse_to", "device", "_has_compatible_shallow_copy_type", "backward"}
@@ -48,8 +46,6 @@ class PretendGPU(TorchFunctionMode):
         super().__init__()
         self.crossings = Counter()
         monkeypatch.setattr(torch, "Generator", AnyGenerator("Generator", (), {}))
-        # No graph can be captured here, so its function is called as it is.
-        monkeypatch.setattr(GraphTape, "__call__", lambda tape, *x, meanwhile=None: tape.plain(*x))
 
     def __torch_function__(self, function, types, args=(), options=None):
         name, options = getattr(function, "__name__", ""), dict(options or {})

@@ -426,8 +426,8 @@ class Settings:
 
     @property
     def taped(self) -> bool:
-        """Whether the update is compiled: to machine code, or to a CUDA graph."""
-        return self.tuned and self.device != "mps"
+        """Whether the update is compiled, which it can only be for a CPU."""
+        return self.tuned and self.device == "cpu"
 
     @property
     def keeps_on_device(self) -> bool:

@@ -26,9 +26,7 @@ def check_machine(settings: Settings, task: Task) -> None:
     sizes = task.vector_size, task.action_size, task.image_bytes, task.choices or 1
     check_capacity(settings, *sizes, row_bytes=task.cuts[-1])
     check_device(settings)
-    if settings.precision == "bf16" and not (
-        settings.taped and settings.device == "cpu" and has_bf16()
-    ):
+    if settings.precision == "bf16" and not (settings.taped and has_bf16()):
         warn(
             "--precision bf16 needs the compiled update on a CPU with AVX-512 BF16, so this run "
             "uses float32."

@@ -17,7 +17,7 @@ from ..sac import SAC, Update
 from ..state import load_schedules, optimizers_in, schedules_of
 from ..tuned.adam import make_recordable
 from ..tuned.recording import global_generators
-from ..tuned.tape import GraphTape, Tape
+from ..tuned.tape import Tape
 from .diagnosis import in_env_units
 from .isolation import restore
 
@@ -82,20 +82,15 @@ def compiled(learner: SAC, threads: int = 1) -> Callable[..., Update]:
         finally:
             learner.batches_stand_in = before
 
-    device = learner.temperature.log_value.device
-    functions = [partial(update, with_actor) for with_actor in (False, True)]
-    if device.type == "cpu":
-        tapes = [Tape(function, learner, threads) for function in functions]
-    elif device.type == "cuda":
-        tapes = [GraphTape(function, learner, device, reads=False) for function in functions]
-    else:
+    if not learner.temperature.log_value.is_cpu:
         return learner.update
+    tapes = [Tape(partial(update, with_actor), learner, threads) for with_actor in (False, True)]
     make_optimizers_recordable(learner)
 
     def call(batch: Rows, with_actor: bool = True) -> Update:
         if learner.statistics and learner.batches_stand_in:
             learner.see(learner.as_tensors(batch))
-        fields: Any = map(np.asarray, batch[:6]) if device.type == "cpu" else batch[:6]
+        fields: Any = map(np.asarray, batch[:6])
         results = tapes[bool(with_actor)](*fields)
         return Update._make(x if x is None else torch.as_tensor(x).clone() for x in results)
 

@@ -13,7 +13,6 @@ Op = Any  # an overload, such as torch.ops.aten.add.Tensor
 fused_adam = torch._fused_adam_
 add_to_each = torch._foreach_add_
 multiply_each = torch._foreach_mul_
-copy_each = torch._foreach_copy_
 GLOBAL_HOOKS = [
     _module._global_forward_hooks,
     _module._global_forward_pre_hooks,

@@ -6,9 +6,8 @@ call's own tensors are freed as usual, and only their sizes are kept.
 """
 
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,7 +72,6 @@ class Recording:
     outside: dict[int, torch.UntypedStorage]  # the blocks that existed before the call
     literals: dict[int, bytes] = field(default_factory=dict)  # outside blocks from torch.tensor
     gradients: list[tuple[Tensor, Slot]] = field(default_factory=list)  # what it left in `.grad`
-    on_cpu: set[int] = field(default_factory=set)  # the blocks that lie in CPU memory
 
     def repeats(self, other: "Recording") -> bool:
         """Returns whether both recordings did the same things to the same outside memory."""
@@ -111,8 +109,7 @@ def slots_in(value: Any) -> Iterator[Slot]:
 
 
 class _Recorder:
-    def __init__(self, generators: Iterable[torch.Generator], on_gpu: bool) -> None:
-        self.on_gpu = on_gpu
+    def __init__(self, generators: Iterable[torch.Generator]) -> None:
         self.recording = Recording([], None, [], {})
         self.numbers: dict[StorageWeakRef, int] = {}  # no later tensor can take such a key
         self.generators: dict[int, torch.Generator] = {}
@@ -129,9 +126,8 @@ class _Recorder:
 
     def slot(self, tensor: Tensor, is_result: bool = False) -> Slot:
         odd = tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested
-        is_in_reach = tensor.is_cpu or (tensor.is_cuda and self.on_gpu)
-        if odd or not is_in_reach or tensor.layout != torch.strided:
-            raise self.refuse("it uses a tensor that is not a plain one on its device")
+        if odd or not tensor.is_cpu or tensor.layout != torch.strided:
+            raise self.refuse("it uses a tensor that is not a plain one on the CPU")
         storage = tensor.untyped_storage()
         sizes = self.recording.sizes
         number = self.numbers.setdefault(StorageWeakRef(storage), len(sizes))
@@ -139,8 +135,6 @@ class _Recorder:
             sizes.append(0)
             if not is_result:
                 self.recording.outside[number] = storage
-            if tensor.is_cpu:
-                self.recording.on_cpu.add(number)
         sizes[number] = max(sizes[number], storage.nbytes())
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
         return Slot(number, tensor.dtype, *layout)
@@ -209,31 +203,12 @@ class _Recorder:
             changed.append(holder[key])
             holder[key] = replace(holder[key], Tensor, spare)
         before = replace([args, kwargs], Tensor, Tensor.size)
-        with self.without_waiting(operation.op) if self.on_gpu else nullcontext():
-            result = operation.op(*args, **kwargs)
+        result = operation.op(*args, **kwargs)
         if replace([args, kwargs], Tensor, Tensor.size) != before:
             raise self.refuse(f"it has {operation.op} resize its `out`")
         operation.changes = list(slots_in(replace(changed, Tensor, self.slot)))
         restored = replace(result, Tensor, lambda tensor: originals.get(id(tensor), tensor))
         return tuple(restored) if isinstance(result, tuple) else restored
-
-    @contextmanager
-    def without_waiting(self, op: private.Op) -> Iterator[None]:
-        """Refuses an operation that waits for the GPU.
-
-        Waiting would spoil the capture of a CUDA graph, and the generators with it.
-        """
-        before = torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings(action="ignore"):  # torch warns that this is a prototype
-            torch.cuda.set_sync_debug_mode("error")
-        try:
-            yield
-        except RuntimeError as error:
-            if "synchronizing" not in str(error):
-                raise
-            raise self.refuse(f"it waits for the GPU ({op})") from None
-        finally:
-            torch.cuda.set_sync_debug_mode(before)
 
     @contextmanager
     def without_reading(self, name: str) -> Iterator[None]:
@@ -266,13 +241,12 @@ def record(
     call: Callable[[], Any],
     tensors: Iterable[Tensor] = (),
     generators: Iterable[torch.Generator] = (),
-    on_gpu: bool = False,
 ) -> Recording:
     """Returns the recording of a dry run of `call`.
 
     `tensors` and `generators` are those that the call is known to reach.
     """
-    recorder = _Recorder([*global_generators(), *generators], on_gpu)
+    recorder = _Recorder([*global_generators(), *generators])
     gradients = [(tensor, tensor.grad) for tensor in tensors if tensor.is_leaf]
     recording = recorder.recording
     try:

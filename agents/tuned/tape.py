@@ -2,7 +2,6 @@
 
 On networks of SAC's size, most of an update goes to the interpreter, the autograd engine and
 allocation. A `Tape` records one call, compiles it, and from then on repeats only the arithmetic.
-A `GraphTape` does the same on an NVIDIA GPU.
 
 Python code inside the function therefore runs only while recording. When anything that it can
 reach has changed, it is recorded again before the next call. A call that makes lasting objects,
@@ -20,9 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import private
 from .blame import lines_that_change
-from .graph import Graph
 from .program import Program
 from .recording import NotRecordable, Recording, record, replace
 from .watch import Watch
@@ -164,10 +161,9 @@ class Tape:
     def record(self) -> Recording:
         watch = self.watch
         snapshot = watch.checkpoint()
-        on_gpu = self.plain.device != "cpu"
         try:
             recording = record(
-                lambda: self.function(*self.tensors), watch.tensors, watch.generators, on_gpu
+                lambda: self.function(*self.tensors), watch.tensors, watch.generators
             )
         finally:
             change = snapshot.undo()
@@ -189,29 +185,6 @@ class Tape:
 
     def outputs(self) -> Any:
         return self.program.outputs
-
-
-class GraphTape(Tape):
-    """It also takes tensors. Unless it `reads` the results, it never waits for the GPU."""
-
-    def __init__(
-        self, function: Callable[..., Any], owner: object, device: torch.device | str, reads: bool
-    ) -> None:
-        super().__init__(function, owner)
-        self.plain = Eager(function, device, reads)
-
-    def make_inputs(self, arrays: Sequence[Any]) -> list[Tensor]:
-        tensors = [torch.as_tensor(array, device=self.plain.device) for array in arrays]
-        return [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
-
-    def feed(self, arrays: Sequence[Any]) -> None:
-        private.copy_each(self.tensors, list(map(torch.as_tensor, arrays)), non_blocking=True)
-
-    def build(self) -> Any:
-        return Graph(self.recording, torch.device(self.plain.device))
-
-    def outputs(self) -> Any:
-        return as_arrays(self.program.outputs) if self.plain.reads else self.program.outputs
 
 
 @contextmanager

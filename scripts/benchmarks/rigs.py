@@ -15,7 +15,7 @@ from .race import Race
 from .suites import PENDULUM, lacks
 
 WATCHED, OWN = 10, 40  # episodes of 200 steps
-DETUNING = 0.2  # times the tuned controller's actions
+DETUNING = 0.2  # times the tuned controller's gains
 DELAY = 3  # steps
 DELAYED_TASKS = {
     "InvertedPendulum-v5": 20_000,
@@ -52,7 +52,11 @@ def taking_over(plant: Plant, controller: Controller, seed: int) -> tuple[float,
 def detuned(controller: Controller) -> Controller:
     def weaker(env: Env) -> Act:
         act = controller(env)
-        return lambda seen: DETUNING * act(seen)
+        return lambda seen: act(scaled(seen))
+
+    def scaled(seen: Any) -> Any:
+        """Smaller errors are as good as smaller gains."""
+        return tuple(map(scaled, seen)) if isinstance(seen, tuple) else DETUNING * seen
 
     return weaker
 

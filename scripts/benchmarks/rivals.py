@@ -14,12 +14,16 @@ from .contenders import WARM_UP, Work
 
 
 def stable_baselines(
-    env: str, width: int, batch: int, jax: bool = False, chunk: int = 1, device: str = "cpu"
+    env: str,
+    width: int,
+    batch: int,
+    jax: bool = False,
+    chunk: int = 1,
 ) -> Work:
     model = import_module("sbx" if jax else "stable_baselines3").SAC(
         "MlpPolicy", make_env(env, {})[0], batch_size=batch, learning_starts=WARM_UP,
         train_freq=chunk, gradient_steps=chunk, policy_kwargs={"net_arch": [width, width]},
-        seed=0, device=device,
+        seed=0, device="cpu",
     )  # fmt: skip
     return learning(model)
 

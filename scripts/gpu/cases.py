@@ -2,7 +2,6 @@
 
 import csv
 import statistics
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -51,9 +50,7 @@ class Trial:
     def train(self, **flags: Any) -> Path:
         import run
 
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "Using plain")
-            return run.train(runs_dir=self.folder, quiet=True, **self.flags | flags)
+        return run.train(runs_dir=self.folder, quiet=True, **self.flags | flags)
 
     def short(self, steps: int, **flags: Any) -> Path:
         """Learning starts after 50 steps of all envs."""
@@ -90,12 +87,6 @@ class Trial:
         else:
             gap = distance(stopped, self.short(200))
             yield gap == 0, f"a resumed run differs from an unbroken one by {gap:.2g}"
-
-    def matches_plain_torch(self) -> Iterator[Finding]:
-        compiled = self.short(54)
-        untrained = self.short(54, updates=0.001)
-        gap = distance(compiled, self.short(54, tuned=0)) / distance(compiled, untrained)
-        yield gap < 0.02, f"--tuned 0 differs by {gap:.2g} of what the first updates change"
 
 
 def distance(first: Path, second: Path) -> float:
