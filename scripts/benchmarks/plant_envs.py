@@ -165,7 +165,7 @@ FOUR_TANKS = {
     "a_space": box([0.1, 0.1], [10, 10]), "o_space": box([0] * 6, [0.6] * 6),
 }  # fmt: skip
 
-# The recipe was tuned on a model of the first motor. The other three plants are untouched.
+# The recipe was tuned with the motors in view. The two processes are untouched.
 MOTORS = {
     "Cont-CC-PermExDc-v0": motor("Cont-CC-PermExDc-v0", currents=[2]),
     "Cont-CC-PMSM-v0": motor("Cont-CC-PMSM-v0", currents=[5, 6]),

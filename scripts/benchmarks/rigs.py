@@ -23,7 +23,6 @@ DELAYED_TASKS = {
     "Reacher-v5": 20_000,
     PENDULUM: 20_000,
 }
-SMOOTH = 0.01
 
 
 def taking_over(plant: Plant, controller: Controller, seed: int) -> tuple[float, float]:
@@ -128,12 +127,13 @@ def smoothness(race: Race) -> None:
     if lacks("smoothness", {"mujoco": '"gymnasium[mujoco]"', "Box2D": '"gymnasium[box2d]"'}):
         return
     tasks = {
-        "Pendulum with noisy readings": (lambda: Noisy(gym.make(PENDULUM)), 10_000),
-        "InvertedPendulum, likewise": (lambda: Noisy(gym.make("InvertedPendulum-v5")), 20_000),
-        "LunarLanderContinuous-v3": (lambda: gym.make("LunarLanderContinuous-v3"), 60_000),
+        "Pendulum with noisy readings": (lambda: Noisy(gym.make(PENDULUM)), 10_000, 0.01),
+        "InvertedPendulum, likewise": (lambda: Noisy(gym.make("InvertedPendulum-v5")), 20_000, 0.1),
+        "LunarLander": (lambda: gym.make("LunarLanderContinuous-v3"), 60_000, 0.01),
     }
-    for (name, (make, frames)), weight in product(tasks.items(), (0, SMOOTH)):
-        results = [judged(make, frames, seed, smooth=weight) for seed in SEEDS]
+    for (name, (make, frames, weight)), is_on in product(tasks.items(), (False, True)):
+        smooth = weight if is_on else 0
+        results = [judged(make, frames, seed, smooth=smooth) for seed in SEEDS]
         returns, changes = map(list, zip(*results, strict=True))
-        race.report(name, f"return with --smooth {weight}", returns, "")
+        race.report(name, f"return with --smooth {smooth}", returns, "")
         race.report(name, "  the action's change", changes, "")
