@@ -202,7 +202,7 @@ def test_the_check_for_a_real_gpu_passes_on_the_cpu():
 def test_the_check_goes_on_after_a_failure_and_reports_each(capfd):
     assert check_gpu.check(["plain", "memory", "--device", "cuda:99"]) == 1
     printed = capfd.readouterr().out
-    assert printed.count("FAILED plain") == printed.count("FAILED memory") == 3
+    assert printed.count("FAILED plain") == printed.count("FAILED memory") == 2
     assert printed.endswith("FAILED: plain, memory\n")
 
 

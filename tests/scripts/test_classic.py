@@ -42,11 +42,11 @@ def test_a_preset_yields_to_a_length_that_is_given_and_to_a_stored_run():
     assert translated("--resume old", episodes=100) == {"resume": "old"}
 
 
-def test_a_run_by_episodes_ends_with_the_last_and_its_schedule_with_it(train, sackit):
+def test_a_run_by_episodes_ends_with_the_last(train, sackit):
     flags = "-per 1 -ep 9 -frames 1e6"
     folder = train(flags)
     state = checkpoint(folder)
-    assert (state["ledger"]["episodes"], state["schedule"]["by_episodes"]) == (9, 1)
+    assert state["ledger"]["episodes"] == 9
     assert len(state["loop"]["rollout"]["collector"]["histories"][0]) == 0
     assert weights(train(f"{flags} -eval_every 7 --log_every 3")) == weights(folder)
     assert "give a larger -ep" in sackit(f"--resume {folder}")

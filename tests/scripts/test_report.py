@@ -22,9 +22,9 @@ def fake(name, returns, every=100, **flags):
     return folder
 
 
-def table(name="report/table.csv"):
+def table(name="report/table.csv", env=None):
     with open(name) as file:
-        return {row["variant"]: row for row in csv.DictReader(file)}
+        return {row["variant"]: row for row in csv.DictReader(file) if env in (None, row["env"])}
 
 
 def test_the_interquartile_mean_and_the_interval():
@@ -60,7 +60,7 @@ def test_groups_figures_and_tables(script):
     fake("just started", [])
     fake("elsewhere", [5, 5, 5, 5], env="Other-v0", gamma=0.1)
     printed = script(report, "runs runs/a0 --score 4 --score Other-v0=-1e2")
-    rows = table()
+    rows = table(env="Toy-v0")
     plain, per, alone = (rows[x] for x in ("SAC", "SAC + PER", "SAC, gamma 0.5"))
     assert [plain[k] for k in ("seeds", "frame", "mean", "iqm")] == ["3", "300", "6", "6"]
     assert [plain[k] for k in ("reached", "frames_to_score", "seconds_to_score")] == [
@@ -75,7 +75,7 @@ def test_groups_figures_and_tables(script):
         "",
         "",
     ]
-    assert (rows["SAC"]["env"], rows["SAC"]["frames_to_score"]) == ("Other-v0", "0")
+    assert table(env="Other-v0")["SAC"]["frames_to_score"] == "0"
     for note in ("2 of 8 runs are unfinished", "intervals differ", "too few", "repeats the seed"):
         assert note in printed
     assert "just started is left out" in printed
