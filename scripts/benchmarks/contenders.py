@@ -12,11 +12,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
+from agents.config.capacity import usable_cores
 from agents.config.flags import parse_command_line
 from agents.ipc.stop import Stop
 
@@ -170,19 +172,23 @@ def fill(replay: Any, rows: int) -> None:
 
 def matmul(library: str, size: int) -> Work:
     """The amount is in GFLOP, so the rate is GFLOP/s."""
-    operands: Any = np.random.default_rng(0).standard_normal((3, 2, size, size), np.float32)
-    multiply: Any = np.matmul
-    if library == "torch":
+    operands = np.random.default_rng(0).standard_normal((3, 2, size, size), np.float32)
+    multiply: Callable[[], object] = partial(np.matmul, *operands)
+    if library != "numpy":
         import torch
 
-        operands, multiply = torch.from_numpy(operands), torch.bmm
-    left, right, out = operands
+        from agents.tuned.tape import Tape
+
+        left, right, out = torch.from_numpy(operands)
+        multiply = partial(torch.bmm, left, right, out=out)
+        if library == "sackit":
+            multiply = Tape(lambda: left @ right, None, usable_cores())
     each = 4 * size**3 / 1e9
 
     def work(gflop: int) -> dict[str, float]:
         count = 1 + int(gflop / each)
         for _ in range(count):
-            multiply(left, right, out=out)
+            multiply()
         return {"amount": count * each}
 
     return work

@@ -17,7 +17,7 @@ from agents.errors import UserError
 
 from ..project import ROOT
 from .race import Entry, Race, column, ratios
-from .suites import PENDULUM, lacks, sackit
+from .suites import PENDULUM, lacks, products, sackit
 
 RELEASE = "ebd41f9"
 SMALL = f"-env {PENDULUM} -layer_size 64 -bs 100"
@@ -78,11 +78,7 @@ def features(race: Race) -> None:
     """Each feature's time, its share of the CPU's limit, and its speed over an earlier release."""
     if lacks("features", NEEDED):
         return
-    products = {
-        library: Entry("matmul", {"library": library, "size": 1024}, cores=1, warm_up=20)
-        for library in ("torch", "numpy")
-    }
-    limit = max(max(column(laps)) for laps in race.run(products).values())
+    limit = max(max(column(laps)) for laps in race.run(products(cores=1)).values())
     race.report("One core", "its best rate for products", [limit], "GFLOP/s")
     with earlier_release() as folder:
         for title, flags in CASES.items():

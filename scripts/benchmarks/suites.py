@@ -37,6 +37,15 @@ def fastest(laps: dict[str, Laps], prefix: str) -> str:
     return max(names, key=lambda name: statistics.median(column(laps[name])))
 
 
+def products(cores: int) -> dict[str, Entry]:
+    """The fastest of these stands for the CPU's limit. On some CPUs, no library comes near it."""
+    return {
+        f"matmul {library} {size}": Entry("matmul", {"library": library, "size": size}, cores, 20)
+        for library in ("torch", "numpy", "sackit")
+        for size in (384, 1024)
+    }
+
+
 def peers(race: Race) -> None:
     """Whole training loops beside other libraries, the matmul limit, and where a step goes."""
     cores = usable_cores()
@@ -54,10 +63,7 @@ def peers(race: Race) -> None:
                     kind, sizes | options, count, warm_up=96
                 )
         entries |= {"plain": sackit(f"{flags} --tuned 0"), "split": sackit(flags, split=True)}
-        for library, size in [("torch", 256), ("torch", 1024), ("numpy", 1024)]:
-            options = {"library": library, "size": size}
-            entries[f"matmul {library} {size}"] = Entry("matmul", options, warm_up=20)
-        laps = race.run(entries)
+        laps = race.run(entries | products(cores))
 
         title, ours = f"{env}, 2x{width}, batch {batch}", laps["sackit"]
         race.report(title, "sackit", column(ours), "frames/s")
