@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
+from threadpoolctl import threadpool_limits
 
 from agents.config.capacity import usable_cores
 from agents.config.flags import parse_command_line
@@ -173,6 +174,7 @@ def fill(replay: Any, rows: int) -> None:
 def matmul(library: str, size: int) -> Work:
     """The amount is in GFLOP, so the rate is GFLOP/s."""
     operands = np.random.default_rng(0).standard_normal((3, 2, size, size), np.float32)
+    threadpool_limits(usable_cores())  # numpy started its threads before the cores were limited
     multiply: Callable[[], object] = partial(np.matmul, *operands)
     if library != "numpy":
         import torch

@@ -40,7 +40,9 @@ def fastest(laps: dict[str, Laps], prefix: str) -> str:
 def products(cores: int) -> dict[str, Entry]:
     """The fastest of these stands for the CPU's limit. On some CPUs, no library comes near it."""
     return {
-        f"matmul {library} {size}": Entry("matmul", {"library": library, "size": size}, cores, 20)
+        f"matmul {library} {size}": Entry(
+            "matmul", {"library": library, "size": size}, cores, warm_up=20
+        )
         for library in ("torch", "numpy", "sackit")
         for size in (384, 1024)
     }
