@@ -117,11 +117,12 @@ class ImageReplay(Wrapper):
     def rebuild(self, stored: np.ndarray) -> np.ndarray:
         size = self.cuts[0] // 4
         frames = self.frames.frames
-        high, low = np.split(stored[:, size:].astype(np.int64), 2, axis=1)
+        halves = stored[:, size:].astype(np.int64).reshape(len(stored), 2, -1)
+        numbers = halves[:, 0] * 2**16 + halves[:, 1]
         pieces = []
-        for vector, numbers in zip(stored[:, :size], (high * 2**16 + low).tolist(), strict=True):
+        for vector, own_numbers in zip(stored[:, :size], numbers.tolist(), strict=True):
             pieces.append(vector.tobytes())
-            for number in numbers:
+            for number in own_numbers:
                 pieces.append(frames[number])
         return np.frombuffer(bytearray().join(pieces), np.uint8).reshape(len(stored), -1)
 

@@ -176,5 +176,10 @@ def maximum(first: Expr, second: Expr) -> Expr:
     return where((first > second) | first.is_nan(), first, second)
 
 
+def larger(first: Expr, second: Expr) -> Expr:
+    """Unlike `maximum` it is one instruction, and may lose a NaN."""
+    return where(first > second, first, second)
+
+
 def minimum(first: Expr, second: Expr) -> Expr:
     return where((first < second) | first.is_nan(), first, second)

@@ -26,9 +26,9 @@ def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 def _reduced(x: Expr) -> tuple[Expr, Expr]:
     """n and e^r - 1, where x = n ln 2 + r."""
     x = at_most(at_least(x, -110), 90)
-    shifted = x * math.log2(math.e) + 1.5 * 2**23  # which leaves no bit for a fraction
+    shifted = x.real("fmuladd", math.log2(math.e), 1.5 * 2**23)  # no bit is left for a fraction
     n = shifted - 1.5 * 2**23
-    r = x - n * LN2_HIGH - n * LN2_LOW
+    r = n.real("fmuladd", -LN2_LOW, n.real("fmuladd", -LN2_HIGH, x))
     tail = polynomial(r, [1 / math.factorial(k) for k in range(2, 8)])
     return shifted.bits(torch.int32) - 0x4B400000, (r * r).real("fmuladd", tail, r)
 

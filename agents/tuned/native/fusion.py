@@ -4,6 +4,7 @@ A loop moves up to the latest kernel that it depends on. It joins that one if bo
 same shape, and each element needs only the same element of the other.
 """
 
+import math
 from dataclasses import replace
 
 from ..slot import Slot
@@ -63,9 +64,20 @@ def _joined(first: Kernel, second: Kernel) -> Loop | None:
         touched = [*other.reads(), *other.writes()]
         for slot in writer.writes():
             meeting = [s for s in touched if s.block == slot.block]
-            if meeting and (set(meeting) != {slot} or any(s.block == slot.block for s in whole)):
+            if meeting and any(s.block == slot.block for s in whole):
+                return None
+            if not all(s == slot or are_other_columns(s, slot) for s in meeting):
                 return None
     return replace(first, stores=stores, reduced=first.reduced | second.reduced)
+
+
+def are_other_columns(one: Slot, other: Slot) -> bool:
+    """Says whether two slots are separate ranges of a table's columns, as the parts of a `cat`."""
+    is_alike = replace(one, offset=other.offset) == other
+    if not is_alike or len(one.shape) < 2 or one.strides[-1] != 1:
+        return False
+    row, columns = math.gcd(*one.strides[:-1]), one.shape[-1]
+    return row > 0 and columns <= (one.offset - other.offset) % row <= row - columns
 
 
 def without_dead_stores(kernels: list[Kernel], results: set[int]) -> list[Kernel]:

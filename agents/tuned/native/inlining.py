@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ..slot import Slot
-from .kernels import Kernel, Loop, Store
+from .kernels import Kernel, Loop, Product, Store
 
 CHEAP = 12  # the cost of a value, in instructions
 
@@ -26,6 +26,7 @@ def inlined(kernels: list[Kernel], results: set[int]) -> list[Kernel]:
         for block in {slot.block for slot in kernel.reads()}:
             readers[block].append(position)
 
+    products = {kernel.stores[0].slot for kernel in kernels if isinstance(kernel, Product)}
     kernels = list(kernels)
     for position, kernel in enumerate(kernels):
         if type(kernel) is not Loop:
@@ -35,6 +36,8 @@ def inlined(kernels: list[Kernel], results: set[int]) -> list[Kernel]:
         if store.slot.block in results or writers[store.slot.block] != [position] or not users:
             continue
         if not is_worth_repeating(store, len(users)):
+            continue
+        if len(users) == 1 and adds_to_a_product(store, products):
             continue
         changes = (writer for source in store.sources for writer in writers[source.block])
         if any(position < writer <= users[-1] for writer in changes):
@@ -50,6 +53,11 @@ def is_worth_repeating(store: Store, users: int) -> bool:
     large_sources = {source for source in store.sources if all(source.strides)}
     is_cheap = store.cost <= CHEAP and not store.combine
     return is_cheap and (users == 1 or len(large_sources) <= 1)
+
+
+def adds_to_a_product(store: Store, products: set[Slot]) -> bool:
+    """Such a sum is better made as the product ends, which then need not be stored by itself."""
+    return store.value.op == "add" and not products.isdisjoint(store.sources)
 
 
 def reads_in_step(kernel: Kernel, slot: Slot) -> bool:

@@ -19,7 +19,7 @@ class Store:
 
     slot: Slot
     value: Expr
-    combine: str | None = None  # "sum", "max" or "min", over the loop's reduced axes
+    combine: str | None = None  # a key of lowering.COMBINE, over the loop's reduced axes
     in_memory: bool = True  # or else only later stores of the same kernel use it
     sources: list[Slot] = field(init=False)
     cost: int = field(init=False)  # in instructions, roughly

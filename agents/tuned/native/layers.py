@@ -14,7 +14,8 @@ Results = Sequence[Slot | None]
 
 
 def _shifted(code: Lowering, x: Slot, axis: int) -> Expr:
-    return load(x) - code.reduce("max", load(x), [axis % len(x.shape)])
+    """A NaN in `x` reaches every result through the sum, so the shift need not keep it."""
+    return load(x) - code.reduce("largest", load(x), [axis % len(x.shape)])
 
 
 def softmax(code: Lowering, results: Results, x: Slot, axis: int, half: bool) -> None:

@@ -17,7 +17,8 @@ from .kernels import Loop, Store
 from .lowering import COMBINE
 from .vectors import TYPES, Code, Kernel, Lanes, constant, register
 
-SHORT = 12  # the cost of a reduction that needs several vectors at once to keep the CPU busy
+SHORT = 12  # the cost of a formula whose elements the CPU overlaps by itself
+MANY = 1024  # elements, from which longer code is worth its time to compile
 
 
 def merged_axes(
@@ -40,7 +41,7 @@ def _start_value(store: Store) -> str:
         if dtype.is_floating_point
         else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
     )
-    return constant({"sum": 0, "max": low, "min": high}[str(store.combine)], dtype)
+    return constant({"sum": 0, "max": low, "largest": low, "min": high}[str(store.combine)], dtype)
 
 
 class LoopWriter:
@@ -57,8 +58,7 @@ class LoopWriter:
         self.reduced = [axis for axis in self.sizes if axis in loop.reduced]
         self.cost = sum(store.cost for store in loop.stores)
         self.across = min(reversed(self.sizes), key=partial(self.price, lanes))
-        is_dense = all(self.step(slot, self.across) <= 1 for slot in self.slots)
-        self.lanes = lanes * (4 if self.totals and self.cost <= SHORT and is_dense else 1)
+        self.lanes = lanes * self.side_by_side(lanes)
         if self.across in self.reduced:
             self.lanes = min(self.lanes, 1 << (self.sizes[self.across] - 1).bit_length())
         self.full, self.rest = divmod(self.sizes[self.across], self.lanes)
@@ -66,6 +66,20 @@ class LoopWriter:
     @staticmethod
     def step(slot: Slot, axis: int) -> int:
         return slot.strides[axis] if axis >= 0 else 0
+
+    def side_by_side(self, lanes: int) -> int:
+        """Returns the number of vectors to work on at once.
+
+        In a sum or a long formula, each instruction waits for the one before. The CPU fills those
+        waits with the other vectors' instructions.
+        """
+        if any(self.step(slot, self.across) > 1 for slot in self.slots):
+            return 1
+        if self.cost <= SHORT:
+            return 4 if self.totals else 1
+        if math.prod(self.sizes.values()) < MANY:
+            return 1
+        return next((count for count in (4, 2) if count * lanes <= self.sizes[self.across]), 1)
 
     def price(self, lanes: int, axis: int) -> float:
         """Instructions per element, with this axis across the lanes."""

@@ -9,10 +9,10 @@ import torch
 
 from ..slot import Slot, dense_strides
 from . import bfloat16
-from .expressions import Expr, Unsupported, Value, as_expr, load, maximum, minimum
+from .expressions import Expr, Unsupported, Value, as_expr, larger, load, maximum, minimum
 from .kernels import Kernel, Loop, Product, Store
 
-COMBINE = {"sum": Expr.__add__, "max": maximum, "min": minimum}
+COMBINE = {"sum": Expr.__add__, "max": maximum, "min": minimum, "largest": larger}
 WRITTEN_OUT = 3  # a reduction over this few elements is a formula, which can fuse with others
 OFTEN = 3  # uses of a transposed right side, at which it is copied
 DEEPEST = 1024  # of a product whose right side should stay in cache

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -302,6 +303,43 @@ def test_a_cheap_value_is_not_computed_again_from_a_source_that_has_changed():
         return (doubled * x).sum(dim=1)
 
     check(function, Draw(0)(5, 37), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("columns", [32, 64, 103])
+def test_long_formulas_on_several_vectors_at_once(columns, target):
+    x = Draw(columns)(40, columns).contiguous()
+    x[3, 0], x[4, -1], x[5, 17] = math.nan, math.nan, -math.inf
+    check(lambda x: x.softmax(-1), x, target=target, tolerance=1e-5)
+    check(lambda x: x.sigmoid().tanh().sum(0), x, target=target, tolerance=1e-5)
+
+
+def test_the_parts_of_a_cat_are_written_by_one_loop():
+    x = torch.ones(5, 20)
+    assert len(Program(record(lambda: torch.cat([x.exp(), x.tanh(), -x], 1)), 1).kernels) == 1
+
+
+@pytest.mark.parametrize("shift", [1, 19, 20, 21, 40, 41, 59, 60, 80])
+def test_ranges_of_one_table_are_fused_only_if_they_do_not_overlap(shift):
+    def function(x):
+        table = x.detach().clone()
+        first, second = (table.as_strided((5, 20), (60, 1), start) for start in (0, shift))
+        first.mul_(3)
+        second.add_(1)
+        first.tanh_()
+        return table
+
+    check(function, Draw(shift)(7, 60).contiguous())
+
+
+def test_products_are_added_up_as_each_one_ends():
+    lefts, right = Draw(0)(6, 9, 20).contiguous(), Draw(1)(20, 33).contiguous()
+
+    def total(lefts, right):
+        return reduce(torch.add, (left @ right for left in lefts.detach()))
+
+    check(total, lefts, right, tolerance=1e-5)
+    assert len(Program(record(lambda: total(lefts, right)), 1).kernels) == len(lefts)
 
 
 def test_layer_norm_and_batch_norm():
