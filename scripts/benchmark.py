@@ -23,7 +23,7 @@ from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import start_up
 from scripts.benchmarks.features import bfloat16, features, interfaces
-from scripts.benchmarks.live import realtime, waits
+from scripts.benchmarks.live import acting, realtime, waits
 from scripts.benchmarks.plants import guises, linear, plants, simulated
 from scripts.benchmarks.preset import cost, preset
 from scripts.benchmarks.race import Race
@@ -40,6 +40,7 @@ ALL = (
     features,
     interfaces,
     bfloat16,
+    acting,
     start_up,
     add_ons,
     replay,

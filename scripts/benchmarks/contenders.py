@@ -8,6 +8,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -107,6 +108,26 @@ def collecting(flags: str) -> Work:
         added, amount = time.perf_counter() - start - seconds["own"], loop.frames - before
         loop.episodes.clear()
         return {"amount": amount, "added": added / amount, "own": seconds["own"] / amount}
+
+    return work
+
+
+def acting(env: str, width: int) -> Work:
+    """A loaded policy's action for one observation."""
+    import gymnasium
+
+    import run
+
+    with tempfile.TemporaryDirectory() as runs:
+        folder = run.train(env=env, layer_size=width, frames=0, eval_runs=0, runs_dir=runs)
+        policy = run.load_policy(folder)
+    return repeating(partial(policy.act, gymnasium.make(env).reset(seed=0)[0]))
+
+
+def repeating(call: Callable[[], object]) -> Work:
+    def work(count: int) -> None:
+        for _ in range(count):
+            call()
 
     return work
 

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from .plant_envs import Env, cost
-from .race import Race
+from .race import Entry, Race, column, ratios
 from .suites import PENDULUM, lacks
 
 SEEDS = range(3)
@@ -93,6 +93,17 @@ def return_after(name: str, seconds: float, seed: int, **flags: Any) -> float:
         agent.close()
         act = run.load_policy(agent.folder).act
     return -cost(env, lambda env: act)
+
+
+def acting(race: Race) -> None:
+    """policy.act at 2x64, beside Stable-Baselines3's predict."""
+    if lacks("acting", {"stable_baselines3": "stable-baselines3"}):
+        return
+    sizes = {"env": PENDULUM, "width": 64}
+    laps = race.run({"act": Entry("acting", sizes), "predict": Entry("predicting", sizes)})
+    for name, own in laps.items():
+        race.report("One action", name, [1e6 / rate for rate in column(own)], "µs")
+    race.report("One action", "  act's speed over predict's", ratios(*laps.values()), "x")
 
 
 def waits(race: Race) -> None:

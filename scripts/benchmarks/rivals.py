@@ -1,6 +1,7 @@
 """The contenders that are other libraries."""
 
 import os
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +11,7 @@ from gymnasium.spaces import Box
 from agents.envs.make import make, make_env
 from agents.envs.recipe import Recipe
 
-from .contenders import WARM_UP, Work
+from .contenders import WARM_UP, Work, repeating
 
 
 def stable_baselines(
@@ -109,3 +110,11 @@ def rltools(env: str, width: int, batch: int) -> Work:
 
     work(WARM_UP)
     return work
+
+
+def predicting(env: str, width: int) -> Work:
+    """Stable-Baselines3's mean action for one observation."""
+    made = make_env(env, {})[0]
+    library = import_module("stable_baselines3")
+    model = library.SAC("MlpPolicy", made, policy_kwargs={"net_arch": [width, width]}, device="cpu")
+    return repeating(partial(model.predict, made.reset(seed=0)[0], deterministic=True))
