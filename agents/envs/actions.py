@@ -57,7 +57,7 @@ class Actions:
             return _member(space, action.astype(int) + space.start)[0]
         if not self.continuous:
             return _member(space, self.largest(action) + self.starts)[0]
-        values = self.middle + self.reach * action[..., : self.continuous]
+        values = self.middle + self.reach * action[..., : self.continuous].astype(float)
         values = np.minimum(np.maximum(values, self.low), self.high)
         if len(self.whole):
             values[..., self.whole] = values[..., self.whole].round()

@@ -1,7 +1,6 @@
 """All that this folder uses of torch's private API. Look here first when a new torch breaks it."""
 
 from collections.abc import Callable, Iterator
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -28,7 +27,7 @@ IDLE_ATTRIBUTES = (
     "_always_called",
     "_non_persistent_buffers_set",
 )
-TENSOR_HOOKS = attrgetter("_backward_hooks"), attrgetter("_post_accumulate_grad_hooks")
+TENSOR_HOOKS = "_backward_hooks", "_post_accumulate_grad_hooks"
 
 
 class Interceptor(TorchDispatchMode):

@@ -82,7 +82,7 @@ class Watch:
                 if value.layout != torch.strided or value.is_nested:
                     raise NotRecordable("it can reach a tensor that is not a plain one")
                 self.tensors.append(value)
-                return [vars(value), *(hooks(value) for hooks in private.TENSOR_HOOKS)]
+                return [vars(value), *(getattr(value, name) for name in private.TENSOR_HOOKS)]
             case np.ndarray():
                 if value.nbytes <= LARGEST_ARRAY:
                     self.arrays.append(value)
@@ -187,12 +187,12 @@ class Watch:
     def current_facts(self) -> list[object]:
         facts: list[object] = [torch.is_grad_enabled(), torch.get_default_dtype()]
         facts += map(Tensor.data_ptr, self.tensors)
-        for fact in (_needs_gradient, *private.TENSOR_HOOKS):
-            facts += map(fact, self.learnable)
-        facts += map(Tensor.size, self.shaped)
+        facts += map(_about_gradients, self.learnable)
+        facts += map(_shape, self.shaped)
         facts += map(Tensor.stride, self.shaped)
-        facts += map(np.ndarray.tobytes, self.arrays)
-        facts += map(bytes, self.buffers)
+        if self.arrays or self.buffers:
+            facts += map(np.ndarray.tobytes, self.arrays)
+            facts += map(bytes, self.buffers)
         return facts
 
     def unchanged(self) -> bool:
@@ -277,7 +277,8 @@ class Snapshot:
                 yield "changes a numpy array"
 
 
-_needs_gradient = attrgetter("requires_grad")
+_about_gradients = attrgetter("requires_grad", *private.TENSOR_HOOKS)
+_shape = attrgetter("shape")
 
 
 def _in_library(module: object) -> bool:
