@@ -20,6 +20,7 @@ COUNTABLE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 class Actions:
     def __init__(self, name: str, space: spaces.Space[Any]) -> None:
         self.action_space = space
+        self.is_flat = len(space.shape or ()) == 1
         parts: list[Any] = [leaf for _, leaf in leaves(space)]
         counted = [part for part in parts if isinstance(part, COUNTABLE)]
         boxes = [part for part in parts if not isinstance(part, COUNTABLE)]
@@ -57,14 +58,15 @@ class Actions:
             return _member(space, action.astype(int) + space.start)[0]
         if not self.continuous:
             return _member(space, self.largest(action) + self.starts)[0]
-        values = self.middle + self.reach * action[..., : self.continuous].astype(float)
+        numbers = action[..., : self.continuous] if self.factors else action
+        values = self.middle + self.reach * numbers.astype(float)
         values = np.minimum(np.maximum(values, self.low), self.high)
         if len(self.whole):
             values[..., self.whole] = values[..., self.whole].round()
         if self.factors:
             chosen = self.largest(action[..., self.continuous :]) + self.starts
             values = np.concatenate([values, chosen], axis=-1)[..., self.order]
-        if len(space.shape or ()) == 1:
+        if self.is_flat:
             return values.astype(space.dtype)
         return _member(space, values)[0]
 

@@ -177,8 +177,8 @@ class Tape:
         return [torch.from_numpy(array) for array in self.inputs]
 
     def feed(self, arrays: Sequence[np.ndarray]) -> None:
-        for kept, array in zip(self.inputs, arrays, strict=True):
-            kept[...] = array
+        for index, array in enumerate(arrays):
+            self.inputs[index][...] = array
 
     def build(self) -> Any:
         return Program(self.recording, self.threads, bf16=self.bf16)

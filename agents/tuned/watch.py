@@ -202,7 +202,9 @@ class Watch:
                 return False
         except (RuntimeError, ValueError, TypeError):  # two different tensors or arrays
             return False
-        return all(map(is_, self.pick(items), self.picked)) and self.current_facts() == self.facts
+        if self.picked and not all(map(is_, self.pick(items), self.picked)):
+            return False
+        return self.current_facts() == self.facts
 
     def checkpoint(self) -> "Snapshot":
         return Snapshot(self)
