@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
-from support import ROOT, between, task_env, weights
+from support import ROOT, between, checkpoint, task_env, weights
 
 import run
 from agents.config import presets
@@ -170,3 +170,12 @@ def test_its_statistics_never_make_the_update_be_recorded_again(monkeypatch):
             seen = rng.uniform(-1, 1, 1)
             agent.observe(seen, agent.act(seen), seen[0], -seen, step % 20 == 19, False)
     assert len(recordings) == 3  # acting, and the updates with and without the actor
+
+
+@pytest.mark.parametrize(("env", "is_fresh"), [("Pendulum-v1", True), ("CartPole-v1", False)])
+def test_fine_tuning_starts_a_capped_temperature_afresh(train, env, is_fresh):
+    source = train(f"-env {env} --preset fast")
+    tuned = run.train(init_from=source, frames=0, eval_runs=0)
+    before, after = (np.exp(checkpoint(one)["learner"]["temperature"]) for one in (source, tuned))
+    assert before != pytest.approx(0.01)
+    assert after == pytest.approx(0.01 if is_fresh else before)
