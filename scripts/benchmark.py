@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py peers add_ons --save new.json --against old.json
 
-Contenders take short turns, and each figure is the median of the rounds, with their quartiles.
+Contenders take short turns, and each figure is the median of the turns, with their quartiles.
 """
 
 import json
@@ -18,7 +18,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from agents import command
 from agents.config import flags, values
 from agents.config.capacity import usable_cores
-from agents.config.text import read_data
 from agents.errors import UserError
 from agents.records.atomic import refuse_to_overwrite, write_text
 from scripts.benchmarks.compiling import start_up
@@ -80,23 +79,28 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
+def saved_results(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())["results"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise UserError(f"{path} holds no results. Give a file that --save wrote.") from None
+
+
 def benchmark(argv: list[str]) -> None:
     listing = "\n".join(f"  {name:<12} {suite.__doc__}" for name, suite in SUITES.items())
     parser = flags.ScriptParser("benchmark.py [SUITE ...] [flags]", f"{__doc__}\n{listing}")
     parser.add(
-        "suites", parse=values.choice(*SUITES), nargs="*", help="all that time, if none is named"
+        "suites", parse=values.choice(*SUITES), nargs="*", help="(default: all that measure speed)"
     )
-    parser.add("--repeats", parse=values.count(1), default=21, help="rounds")
-    parser.add("--seconds", parse=values.number(0, above=True), default=0.25, help="of one lap")
+    parser.add("--repeats", parse=values.count(1), default=21, help="turns of each contender")
+    parser.add("--seconds", parse=values.number(0, above=True), default=0.25, help="of one turn")
     parser.add("--save", parse=Path, help="write the figures to this JSON file")
     parser.add("--against", parse=Path, help="show the change since this saved file")
     args = parser.only(argv)
     if args.save:
         refuse_to_overwrite(args.save)
-    earlier = read_data(args.against) if args.against else {"results": {}}
-    if not isinstance(earlier, dict) or "results" not in earlier:
-        raise UserError(f"{args.against} holds no results. Give a file that --save wrote.")
-    machine, race = describe_machine(), Race(args.repeats, args.seconds, earlier["results"])
+    earlier = saved_results(args.against) if args.against else {}
+    machine, race = describe_machine(), Race(args.repeats, args.seconds, earlier)
     print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
     for name in args.suites or [suite.__name__ for suite in ALL]:
         SUITES[name](race)

@@ -314,7 +314,7 @@ class Settings:
     tuned: bool = flag(True, switch, "compile the update; 0 is plain PyTorch", **MACHINE)
     precision: str = flag(
         "float32", choice("float32", "bf16"),
-        "of the update's large matrix products; sums and weights stay float32", **MACHINE)
+        "float32, or bf16 for faster large matrix products on a CPU with AVX-512 BF16", **MACHINE)
 
     hogwild: int = flag(
         0, count(0, 1024), "processes that update shared weights without locks",

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import quoted
 from ..log import say, warn
 from ..records.folder import new_folder, only_writer, write_config
-from .machine import pick_threads
+from .machine import pick_threads, uses_bf16
 from .supervisor import Supervisor
 
 LARGE_BATCH = 4096
@@ -20,6 +20,8 @@ def banner(supervisor: Supervisor) -> str:
         actors = int(settings.actors) or 1
         rate = f"{settings.updates / settings.worker / actors:.3g}"
     path = "compiled" if settings.taped else "plain PyTorch"
+    if uses_bf16(settings):
+        path += " in bfloat16"
     return (
         f"{' + '.join(['SAC', *settings.add_ons])} on {settings.env} ({supervisor.task.sizes()})\n"
         f"batch {settings.batch}, {rate} updates per "

@@ -26,11 +26,13 @@ def check_machine(settings: Settings, task: Task) -> None:
     sizes = task.vector_size, task.action_size, task.image_bytes, task.choices or 1
     check_capacity(settings, *sizes, row_bytes=task.cuts[-1])
     check_device(settings)
-    if settings.precision == "bf16" and not (settings.taped and has_bf16()):
-        warn(
-            "--precision bf16 needs the compiled update on a CPU with AVX-512 BF16, so this run "
-            "uses float32."
-        )
+    if settings.precision == "bf16" and not uses_bf16(settings):
+        needs = "a CPU with AVX-512 BF16" if settings.taped else "--tuned 1 and --device cpu"
+        warn(f"--precision bf16 needs {needs}, so this run uses float32.")
+
+
+def uses_bf16(settings: Settings) -> bool:
+    return settings.precision == "bf16" and settings.taped and has_bf16()
 
 
 def check_device(settings: Settings) -> None:

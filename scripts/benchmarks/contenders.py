@@ -119,7 +119,7 @@ def acting(env: str, width: int) -> Work:
     import run
 
     with tempfile.TemporaryDirectory() as runs:
-        folder = run.train(env=env, layer_size=width, frames=0, eval_runs=0, runs_dir=runs)
+        folder = run.train(env=env, layer_size=width, frames=0, learning_starts=0, runs_dir=runs)
         policy = run.load_policy(folder)
     return repeating(partial(policy.act, gymnasium.make(env).reset(seed=0)[0]))
 

@@ -69,7 +69,7 @@ class Race:
         if before := self.earlier.get(title, {}).get(name):
             low_before, _, high_before = quartiles(before["values"])
             apart = low > high_before or high < low_before
-            line += f"  {median / before['median'] - 1:+.1%}{' outside the spread' * apart}"
+            line += f"  {median / before['median'] - 1:+.1%}{', and the quartiles do not overlap' * apart}"
         print(line, flush=True)
 
 

@@ -62,6 +62,12 @@ def test_a_shallow_product_or_an_older_cpu_keeps_float32(depth, target):
     torch.testing.assert_close(product(left, right, target=target), left @ right)
 
 
+def test_a_run_says_whether_it_uses_bfloat16(sackit):
+    flags = "-env Pendulum-v1 -frames 0 -eval_runs 0 --precision bf16"
+    assert ("compiled in bfloat16" in sackit(flags)) == has_bf16()
+    assert "needs --tuned 1" in sackit(f"{flags} --tuned 0")
+
+
 def test_a_run_resumes_in_float32_with_a_notice_on_a_cpu_without_it(tmp_path, monkeypatch, capsys):
     folder = run.train(**TINY, precision="bf16", runs_dir=tmp_path)
     assert ("uses float32" in capsys.readouterr().err) != has_bf16()
