@@ -69,7 +69,9 @@ class Race:
         if before := self.earlier.get(title, {}).get(name):
             low_before, _, high_before = quartiles(before["values"])
             apart = low > high_before or high < low_before
-            line += f"  {median / before['median'] - 1:+.1%}{', and the quartiles do not overlap' * apart}"
+            line += f"  {median / before['median'] - 1:+.1%}"
+            if apart:
+                line += ", and the quartiles do not overlap"
         print(line, flush=True)
 
 
