@@ -181,17 +181,6 @@ def test_the_radius_widens_only_while_the_agent_earns_what_the_controller_did():
     assert widenings == pytest.approx([1, 1.5, 1.5**2, 0.7 * 1.5**2])
 
 
-@pytest.mark.parametrize(("reward", "widening"), [(-2.9, 1.5), (-3.1, 1.0)])
-def test_a_stretch_within_the_controllers_own_spread_counts_as_good(reward, widening):
-    seen = np.zeros(3)
-    with agent_for(pendulum(), learning_starts=10_000) as agent:
-        for watched in [-1.0] * 200 + [-3.0] * 200:
-            agent.observe(seen, [0.0], watched, seen, False, False)
-        for _ in range(200):
-            agent.observe(seen, agent.act(seen), reward, seen, False, False)
-        assert agent._loop.trainer.observers["apprentice"].widening == widening
-
-
 @pytest.mark.parametrize("realtime", [False, True])
 def test_an_open_agents_policy_is_loaded_only_once_it_has_been_saved(realtime):
     with agent_for(env := pendulum(), realtime=realtime) as agent:

@@ -4,13 +4,12 @@ A controller always answers a state with the same action, so its steps do not te
 any other action would do. An actor that followed their guesses would be thousands of times worse
 than the controller. Here it pays for each action that lies more than a radius from the stored one.
 The radius starts at half the spread of the controller's actions. It widens while the agent earns
-about as much as the controller did, and narrows again while it earns less.
+as much as the controller did, and narrows again while it earns less.
 
 A loss says nothing about states that are not in replay. So the agent's actions are also clipped
 to the range of the controller's, widened by that radius.
 """
 
-import statistics
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from .trainer import Trainer
 FEWEST_WATCHED = 100  # steps at the start of a run, from which it counts as an apprenticeship
 FIRST_RADIUS = 0.5  # standard deviations of the controller's actions
 SMALLEST_DEVIATION = 0.01  # of an action in [-1, 1]
-STRETCH = 200  # steps, over which the agent's mean reward is compared with the controller's
+STRETCH = 200  # steps of the agent's, whose mean reward is compared with the controller's
 WIDENING = 1.5  # of the radius after a good stretch
 NARROWING = 0.7  # and after a bad one
 WIDEST = 1000.0  # times the first radius, which leaves every action free
@@ -52,9 +51,9 @@ class Apprenticeship:
         self.watched = 0
         self.sums = np.zeros((2, continuous))  # of the watched actions, and of their squares
         self.extremes = np.tile([[1.0], [-1.0]], continuous)  # the lowest, and the highest
-        self.stretches: list[float] = []  # the controller's mean reward in each
+        self.watched_rewards = 0.0  # their sum
         self.own = 0
-        self.rewards: list[float] = []  # of the present stretch
+        self.own_rewards = 0.0  # their sum in this stretch
         self.widening = 1.0
 
     def see(self, rows: Experience) -> None:
@@ -69,33 +68,23 @@ class Apprenticeship:
         self.sums += [actions.sum(axis=0), np.square(actions).sum(axis=0)]
         self.extremes[0] = np.minimum(self.extremes[0], actions.min(axis=0))
         self.extremes[1] = np.maximum(self.extremes[1], actions.max(axis=0))
-        self.stretches += self.finished_stretches(rows)
+        self.watched_rewards += float(rows.rewards.sum())
         self.set_radius()
 
     def judge(self, rows: Experience) -> None:
-        if not self.own and self.rewards:  # the controller's last stretch ends here
-            if not self.stretches:
-                self.stretches.append(statistics.fmean(self.rewards))
-            self.rewards = []
-        self.own += len(rows)
         if self.watched < FEWEST_WATCHED:
+            self.own += len(rows)
             return
-        for earned in self.finished_stretches(rows):
-            # Starts differ, so a stretch is bad only if it is beyond the controller's own spread.
-            usual = statistics.fmean(self.stretches)
-            is_good = earned >= usual - statistics.pstdev(self.stretches) - 1e-6 * abs(usual)
-            widening = self.widening * (WIDENING if is_good else NARROWING)
-            self.widening = min(max(widening, 1.0), WIDEST)
-            self.set_radius()
-
-    def finished_stretches(self, rows: Experience) -> list[float]:
-        """Adds the rewards, and returns the mean of each stretch that they complete."""
-        self.rewards += rows.rewards.tolist()
-        means = []
-        while len(self.rewards) >= STRETCH:
-            means.append(statistics.fmean(self.rewards[:STRETCH]))
-            self.rewards = self.rewards[STRETCH:]
-        return means
+        for reward in rows.rewards.tolist():
+            self.own += 1
+            self.own_rewards += reward
+            if self.own % STRETCH == 0:
+                usual = self.watched_rewards / self.watched
+                is_good = self.own_rewards / STRETCH >= usual - 1e-6 * abs(usual)
+                widening = self.widening * (WIDENING if is_good else NARROWING)
+                self.widening = min(max(widening, 1.0), WIDEST)
+                self.own_rewards = 0.0
+                self.set_radius()
 
     def set_radius(self) -> None:
         if self.watched < FEWEST_WATCHED:
