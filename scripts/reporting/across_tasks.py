@@ -63,6 +63,8 @@ def draw(comparison: Comparison, labels: list[str], folder: Path) -> None:
             panels[2].set(title="Probability of improvement", xlim=(-0.03, 1.03))
             panels[2].set_xlabel(textwrap.fill(f"over {first}", 40))
         tasks = len(comparison.scores[first])
-        caption = f"Final returns on {tasks} tasks, with 95% stratified bootstrap intervals."
+        caption = f"Final returns on {tasks} tasks."
+        if any(len(seeds) > 1 for own in comparison.scores.values() for seeds in own):
+            caption += " The intervals are 95% stratified bootstraps."
         figure.supxlabel(caption, fontsize=9, color="#555555")
         save(figure, folder / "across_tasks")
