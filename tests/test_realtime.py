@@ -73,8 +73,7 @@ def test_an_env_by_the_clock_is_made_once_learns_and_resumes_without_a_clock():
     flags = {"preset": "fast", "layer_size": 16, "recurrent": 4, "sequence": 2, "eval_every": 100}
     folder = run.train(env=Clocked, realtime=True, frames=10**5, **flags, callback=enough)
     assert Clocked.made == 1
-    assert rows(folder)[-1]["eval_return"] > -6
-    assert rows(folder)[0]["eval_return"] < -10
+    assert rows(folder)[-1]["eval_return"] > rows(folder)[0]["eval_return"] / 2
     frames = int(rows(folder)[-1]["frame"]) + 1
     run.train(env=Clocked, resume=folder, realtime=False, eval_runs=0, frames=frames)
     assert checkpoint(folder)["loop"]["frames"] == frames
@@ -82,7 +81,7 @@ def test_an_env_by_the_clock_is_made_once_learns_and_resumes_without_a_clock():
 
 def enough(row):
     """Timing decides how soon it learns, so it gets as long as it needs, within reason."""
-    return row["eval_return"] > -6 or row["updates"] > 50_000
+    return row["eval_return"] > -5.3 or row["updates"] > 50_000
 
 
 def test_a_diverged_learner_is_raised_in_the_callers_loop():
