@@ -506,7 +506,9 @@ def build_trainer(
         api.make_optimizers_recordable(learner)
     decay = None
     if settings.lr_decay < 1:
-        decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
+        decay = api.LinearDecay(
+            learner.optimizers, learner.temperature, settings.lr_decay, settings.decay_from
+        )
     trainer = api.Trainer(
         learner,
         updates_of(settings, learner, reads),

@@ -30,7 +30,7 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
     The copy is in place, so that optimisers, compiled updates and shared memory keep pointing at
     those tensors.
     """
-    state = renumbered(state, like=_weights(parts))
+    state = matched(state, like=_weights(parts))
     for name, part in _reporters(parts):
         if isinstance(part, Tensor):
             part.copy_(_like(part, state[name]))
@@ -52,10 +52,11 @@ def load_state(parts: Mapping[str, object], state: State) -> None:
                 moments[moment] = torch.tensor(state[key], device=device)
 
 
-def renumbered(state: State, like: State) -> State:
-    """Returns `state` with its preparations numbered as those of `like` are.
+def matched(state: State, like: State) -> State:
+    """Returns `state` under the names of `like`, also if an earlier release saved it.
 
-    They are matched in their order, so that preparations without a state may come and go.
+    Preparations are matched in their order, so that those without a state may come and go. A state
+    without the floor of --ceiling gets that of `like`.
     """
 
     def preparations(names: State) -> list[str]:
@@ -63,7 +64,7 @@ def renumbered(state: State, like: State) -> State:
         return sorted(parts, key=lambda part: (len(part), part))  # so that 2 comes before 10
 
     numbers = dict(zip(preparations(state), preparations(like), strict=False))
-    renamed = {}
+    renamed = {name: value for name, value in like.items() if name.endswith(".lowest")}
     for name, value in state.items():
         part, dot, rest = name.partition(".")
         renamed[numbers.get(part, part) + dot + rest] = value

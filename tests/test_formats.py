@@ -13,7 +13,7 @@ import run
 from agents import api
 from agents.config.files import read_config
 from agents.config.settings import FLAGS
-from agents.state import renumbered
+from agents.state import matched
 
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(
@@ -101,7 +101,7 @@ def test_the_checkpoint_comes_back_whole_and_goes_on(sackit, name):
     shutil.copytree(FIXTURES / name, "old")
     sackit("--resume old")  # loads everything, and saves it again
     before, after = checkpoint(FIXTURES / name), checkpoint("old")
-    learner = renumbered(before["learner"], like=after["learner"])
+    learner = matched(before["learner"], like=after["learner"])
     learner = {key: learner[key] for key in learner if not key.endswith(".running")}
     assert after["schedule"]["total"] == before["schedule"]["total"]
     if "batched" in name:  # its episodes end here, and their last steps reach the statistics
@@ -144,3 +144,12 @@ def test_the_learner_of_a_users_own_loop_opens():
     learner.load_state_dict(stored)
     assert learner.preparations[0].mean_square == stored["preparation1.mean_square"] > 0
     assert learner.actor.normalizer.mean.equal(stored["actor.normalizer.mean"])
+
+
+def test_a_learners_state_without_the_floor_of_its_ceiling_opens():
+    folder = FIXTURES / "format-5/preset"
+    stored = checkpoint(folder)["learner"]
+    settings = api.Settings(**read_config(folder / "config.json"))
+    learner = run.build_learner(settings, run.load_policy(folder).task)
+    learner.load_state_dict(stored)
+    assert learner.valuation.highest.item() == stored["valuation.highest"].item()

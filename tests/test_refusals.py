@@ -94,7 +94,7 @@ def test_bad_flags(sackit, flags):
         ('{"frames": 10.000}', "may or may not mark thousands"),
         ('{"per": 1, "per": 0}', "is there twice"),
         ('{"bs": 1, "batch_size": 2}', "is there twice"),
-        ('{"format_version": 99}', "newer than this sackit's (5). Upgrade sackit."),
+        ('{"format_version": 99}', "newer than this sackit's (6). Upgrade sackit."),
     ],
 )
 def test_bad_config_files(sackit, text, message):

@@ -147,7 +147,7 @@ def test_the_run_folder_holds_what_the_docs_say(train):
     header = (folder / "progress.csv").read_text().splitlines()[0]
     assert header.startswith("frame,updates,wall_s,eval_return,eval_std")
     config = json.loads((folder / "config.json").read_text())
-    assert (config["format_version"], config["alpha"], config["gamma"]) == (5, 0.3, 0.99)
+    assert (config["format_version"], config["alpha"], config["gamma"]) == (6, 0.3, 0.99)
     assert config["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
     assert torch.load(folder / "policy.pt", weights_only=True)["frame"] == 200
     logged = curves(folder)

@@ -14,7 +14,7 @@ from .migrations import upgraded_flags
 from .text import read_data
 from .values import count
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 def stamp(kind: str) -> dict[str, Any]:

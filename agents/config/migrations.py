@@ -76,6 +76,9 @@ def upgraded_checkpoint(stored: Stored, version: int) -> Stored:
         loop["trainer"]["gpu generators"] = []
     if version < 5 and "rollout" in loop:
         loop["rollout"]["collector"]["env states"] = []
+    scale = loop.get("trainer", {}).get("observers", {}).get("ValueScale")
+    if version < 6 and scale:
+        scale["steady"] = scale["sums"]
     return state
 
 

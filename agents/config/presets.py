@@ -19,14 +19,16 @@ NARROWEST = 64
 WIDEST = 192  # critics that leave a frame no slower than with the default flags
 NOISE_COST = 0.01  # twice what exploration may cost in a step, in units of the values' spread
 MANY_ENVS = 32  # from here on, a recipe has frames to spare and few updates
+MANY_ACTIONS = 10  # from here on, the critics need BatchNorm
 # The flags of a recipe that need sackit's own builder.
 OF_CRITICS = {"bins", "pessimism"}
-OF_TRUNKS = {"rms_norm", "predict"}
+OF_TRUNKS = {"rms_norm", "batch_norm", "predict"}
 NEED_OWN = {
+    "build_encoder": {"batch_norm"},
     "build_trunk": OF_TRUNKS,
     "build_critic": OF_CRITICS | OF_TRUNKS | {"critic_size"},
     "build_returns": OF_CRITICS,
-    "build_valuation": {"predict", "ceiling"},
+    "build_valuation": {"batch_norm", "predict", "ceiling"},
     "build_bonus": {"ceiling"},
     "build_replay": {"recency"},
     "build_preparations": OF_CRITICS | {"return_scale", "ceiling"},
@@ -68,7 +70,8 @@ class Traits(Protocol):
     # fmt: on
 
 
-def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
+def recipe_for(settings: Settings, task: Traits, fixed: Collection[str] = ()) -> dict[str, Any]:
+    """The `fixed` flags will keep their values, whatever the recipe says."""
     limit = task.max_steps or math.inf
     width = width_for(task)
     recipe = base_recipe(task, width, limit)
@@ -78,6 +81,8 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
         recipe |= for_discrete_actions(settings, task, limit)
     if settings.worker >= MANY_ENVS:
         recipe = with_frames_to_spare(recipe, settings, task, limit)
+    elif task.continuous >= MANY_ACTIONS and allows_batch_norm(settings, task, fixed):
+        recipe = with_batch_norm(recipe, task)
     if not settings.shares_env:  # or else the episodes would take the time of the one machine
         recipe["eval_runs"] = EVAL_RUNS
         if task.max_steps:  # evaluating then adds at most half to the env's steps
@@ -91,7 +96,8 @@ def recipe_for(settings: Settings, task: Traits) -> dict[str, Any]:
     if settings.preset == "strong":
         recipe.setdefault("updates", 2.0)
         recipe |= {"actor_every": 1, "layer_size": width}
-        recipe["batch_size"] *= 2
+        if "batch_norm" not in recipe:  # which doubles the rows of an update as it is
+            recipe["batch_size"] *= 2
     return recipe
 
 
@@ -114,6 +120,7 @@ def base_recipe(task: Traits, width: int, limit: float) -> dict[str, Any]:
         "lr_c": rate,
         "tau": 0.02,
         "lr_decay": 0.01,
+        "decay_from": 0.7,
         "gamma": min(max(1 - 5 / limit, 0.95), 0.99),
         "actor_every": 2,
         "normalize": True,
@@ -136,12 +143,34 @@ def for_continuous_actions(task: Traits, width: int) -> dict[str, Any]:
     recipe: dict[str, Any] = {
         "target_entropy": -task.continuous / 2,
         "pessimism": "auto",
-        "max_alpha": float(f"{NOISE_COST / task.continuous:.2g}"),
+        "max_alpha": float(f"{NOISE_COST / min(task.continuous, MANY_ACTIONS):.2g}"),
         "noise_hold": 16,
     }
     if width < WIDEST:  # narrow critics leave time for more bins
         recipe["bins"] = width
     return recipe
+
+
+def allows_batch_norm(settings: Settings, task: Traits, fixed: Collection[str]) -> bool:
+    if "batch_norm" in {*settings.given_flags, *fixed}:
+        return settings.batch_norm
+    has_encoder = task.image_bytes or settings.recurrent  # whose features hardly vary at first
+    return not has_encoder and not clashing(settings, ["batch_norm"])
+
+
+def with_batch_norm(recipe: dict[str, Any], task: Traits) -> dict[str, Any]:
+    """Among many actions the actor finds some that the critics overrate. BatchNorm curbs that."""
+    width = 128 if task.continuous <= 16 else 256
+    recipe = {name: value for name, value in recipe.items() if name not in ("rms_norm", "predict")}
+    return recipe | {
+        "batch_norm": True,
+        "unit_norm": True,
+        "critic_size": [width] * 3,
+        "bins": width // 2,
+        "lr_a": 0.128 / width,
+        "lr_c": 0.128 / width,
+        "tau": 2.56 / width,
+    }
 
 
 def for_discrete_actions(settings: Settings, task: Traits, limit: float) -> dict[str, Any]:
@@ -159,7 +188,7 @@ def with_frames_to_spare(
     recipe: dict[str, Any], settings: Settings, task: Traits, limit: float
 ) -> dict[str, Any]:
     """With many envs there are few updates for each frame, so values must settle sooner."""
-    left_out = ("max_alpha", "ceiling", "recency", "noise_hold")
+    left_out = ("max_alpha", "ceiling", "recency", "noise_hold", "decay_from")
     recipe = {name: value for name, value in recipe.items() if name not in left_out}
     rate = round(0.096 / width_for(task), 5)
     recipe |= {"lr_a": rate, "lr_c": rate, "lr_decay": 0.2}
@@ -176,7 +205,7 @@ def with_preset(settings: Settings, task: Traits, fixed: Collection[str] = ()) -
         return settings
     if settings.given is None:  # a program has made these settings itself
         settings = replace(settings, given=",".join(settings.changed()) or None)
-    recipe = recipe_for(settings, task) if settings.preset else {}
+    recipe = recipe_for(settings, task, fixed) if settings.preset else {}
     if "layer_size" in settings.given_flags:  # which is for both networks
         recipe.pop("critic_size", None)
     if settings.init_from:  # there is a policy and a temperature to begin with

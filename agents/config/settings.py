@@ -122,6 +122,8 @@ class Settings:
         needs="distributional")
     critics: int = flag(2, count(1, 100), "critics in the ensemble", inherited=True)
     lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
+    decay_from: float = flag(
+        0.0, number(0, 0.99), "share of the run after which they begin to fall", needs="lr_decay")
     critic_size: int | list[int] | None = flag(
         None, widths, "widths for the critics alone", unset="the actor's", inherited=True)
     batch_norm: bool = flag(
@@ -149,7 +151,8 @@ class Settings:
         "auto is 0, but 1 in the target for 2,000 frames after a termination",
         needs="bins", inherited=True)
     ceiling: bool = flag(
-        False, switch, "with --return_scale auto: cap the targets at the best reward for ever",
+        False, switch,
+        "with --return_scale auto: keep the targets between the worst and the best reward for ever",
         needs="return_scale", inherited=True)
 
     wrappers: list[Any] = flag(

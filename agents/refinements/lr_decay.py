@@ -1,4 +1,4 @@
-"""Learning rates that fall in a straight line over the run, and the temperature's cap with them.
+"""Learning rates that fall linearly to the run's end, and the temperature's cap with them.
 
 Noise in the updates and in the actions helps early on, but limits how exact a controller becomes.
 Copy it into a folder with ../temperature.py and ../protocols.py, keeping their relative places
@@ -17,20 +17,25 @@ STAGES = 1000  # in which the rates fall, since setting them for every update wo
 
 class LinearDecay:
     def __init__(
-        self, optimizers: Iterable[Optimizer], temperature: Temperature, left: float
+        self,
+        optimizers: Iterable[Optimizer],
+        temperature: Temperature,
+        left: float,
+        start: float = 0.0,
     ) -> None:
-        """`left` is the share of each rate that remains at the end."""
+        """`start` is the share of the run before the fall, and `left` that of a rate after it."""
         self.groups = []
         for optimizer in optimizers:
             self.groups.extend(optimizer.param_groups)
         self.rates = [group["lr"] for group in self.groups]
         self.temperature = temperature
         self.left = left
+        self.start = start
         self.stage = -1
 
     def __call__(self, progress: float) -> None:
         """`progress` is the fraction of the run that is done."""
-        stage = round(progress * STAGES)
+        stage = round(STAGES * max(progress - self.start, 0) / (1 - self.start))
         if stage == self.stage:
             return
         self.stage = stage

@@ -2,8 +2,9 @@
 
 Both numbers are quantiles of the recent discounted sums of rewards, which are spread much as the
 values are. So they follow the policy as it improves, and neither an offset, a crash penalty nor a
-glitch can set them. Taking (1 - discount) * centre from each reward lowers every value by the
-centre, also where episodes terminate, so the best policy stays the same. Values far from the
+glitch can set them. The unit also keeps the best sum near the centre, since rare successes are what
+a policy learns from. Taking (1 - discount) * centre from each reward lowers every value by the
+centre, also where episodes terminate, so the best policy stays the same. Values far below the
 centre are left large: use it with the widening bins of histogram.py.
 Copy it into a folder with return_scale.py and ../protocols.py, keeping their relative places inside
 that folder.
@@ -20,6 +21,10 @@ from .return_scale import RunningReturns
 
 CENTRE_QUANTILE = 0.75
 SPREAD_QUANTILE = 0.6  # of the distances from the centre
+TOP = (
+    2.0  # units above the centre, within which the best sum is kept, since the bins are fine there
+)
+RECURRING = 0.995  # a reward above this quantile may be a glitch, and does not raise the best sum
 ROUNDING = 1e-5  # of the centre, within which sums differ only through float32
 RARE = 0.9  # of the rewards are 0, when a quantile would lie in the fading tail of the sums
 # Within these bounds, the later half of all sums is kept.
@@ -35,8 +40,9 @@ class RecentSums:
     def __init__(self) -> None:
         self.running = RunningReturns(starts_steady=True)
         self.sums = np.zeros(0)
+        self.steady = np.zeros(0)  # what each of their rewards would sum to, if paid for ever
         self.unpaid = 0.0  # the share of recent rewards that were 0
-        self.waiting: list[Any] = []  # sums and rewards, so that a GPU is seldom waited for
+        self.waiting: list[Any] = []  # both kinds of sum, so that a GPU is seldom waited for
         self.steps = 0
         self.seen = 0
 
@@ -45,25 +51,30 @@ class RecentSums:
         stride = -(-len(rows) // SUMS_PER_STEP)  # rounded up
         kept = slice(self.steps % stride, None, stride)
         sums = self.running.add(rows)[kept]
-        rewards = rows.rewards[kept] * 1  # a copy, of an array or a tensor
-        self.waiting.append([sums, rewards])
+        steady = rows.rewards[kept] / (1 - rows.discounts[kept]).clip(min=1e-6)
+        self.waiting.append([sums, steady])
         self.steps += 1
         return len(self.waiting) >= min(STEPS_PER_ESTIMATE, self.steps / 2)
 
     def waiting_lists(self) -> list[list[list[float]]]:
         pairs = []
-        for sums, rewards in self.waiting:
-            pairs.append([_as_list(sums), _as_list(rewards)])
+        for sums, steady in self.waiting:
+            pairs.append([_as_list(sums), _as_list(steady)])
         return pairs
 
     def take_in(self) -> None:
-        sums, rewards = np.concatenate(self.waiting_lists(), axis=1)
+        sums, steady = np.concatenate(self.waiting_lists(), axis=1)
         self.waiting = []
         self.seen += len(sums)
         memory = min(max(self.seen // 2, SHORTEST_MEMORY), LONGEST_MEMORY)
         self.sums = np.concatenate([self.sums, sums])[-memory:]
+        self.steady = np.concatenate([self.steady, steady])[-memory:]
         share = min(1.0, len(sums) / len(self.sums))
-        self.unpaid += share * (float(np.mean(rewards == 0)) - self.unpaid)
+        self.unpaid += share * (float(np.mean(steady == 0)) - self.unpaid)
+
+    def best(self) -> float:
+        """Returns the largest sum, as far as rewards that recur can explain it."""
+        return float(min(self.sums.max(), np.quantile(self.steady, RECURRING)))
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"running": self.running.state(), "waiting": self.waiting_lists()}
@@ -92,6 +103,9 @@ class ValueScale(nn.Module):
         centred = batch.rewards - (1 - batch.discounts) * self.centre
         return batch._replace(rewards=centred / self.spread)
 
+    def scaled(self, values: Tensor) -> Tensor:
+        return (values - self.centre) / self.spread
+
     def unscaled(self, values: Tensor) -> Tensor:
         return values * self.spread + self.centre
 
@@ -107,6 +121,7 @@ class ValueScale(nn.Module):
         least = max(ROUNDING * abs(centre), 1e-30)
         if spread <= least or self.recent.unpaid > RARE:  # the few rewards must set the scale
             spread = float(np.sqrt(np.square(distances).mean()))
+        spread = max(spread, (self.recent.best() - centre) / TOP)
         self.centre.add_(rate * (centre - self.centre))
         if spread > least:  # it may move by powers of ten
             self.spread.pow_(1 - rate).mul_(spread**rate)
@@ -121,9 +136,9 @@ class ValueScale(nn.Module):
 
 
 class RelativeValues:
-    """Weighs each state in the actor's loss by 1 / sqrt(1 + value^2).
+    """Weighs each state below the centre by 1 / sqrt(1 + value^2) in the actor's loss.
 
-    Far from the centre, the values' slopes and their errors are both large, and would drown the
+    Far below it, the values' slopes and their errors are both large, and would drown the
     states that a good policy visits. The best action in each state stays the same.
     """
 
@@ -134,4 +149,4 @@ class RelativeValues:
 
     def policy_values(self, sac: Any, observations: Tensor, policy: Any) -> tuple[Tensor, Tensor]:
         values, log_probs = self.valuation.policy_values(sac, observations, policy)
-        return values * (1 + values.detach().square()).rsqrt(), log_probs
+        return values * (1 + values.detach().clamp(max=0).square()).rsqrt(), log_probs

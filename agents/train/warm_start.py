@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..records.checkpoint import reading_checkpoint
 from ..records.policy_file import SavedPolicy
 from ..sac import SAC
-from ..state import State, renumbered
+from ..state import State, matched
 
 MOMENTS = (".step", ".exp_avg", ".exp_avg_sq", ".max_exp_avg_sq")
 
@@ -32,7 +32,7 @@ def start_from(source: SavedPolicy, settings: Settings, learner: SAC, task: Task
         return
     with reading_checkpoint(source.checkpoint, without="loop") as state:
         fresh = learner.state_dict()
-        stored = renumbered(state["learner"], like=fresh)
+        stored = matched(state["learner"], like=fresh)
         temperature = stored.pop("temperature")
         wanted = [name for name in fresh if not name.endswith(MOMENTS) and name != "temperature"]
         weights = {name: stored[name] for name in wanted if name in stored}

@@ -114,7 +114,9 @@ def train(settings: api.Settings, task: api.Task, writer: SummaryWriter) -> nn.M
         schedulers = run.build_schedulers(settings, learner)
         hooks = run.build_hooks(settings, learner)
     if settings.lr_decay < 1:
-        decay = api.LinearDecay(learner.optimizers, learner.temperature, settings.lr_decay)
+        decay = api.LinearDecay(
+            learner.optimizers, learner.temperature, settings.lr_decay, settings.decay_from
+        )
     noise, random = run.generator(settings, "acting", 0), run.rng(settings, "random actions", 0)
     if settings.longest_holds != (1, 1):
         held, holding = api.HeldNoise(*settings.longest_holds), random

@@ -101,6 +101,24 @@ def test_the_recipe_follows_the_number_of_envs(envs, expected):
     assert (settings.updates, settings.batch) == (4, 128 if envs == 16 else 256)
 
 
+@pytest.mark.parametrize(
+    ("actions", "flags", "fixed", "expected"),
+    [
+        (9, {}, (), {"batch_norm": False, "rms_norm": True, "critic_size": [192] * 3}),
+        (12, {}, (), {"batch_norm": True, "predict": 0, "critic_size": [128] * 3, "lr_c": 1e-3}),
+        (38, {}, (), {"unit_norm": True, "rms_norm": False, "bins": 128, "max_alpha": 1e-3}),
+        (38, {"predict": 2.0}, (), {"batch_norm": False, "rms_norm": True}),
+        (38, {"given": "batch_norm"}, (), {"batch_norm": False, "rms_norm": True}),
+        (38, {}, ("batch_norm",), {"batch_norm": False, "rms_norm": True}),
+        (38, {"recurrent": 16}, (), {"batch_norm": False, "rms_norm": True}),
+        (38, {"worker": 128}, (), {"batch_norm": False, "rms_norm": True}),
+    ],
+)
+def test_many_actions_get_batch_norm_where_it_can_be_had(actions, flags, fixed, expected):
+    settings = presets.with_preset(Settings(preset="fast", **flags), task(60, actions), fixed)
+    assert settings.flags().items() >= expected.items()
+
+
 def test_a_config_of_version_1_gains_no_flags_from_a_newer_recipe(sackit):
     stored = config(ROOT / "tests/fixtures/format-1/plain") | {"preset": "fast"}
     Path("old.json").write_text(json.dumps(stored))

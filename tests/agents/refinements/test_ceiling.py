@@ -8,8 +8,8 @@ from agents.refinements.ceiling import HEADROOM, Ceiling
 from agents.refinements.value_scale import ValueScale
 
 
-def test_targets_stay_below_the_best_reward_for_ever_while_the_scale_moves():
-    values, scale = torch.tensor([[1.0], [500.0]]), ValueScale()
+def test_targets_stay_between_the_worst_and_the_best_reward_for_ever_while_the_scale_moves():
+    values, scale = torch.tensor([[-500.0], [500.0]]), ValueScale()
     inner = SimpleNamespace(next_values=lambda *_: values, stored_values=None, policy_values=None)
     ceiling = Ceiling(inner)
 
@@ -20,8 +20,8 @@ def test_targets_stay_below_the_best_reward_for_ever_while_the_scale_moves():
             :, 0
         ].tolist()
 
-    assert capped([2.0, 15.0], [0.9, 0.0]) == pytest.approx([1, 20 + HEADROOM])
+    assert capped([2.0, 15.0], [0.9, 0.0]) == pytest.approx([15 - HEADROOM, 20 + HEADROOM])
     scale.centre += 4
     scale.spread *= 2
-    assert capped([-1.0, 0.0], [0.9, 0.9]) == pytest.approx([1, 8 + HEADROOM])
-    assert capped([-1.0, -1.0], [1.0, 1.0]) == [1, 500]  # without a discount there is no bound
+    assert capped([-1.0, 0.0], [0.9, 0.9]) == pytest.approx([-7 - HEADROOM, 8 + HEADROOM])
+    assert capped([-1.0, -1.0], [1.0, 1.0]) == [-500, 500]  # without a discount there is no bound

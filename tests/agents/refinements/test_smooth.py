@@ -29,3 +29,10 @@ def test_the_temperatures_cap_falls_with_the_square_of_the_rates(progress, cap):
     LinearDecay([temperature.optimizer], temperature, 0.0)(progress)
     temperature.update(torch.tensor(0.0))
     assert temperature.value().item() == pytest.approx(cap)
+
+
+@pytest.mark.parametrize(("progress", "share"), [(0, 1), (0.6, 1), (0.7, 0.8), (1, 0.2)])
+def test_the_rates_hold_until_their_fall_begins(progress, share):
+    temperature = Temperature(lr=1.0)
+    LinearDecay([temperature.optimizer], temperature, 0.2, start=0.6)(progress)
+    assert temperature.optimizer.param_groups[0]["lr"] == pytest.approx(share)

@@ -37,10 +37,17 @@ def test_no_unit_or_offset_matters(unit, offset):
     assert scaled(taught(other), other) == pytest.approx(scaled(taught(REWARDS), REWARDS), abs=0.01)
 
 
-def test_one_huge_reward_hardly_moves_the_scale():
+@pytest.mark.parametrize(("spike", "growth"), [(-1e6, 1.3), (1e6, 2)])
+def test_one_huge_reward_hardly_moves_the_scale(spike, growth):
     spiked = REWARDS.copy()
-    spiked[2000] = -1e6
-    assert taught(spiked).spread.item() == pytest.approx(taught(REWARDS).spread.item(), rel=0.3)
+    spiked[2000] = spike
+    assert 1 <= taught(spiked).spread.item() / taught(REWARDS).spread.item() < growth
+
+
+def test_a_success_in_one_step_of_twenty_lies_two_units_above_the_centre():
+    rewards = np.tile(np.concatenate([np.ones(50), -REWARDS[:950] / 1000]), 10)
+    best = taught(rewards).scaled(torch.tensor(1 / (1 - 0.9)))
+    assert best.item() == pytest.approx(2, rel=0.05)
 
 
 def test_rare_rewards_set_the_scale():
@@ -62,8 +69,8 @@ def test_it_goes_on_exactly_from_its_state():
     assert taught(REWARDS, first).spread == taught(REWARDS, resumed).spread
 
 
-def test_a_state_weighs_less_in_the_actors_loss_the_farther_its_value_is():
-    values = torch.tensor([0.0, -0.75, 2.4], requires_grad=True)
+def test_a_state_weighs_less_in_the_actors_loss_the_farther_its_value_is_below_the_centre():
+    values = torch.tensor([0.0, -0.75, -2.4, 2.4], requires_grad=True)
 
     class Given:
         next_values = stored_values = None
@@ -72,4 +79,4 @@ def test_a_state_weighs_less_in_the_actors_loss_the_farther_its_value_is():
             return values, None
 
     RelativeValues(Given()).policy_values(None, None, None)[0].sum().backward()
-    assert values.grad.tolist() == pytest.approx([1, 1 / 1.25, 1 / 2.6])
+    assert values.grad.tolist() == pytest.approx([1, 1 / 1.25, 1 / 2.6, 1])
