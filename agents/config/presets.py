@@ -210,7 +210,8 @@ def with_preset(settings: Settings, task: Traits, fixed: Collection[str] = ()) -
         recipe.pop("critic_size", None)
     if settings.init_from:  # there is a policy and a temperature to begin with
         recipe.pop("learning_starts", None)
-        if "max_alpha" not in recipe:  # a falling cap has left too low a temperature to explore
+        # Unless a falling cap has left that temperature too low to explore.
+        if with_recipe(settings, recipe, fixed).max_alpha is None:
             recipe.pop("initial_alpha", None)
     if settings.her:  # the env that relabels has been made by now, for the rows' length
         recipe.pop("n_step", None)

@@ -190,7 +190,10 @@ def test_its_statistics_never_make_the_update_be_recorded_again(monkeypatch):
     assert len(recordings) == 3  # acting, and the updates with and without the actor
 
 
-@pytest.mark.parametrize(("env", "is_fresh"), [("Pendulum-v1", True), ("CartPole-v1", False)])
+@pytest.mark.parametrize(
+    ("env", "is_fresh"),
+    [("Pendulum-v1", True), ("Pendulum-v1 -dist 1", False), ("CartPole-v1", False)],
+)
 def test_fine_tuning_starts_a_capped_temperature_afresh(train, env, is_fresh):
     source = train(f"-env {env} --preset fast")
     tuned = run.train(init_from=source, frames=0, eval_runs=0)
