@@ -18,7 +18,8 @@ Copy it into a folder with protocols.py, returns.py, state.py and temperature.py
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -168,8 +169,9 @@ class SAC:
         taus = self.returns.taus(self.generator)
         values = self.valuation.stored_values(self, batch, taus)
         loss = (batch.weights * self.returns.losses(values, targets, taus)).mean()
-        for term in self.critic_losses:
-            loss = loss + term.critic_loss(self, batch, values).mean()
+        with fixed_statistics(self.critic):
+            for term in self.critic_losses:
+                loss = loss + term.critic_loss(self, batch, values).mean()
         self.critic_optimizer.zero_grad()
         loss.backward()
         self.critic_optimizer.step()
@@ -180,7 +182,8 @@ class SAC:
     def update_actor(
         self, batch: Batch, policy: Policy, temperature: Tensor
     ) -> tuple[Tensor, Tensor]:
-        extras = [term.actor_loss(self, batch, policy) for term in self.actor_losses]
+        with fixed_statistics(self.critic):
+            extras = [term.actor_loss(self, batch, policy) for term in self.actor_losses]
         values, log_probs = self.valuation.policy_values(self, batch.observations, policy)
         loss = (priced(temperature, log_probs) - values).mean()
         for extra in extras:
@@ -234,6 +237,20 @@ class SAC:
 
 def mean_of_quantiles(values: Tensor) -> Tensor:
     return values.mean(dim=-1)
+
+
+@contextmanager
+def fixed_statistics(critic: nn.Module) -> Iterator[None]:
+    """Lets further losses call the critics without moving the statistics of their BatchNorm."""
+    norms = [layer for layer in critic.modules() if "BatchNorm" in type(layer).__name__]
+    learning = [layer for layer in norms if layer.training]
+    for layer in learning:
+        layer.eval()
+    try:
+        yield
+    finally:
+        for layer in learning:
+            layer.train()
 
 
 def following_buffers(target: nn.Module, critic: nn.Module) -> list[str]:

@@ -48,6 +48,14 @@ def with_defaults(words: list[str]) -> list[str]:
     return [*" ".join(left_open).split(), *words]
 
 
+def budgets(ours: list[runs.Variant]) -> str:
+    frames = sorted({int(run.frames[-1]) for variant in ours for run in variant.runs})
+    return (
+        f"These runs have {' or '.join(f'{count:,}' for count in frames)} frames. The published "
+        "ones have 200,000 env steps, which are 100,000 frames with --action_repeat 2."
+    )
+
+
 def summarise(ours: list[runs.Variant], theirs: list[runs.Variant], folder: Path) -> None:
     best = published.best_returns(theirs)
     envs = [env for env in best if any(variant.task == env for variant in ours)]
@@ -61,7 +69,7 @@ def summarise(ours: list[runs.Variant], theirs: list[runs.Variant], folder: Path
         for name, group in groups.items()
         if group
     ]
-    page = "\n\n".join(sections) + "\n"
+    page = "\n\n".join([budgets(ours), *sections]) + "\n"
     atomic.write_text(folder / "summary.md", page)
     atomic.write_text(folder / "evaluations.csv", tables.comma_separated(evaluations.rows(ours)))
     scores = aggregates.normalised(tasks, {env: (0, best[env]) for env in envs})

@@ -98,9 +98,16 @@ def for_repeating(stored: Flags, typed: Flags) -> Flags:
         return merged(kept, typed)
     flags = merged(_for_the_env(kept, typed, ["env_kwargs", "autoreset"]), typed)
     then = Settings(**stored)
-    if all(flags[name] == getattr(then, name) for name in SIZED_BY if name in typed):
+    is_same_size = all(flags[name] == getattr(then, name) for name in SIZED_BY if name in typed)
+    if is_same_size and not _takes_batch_norm_away(stored, typed):
         flags["automatic"] = stored["automatic"]
     return flags
+
+
+def _takes_batch_norm_away(stored: Flags, typed: Flags) -> bool:
+    """A preset has other critics without it, which it must then choose anew."""
+    is_ruled_out = typed.get("batch_norm") is False or clashing(Settings(**typed), ["batch_norm"])
+    return bool(is_ruled_out and stored["automatic"].get("batch_norm"))
 
 
 def for_playing(stored: Flags, typed: Flags) -> Flags:

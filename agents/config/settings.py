@@ -123,7 +123,9 @@ class Settings:
     critics: int = flag(2, count(1, 100), "critics in the ensemble", inherited=True)
     lr_decay: float = flag(1.0, fraction, "share of the learning rates left at the end of the run")
     decay_from: float = flag(
-        0.0, number(0, 0.99), "share of the run after which they begin to fall", needs="lr_decay")
+        0.0, number(0, 0.99),
+        "with --lr_decay below 1: share of the run, up to 0.99, before the rates begin to fall",
+        needs="lr_decay")
     critic_size: int | list[int] | None = flag(
         None, widths, "widths for the critics alone", unset="the actor's", inherited=True)
     batch_norm: bool = flag(

@@ -41,7 +41,7 @@ def test_one_command_trains_compares_and_goes_on(script, monkeypatch):
     monkeypatch.setattr(control_suite, "PUBLISHED", Path("published.csv"))
     flags = "easier -seed 0 -frames 20 -eval_runs 2"
     output = script(control_suite, flags)
-    assert "| SAC | 1.00 | 1000 |" in output
+    assert "These runs have 20 frames" in output and "| SAC | 1.00 | 1000 |" in output
     assert "| SAC, preset fast | 0.0" in Path("runs/control_suite/summary.md").read_text()
     assert Path("runs/control_suite/across_tasks.png").exists()
     assert "1 finished, 0 to do" in script(control_suite, flags)

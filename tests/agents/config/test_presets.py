@@ -200,3 +200,12 @@ def test_fine_tuning_starts_a_capped_temperature_afresh(train, env, is_fresh):
     before, after = (np.exp(checkpoint(one)["learner"]["temperature"]) for one in (source, tuned))
     assert before != pytest.approx(0.01)
     assert after == pytest.approx(0.01 if is_fresh else before)
+
+
+@pytest.mark.parametrize("flag", ["--predict 2", "--batch_norm 0"])
+def test_a_repeated_run_that_loses_batch_norm_gets_the_usual_critics(sackit, monkeypatch, flag):
+    monkeypatch.setattr(presets, "MANY_ACTIONS", 1)
+    sackit(f"--preset fast {SHORT} -frames 0 -info first")
+    sackit(f"--config runs/first {flag} -info second")
+    first, second = config("runs/first"), config("runs/second")
+    assert (first["batch_norm"], second["batch_norm"], second["rms_norm"]) == (True, False, True)
