@@ -54,7 +54,9 @@ def with_interval(statistic: Callable[..., np.ndarray], *sides: Scores) -> Estim
 
 
 def interquartile_mean(scores: Scores) -> np.ndarray:
-    return estimates.interquartile_mean(np.concatenate(scores, axis=-1))
+    """Each task has equal weight, however many seeds it has."""
+    seeds = np.array([own.shape[-1] for own in scores])
+    return estimates.interquartile_mean(np.concatenate(scores, axis=-1), (1 / seeds).repeat(seeds))
 
 
 def mean(scores: Scores) -> np.ndarray:

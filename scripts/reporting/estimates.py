@@ -20,10 +20,15 @@ def median(samples: np.ndarray) -> np.ndarray:
     return np.median(samples, axis=-1)
 
 
-def interquartile_mean(samples: np.ndarray) -> np.ndarray:
+def interquartile_mean(samples: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The mean without the lowest and the highest quarter, rounded down (arXiv 2108.13264)."""
     count = samples.shape[-1]
-    return np.sort(samples, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+    weights = np.ones(count) if weights is None else weights * count / weights.sum()
+    order = samples.argsort(axis=-1)
+    # Side by side in that order, each sample is as wide as its weight. Both ends are cut off.
+    edges = weights[order].cumsum(axis=-1).clip(count // 4, count - count // 4)
+    widths = np.diff(edges, axis=-1, prepend=count // 4)
+    return np.average(np.take_along_axis(samples, order, axis=-1), axis=-1, weights=widths)
 
 
 def interval(samples: np.ndarray, statistic: Statistic = mean) -> tuple[np.ndarray, np.ndarray]:

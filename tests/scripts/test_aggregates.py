@@ -72,3 +72,10 @@ def test_a_sweep_tabulates_a_stored_policy_over_the_envs_parameters(script, trai
         found = [float(row["mean"]) for row in csv.DictReader(file)]
     expected = [np.mean(run.evaluate(folder, env_kwargs={"g": g}, eval_runs=2)) for g in (1, 15)]
     assert found == pytest.approx(expected, abs=0.01)
+
+
+def test_a_task_with_more_seeds_has_no_more_weight():
+    scores = [np.array([0.0]), np.array([0.2]), np.array([0.6]), np.ones(5)]
+    assert aggregates.interquartile_mean(scores) == pytest.approx(0.4)
+    assert aggregates.mean(scores) == pytest.approx(0.45)
+    assert aggregates.profile(scores, np.array([0.9])) == pytest.approx([0.25])
