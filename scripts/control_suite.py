@@ -63,7 +63,8 @@ def summarise(ours: list[runs.Variant], theirs: list[runs.Variant], folder: Path
     tasks = {env: [variant for variant in variants if variant.task == env] for env in envs}
 
     groups = groups_of(envs)
-    groups["easier, untouched"] = [e for e in groups["easier"] if short_name(e) not in TUNED_ON]
+    untouched = groups_of([env for env in envs if short_name(env) not in TUNED_ON])
+    groups |= {f"{name}, untouched": group for name, group in untouched.items()}
     sections = [
         published.table(name, {env: tasks[env] for env in group}, best)
         for name, group in groups.items()
