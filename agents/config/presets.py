@@ -81,7 +81,7 @@ def recipe_for(settings: Settings, task: Traits, fixed: Collection[str] = ()) ->
         recipe |= for_discrete_actions(settings, task, limit)
     if settings.worker >= MANY_ENVS:
         recipe = with_frames_to_spare(recipe, settings, task, limit)
-    elif task.continuous >= MANY_ACTIONS and allows_batch_norm(settings, task, fixed):
+    if task.continuous >= MANY_ACTIONS and allows_batch_norm(settings, task, fixed):
         recipe = with_batch_norm(recipe, task)
     if not settings.shares_env:  # or else the episodes would take the time of the one machine
         recipe["eval_runs"] = EVAL_RUNS

@@ -111,7 +111,7 @@ def test_the_recipe_follows_the_number_of_envs(envs, expected):
         (38, {"given": "batch_norm"}, (), {"batch_norm": False, "rms_norm": True}),
         (38, {}, ("batch_norm",), {"batch_norm": False, "rms_norm": True}),
         (38, {"recurrent": 16}, (), {"batch_norm": False, "rms_norm": True}),
-        (38, {"worker": 128}, (), {"batch_norm": False, "rms_norm": True}),
+        (12, {"worker": 128}, (), {"batch_norm": True, "lr_c": 1e-3, "target_entropy": 0}),
     ],
 )
 def test_many_actions_get_batch_norm_where_it_can_be_had(actions, flags, fixed, expected):
