@@ -54,6 +54,16 @@ def test_values_are_in_the_envs_own_units(scale):
     assert {"eval/spread", "eval/saturation", "eval/action_change"} <= logged.keys()
 
 
+@pytest.mark.parametrize(
+    ("observation", "action"),
+    [([1.0, 0, 0], 0.0), ([1.0, 0, 0], [0.0]), ([1.0, 0, 0], [0.0] * 3), ([], [])],
+)
+def test_critics_ask_for_lists_of_pairs(observation, action):
+    critics = run.load_critics(run.train(env="Pendulum-v1", frames=0, layer_size=8))
+    with pytest.raises(UserError, match="Give a list of observations"):
+        critics(observation, action)
+
+
 def texts_of(path):
     return re.findall(r"<!-- (.*?) -->", Path(path).read_text())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..config.settings import Settings
 from ..envs.task import Task
-from ..errors import UserError
+from ..errors import UserError, told
 from ..records.checkpoint import reading_checkpoint
 from ..records.policy_file import SavedPolicy
 from ..sac import SAC
@@ -31,8 +31,12 @@ class TrainedCritics:
 
         With a memory, the pairs must be the steps of one episode, from its start.
         """
-        if len(observations) != len(actions) or not len(actions):
-            raise UserError("Give a list of observations, and a list with an action for each.")
-        rows = np.array([self.task.observation(observation) for observation in observations])
+        remedy = "Give a list of observations, and a list with an action for each."
+        try:
+            if len(observations) != len(actions) or not len(actions):
+                raise UserError(remedy)
+            rows = np.array([self.task.observation(observation) for observation in observations])
+        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{remedy} These gave {told(error)}") from error
         taken = np.array([self.task.actions.checked(action) for action in actions])
         return self.diagnosis.values(rows, taken)
