@@ -33,6 +33,10 @@ DEFAULTS = {
 }
 
 
+def all_envs() -> list[str]:
+    return list(dict.fromkeys(variant.task for variant in evaluations.read(PUBLISHED)))
+
+
 def short_name(env: str) -> str:
     return env.removeprefix("shimmy:dm_control/").removesuffix("-v0")
 
@@ -79,8 +83,7 @@ def summarise(ours: list[runs.Variant], theirs: list[runs.Variant], folder: Path
 
 
 def control_suite(argv: list[str]) -> int:
-    theirs = evaluations.read(PUBLISHED)
-    envs = list(dict.fromkeys(variant.task for variant in theirs))
+    envs = all_envs()
     choices = groups_of(envs) | {short_name(env): [env] for env in envs}
 
     parser = flags.ScriptParser("control_suite.py [TASK ...] [sweep.py's flags]", __doc__)
@@ -98,7 +101,7 @@ def control_suite(argv: list[str]) -> int:
         ours = runs.group(runs.find_runs([folder], "train_s", left_out), left_out)
         for note in left_out:
             say(note)
-        summarise(ours, theirs, folder)
+        summarise(ours, evaluations.read(PUBLISHED), folder)
     return status
 
 

@@ -12,6 +12,7 @@ from agents.ipc.stop import Stop
 from agents.train.evaluation import Evaluator
 
 from ..baseline import stable_baselines
+from ..control_suite import all_envs, groups_of
 from .contenders import WARM_UP, advance
 from .race import Entry, Race, column, ratios
 from .suites import CHEETAH, PENDULUM, lacks, sackit
@@ -42,10 +43,6 @@ def report_seeds(race: Race, title: str, name: str, results: Iterable[Milestone]
 
 SEEDS, SCORE = range(5), -200
 MUJOCO = [f"{body}-v4" for body in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")]
-CONTROL = [
-    f"shimmy:dm_control/{task}-v0 --action_repeat 2"
-    for task in ("cheetah-run", "walker-run", "quadruped-walk", "finger-turn_hard", "hopper-hop")
-]
 
 
 def time_to_score(train: Callable[[int], object], evaluator: Evaluator) -> Milestone:
@@ -92,8 +89,10 @@ def cost(race: Race) -> None:
     """Each preset's time per frame over that of the default flags, on MuJoCo and Control Suite."""
     if lacks("cost", {"mujoco": '"gymnasium[mujoco]"'}):
         return
-    more = [] if lacks("Control", {"dm_control": "dm_control", "shimmy": "shimmy"}) else CONTROL
-    for env, cores in product(MUJOCO + more, sorted({1, usable_cores()})):
+    envs = list(MUJOCO)
+    if not lacks("Control", {"dm_control": "dm_control", "shimmy": "shimmy"}):
+        envs += [f"{env} --action_repeat 2" for env in groups_of(all_envs())["easier"]]
+    for env, cores in product(envs, sorted({1, usable_cores()})):
         flags = f"-env {env} --learning_starts {WARM_UP} --threads {cores}"
         presets = {name: sackit(f"{flags} --preset {name}") for name in ("fast", "strong")}
         laps = race.run({"default": sackit(flags)} | presets)
