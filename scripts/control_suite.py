@@ -33,8 +33,8 @@ DEFAULTS = {
 }
 
 
-def all_envs() -> list[str]:
-    return list(dict.fromkeys(variant.task for variant in evaluations.read(PUBLISHED)))
+def envs_of(variants: list[runs.Variant]) -> list[str]:
+    return list(dict.fromkeys(variant.task for variant in variants))
 
 
 def short_name(env: str) -> str:
@@ -83,7 +83,8 @@ def summarise(ours: list[runs.Variant], theirs: list[runs.Variant], folder: Path
 
 
 def control_suite(argv: list[str]) -> int:
-    envs = all_envs()
+    theirs = evaluations.read(PUBLISHED)
+    envs = envs_of(theirs)
     choices = groups_of(envs) | {short_name(env): [env] for env in envs}
 
     parser = flags.ScriptParser("control_suite.py [TASK ...] [sweep.py's flags]", __doc__)
@@ -101,7 +102,7 @@ def control_suite(argv: list[str]) -> int:
         ours = runs.group(runs.find_runs([folder], "train_s", left_out), left_out)
         for note in left_out:
             say(note)
-        summarise(ours, evaluations.read(PUBLISHED), folder)
+        summarise(ours, theirs, folder)
     return status
 
 

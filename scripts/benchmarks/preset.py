@@ -12,7 +12,8 @@ from agents.ipc.stop import Stop
 from agents.train.evaluation import Evaluator
 
 from ..baseline import stable_baselines
-from ..control_suite import all_envs, groups_of
+from ..control_suite import PUBLISHED, envs_of, groups_of
+from ..reporting import evaluations
 from .contenders import WARM_UP, advance
 from .race import Entry, Race, column, ratios
 from .suites import CHEETAH, PENDULUM, lacks, sackit
@@ -91,7 +92,8 @@ def cost(race: Race) -> None:
         return
     envs = list(MUJOCO)
     if not lacks("Control", {"dm_control": "dm_control", "shimmy": "shimmy"}):
-        envs += [f"{env} --action_repeat 2" for env in groups_of(all_envs())["easier"]]
+        easier = groups_of(envs_of(evaluations.read(PUBLISHED)))["easier"]
+        envs += [f"{env} --action_repeat 2" for env in easier]
     for env, cores in product(envs, sorted({1, usable_cores()})):
         flags = f"-env {env} --learning_starts {WARM_UP} --threads {cores}"
         presets = {name: sackit(f"{flags} --preset {name}") for name in ("fast", "strong")}
